@@ -6,6 +6,7 @@
 #include "Normalize.h"
 #include "Partition.h"
 #include "PlanWriter.h"
+#include "Scales.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Search/Candidates.h"
@@ -141,6 +142,7 @@ public:
 
   void add(func::FuncOp function) {
     normalize(function);
+    gatherScales(function);
     Graph graph(function);
     std::vector<Group> groups = partition(graph, planner);
     auto numbers = SizeFolder(request.dynamicSize).numbersOf(function, graph);

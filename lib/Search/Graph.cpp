@@ -1,6 +1,7 @@
 #include "Graph.h"
 
 #include "Extensions/BlockSites.h"
+#include "Numbers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -48,13 +49,17 @@ SmallVector<Value> tensorOperandsOf(Value value) {
                                 [](Value operand) { return isa<TensorType>(operand.getType()); });
 }
 
+bool rearranges(Operation *op) {
+  return isa_and_present<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(op);
+}
+
 /// Whether the op is never worth a buffer of its own: its operand is at least as cheap to read.
 static bool isView(Operation *op) {
   if (auto cast = dyn_cast<CastOp>(op)) {
     Element from = elementOf(cast.getInput().getType()), to = elementOf(cast.getType());
     return isFloat(from) && isFloat(to) && bytesOf(to) > bytesOf(from);
   }
-  return isa<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(op);
+  return rearranges(op);
 }
 
 /// Calls `visit` for each op that uses `value`, through views, and says whether an element of
@@ -267,7 +272,7 @@ void Graph::useBlockOps(const BlockOps &sites) {
 
 /// Whether the op's results are its operands' elements, at most negated.
 static bool passesElementsOn(Operation *op) {
-  if (auto product = dyn_cast<MulOp>(op))
+  if (isa<MulOp>(op))
     return llvm::any_of(op->getOperands(), [](Value factor) {
       while (auto expand = factor.getDefiningOp<ExpandOp>())
         factor = expand.getInput();
@@ -283,6 +288,12 @@ void Graph::markAroundMaxima(Block &body) {
         (isa<MaxReduceOp>(op) ||
          llvm::any_of(op.getOperands(), [&](Value v) { return comesFromMaximum(v); })))
       fromMaximum.insert(op.getResult(0));
+  markUnderMaxima(body);
+  if (markScaledAlike(body))
+    markUnderMaxima(body);
+}
+
+void Graph::markUnderMaxima(Block &body) {
   for (Operation &op : llvm::reverse(body)) {
     if (!isa<LuminalDialect>(op.getDialect()) || isa<SumReduceOp>(op))
       continue;
@@ -293,6 +304,36 @@ void Graph::markAroundMaxima(Block &body) {
     if (isMaximum || (rounded.contains(op.getResult(0)) && passesElementsOn(&op)))
       rounded.insert_range(sourcesOf(&op));
   }
+}
+
+/// `x * c - max(x) * c` is zero at the maximum only if both products round, and round alike. So
+/// they count as feeding it. False if there are none.
+bool Graph::markScaledAlike(Block &body) {
+  auto isElement = [&](Value value) {
+    return rounded.contains(value) && isFloat(elementOf(value.getType())) && !numberIn(value);
+  };
+  auto scales = [](Operation *op) { return isa<MulOp, CastOp>(op) || passesElementsOn(op); };
+  DenseSet<Value> scaled;
+  auto isScaled = [&](Value value) { return scaled.contains(value); };
+  SetVector<Value> alike;
+  for (Operation &op : body) {
+    SmallVector<Value> sources = sourcesOf(&op);
+    if (isa<AddOp, LessThanOp>(op)) {
+      for (int side : {0, 1})
+        if (isScaled(sources[side]) && comesFromMaximum(sources[1 - side]))
+          alike.insert_range(sources);
+    } else if (scales(&op) &&
+               (llvm::any_of(sources, isScaled) ||
+                (isa<MulOp>(op) && !passesElementsOn(&op) && llvm::any_of(sources, isElement)))) {
+      scaled.insert(op.getResult(0));
+    }
+  }
+  for (size_t next = 0; next < alike.size(); ++next)
+    if (Operation *op = alike[next].getDefiningOp(); op && scales(op))
+      alike.insert_range(sourcesOf(op));
+  underMaximum.insert_range(alike);
+  rounded.insert_range(alike);
+  return !alike.empty();
 }
 
 } // namespace luminal::search

@@ -15,6 +15,8 @@ mlir::Type typeOf(Element element, mlir::MLIRContext *context);
 /// The value whose buffer holds `value` too: what it is a reshape of.
 mlir::Value stripReshapes(mlir::Value value);
 bool isEmpty(mlir::Value value);
+/// Whether the op only picks elements of its first operand, by their positions.
+bool rearranges(mlir::Operation *op);
 /// The tensors that computing the op's elements reads. A scatter only writes its first operand,
 /// and an exact product reads its divisor and not the reciprocal.
 llvm::SmallVector<mlir::Value> sourcesOf(mlir::Operation *op);
@@ -73,6 +75,8 @@ private:
   void equateSizes(mlir::Block &body);
   void findStorable(mlir::Block &body, int mostInputs);
   void markAroundMaxima(mlir::Block &body);
+  void markUnderMaxima(mlir::Block &body);
+  bool markScaledAlike(mlir::Block &body);
 
   BlockOps blockOps;
   std::vector<mlir::Value> storableValues;

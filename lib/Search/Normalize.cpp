@@ -1,10 +1,9 @@
 #include "Normalize.h"
 
 #include "Graph.h"
+#include "Numbers.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -52,53 +51,19 @@ void nestOperands(ConcatOp concat, size_t mostOperands) {
   }
 }
 
-/// The one number in a tensor: a constant, or the exact reciprocal of one.
-std::optional<APFloat> numberIn(Value tensor) {
-  tensor = tile::stripExpand(tensor);
-  APFloat number(0.0);
-  if (matchPattern(tensor, m_ConstantFloat(&number)))
-    return number;
-  auto reciprocal = tensor.getDefiningOp<RecipOp>();
-  std::optional<APFloat> divisor = reciprocal ? numberIn(reciprocal.getInput()) : std::nullopt;
-  return divisor && divisor->getExactInverse(&number) ? std::optional(number) : std::nullopt;
-}
-
-/// The operand of `product` that is one number, if just one is.
-OpOperand *scaleOf(MulOp product) {
-  if (!product || product.getExact() || !numberIn(product.getLhs()) == !numberIn(product.getRhs()))
-    return nullptr;
-  return &product->getOpOperand(numberIn(product.getLhs()) ? 0 : 1);
-}
-
 /// (x * a) * b = x * (a * b) where a * b is exact. That is the same as keeping x * a wide.
-void mergeScales(MulOp outer) {
-  OpOperand *second = scaleOf(outer);
-  auto otherThan = [](OpOperand *scale) -> OpOperand & {
-    return scale->getOwner()->getOpOperand(1 - scale->getOperandNumber());
-  };
-  auto inner = second ? otherThan(second).get().getDefiningOp<MulOp>() : MulOp();
-  OpOperand *first = scaleOf(inner);
-  if (!first || !inner->hasOneUse())
+void mergeExactScales(MulOp outer, NumberBuilder &numbers) {
+  std::optional<WithNumber> second = asScaled(outer);
+  std::optional<WithNumber> first =
+      second ? asScaled(second->tensor.getDefiningOp()) : std::nullopt;
+  if (!first || !second->tensor.hasOneUse())
     return;
-  APFloat both = numberIn(first->get()).value_or(APFloat(0.0));
-  if (both.multiply(numberIn(second->get()).value_or(both), APFloat::rmNearestTiesToEven) !=
-          APFloat::opOK ||
-      !both.isNormal())
-    return;
-  ImplicitLocOpBuilder builder(outer.getLoc(), outer);
-  RankedTensorType type = outer.getType();
-  SmallVector<Value> sizes;
-  // A constant of run-time size is an expand, which has the sizes.
-  if (!type.hasStaticShape()) {
-    auto expand = second->get().getDefiningOp<ExpandOp>();
-    if (!expand)
-      return;
-    sizes = expand.getSizes();
-  }
-  Value scalar = arith::ConstantOp::create(
-      builder, DenseElementsAttr::get(type.clone(ArrayRef<int64_t>()), both));
-  second->set(ExpandOp::create(builder, type, scalar, ArrayRef<int64_t>(), sizes));
-  otherThan(second).set(otherThan(first).get());
+  Type type = outer.getType().getElementType();
+  APFloat both = FloatAttr::get(type, first->number).getValue();
+  if (both.multiply(FloatAttr::get(type, second->number).getValue(),
+                    APFloat::rmNearestTiesToEven) == APFloat::opOK &&
+      both.isNormal())
+    outer.replaceAllUsesWith(numbers.scale(first->tensor, both.convertToDouble(), outer));
 }
 
 } // namespace
@@ -108,7 +73,9 @@ void normalize(func::FuncOp function, int mostInputs) {
     widenAccumulation(scatter, function);
   for (ConcatOp concat : function.getOps<ConcatOp>())
     nestOperands(concat, std::min(mostInputs, 32));
-  llvm::for_each(function.getOps<MulOp>(), mergeScales);
+  NumberBuilder numbers(function);
+  for (MulOp product : function.getOps<MulOp>())
+    mergeExactScales(product, numbers);
   tile::eraseDeadOps(function.front());
 }
 

@@ -12,6 +12,7 @@
 #include "Partition.h"
 #include "Places.h"
 #include "PlanWriter.h"
+#include "Scales.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -193,10 +194,17 @@ LogicalResult formKernels(func::FuncOp function, const Options &options, const T
   // A kernel's other buffers are its result and its sizes.
   int mostInputs = options.chip.mostBuffers - 2;
   normalize(function, mostInputs);
+  const ExtensionTable *extensions = ExtensionTable::find(function.getContext());
+  FailureOr<DenseSet<Operation *>> matched = DenseSet<Operation *>();
+  if (extensions)
+    matched = findMatchedOps(function, extensions->blockOps);
+  if (failed(matched))
+    return failure();
+  gatherScales(function, *matched);
   Graph graph(function, mostInputs);
   Planner planner(options);
   BlockSites sites;
-  if (const ExtensionTable *extensions = ExtensionTable::find(function.getContext())) {
+  if (extensions) {
     graph.outsideRules = extensions->rules;
     if (failed(sites.choose(function, extensions->blockOps, graph, planner)))
       return failure();

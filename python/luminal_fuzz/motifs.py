@@ -94,12 +94,14 @@ def softmax(build: Builder) -> Tensor:
         scores = matrices(build, dtype, build.pick([TILE_SIZES, LONG_SIZES]))
     scores = maybe(build, 0.8, layers.widen, scores)
     scores = maybe(build, 0.6, lambda x: x * build.pick([0.125, 0.1, 0.3, -0.2, 50]), scores)
+    scores = maybe(build, 0.25, lambda x: layers.soft_cap(x, build.pick([2, 50, -5])), scores)
     scores = maybe(build, 0.2, lambda x: x + build.operand(x.shape, x.dtype), scores)
     for _ in range(build.pick([0, 1, 1, 2])):
         mask, fill = build.mask(scores.shape), build.pick([-math.inf, -math.inf, -1e4])
         scores = mask.select(scores, fill) if build.chance(0.6) else mask.select(fill, scores)
     axis = build.pick([-1, -1, -1, -2]) if scores.rank > 1 else -1
-    shifted = scores - scores.max(axis, keep=True)
+    top, rate = scores.max(axis, keep=True), build.pick([1, 1, 1, 1, 0.3, 4])
+    shifted = scores - top if rate == 1 else scores * rate - top * rate
     shifted = maybe(build, 0.1, lambda x: x * build.repeated(x.shape, x.dtype), shifted)
     weights = build.keep(maybe(build, 0.6, lambda x: x * math.log2(math.e), shifted).exp2())
     total = build.keep(weights.sum(axis))
@@ -131,6 +133,7 @@ def wide_tiles(build: Builder) -> Tensor:
         return maybe(build, 0.5, build.pointwise, y).cast(dtype)
     queries = build.source((*batch, rows, depth), dtype, build.pick([0, 0, 1]))
     scores = layers.widen(contract(build, queries, length)) * 0.125
+    scores = maybe(build, 0.3, lambda x: layers.soft_cap(x, build.pick([2, 50])), scores)
     for _ in range(build.pick([0, 1, 1, 2])):
         scores = build.mask(scores.shape[-2:]).broadcast_to(scores.shape).select(scores, -math.inf)
     return contract(build, layers.softmax(scores).cast(dtype), depth)

@@ -2,9 +2,10 @@
 
 import subprocess
 
+import numpy as np
 import pytest
-from luminal_graphs import Symbol, argument, bf16, f16, f32, i8, i32, layers
-from program_runner import BUILD
+from luminal_graphs import Program, Symbol, argument, bf16, f16, f32, i8, i32, layers
+from program_runner import BUILD, Runner, assert_close, assert_same
 
 HOPPER = ["--chip=sm_90a"]
 WGMMA, TMA_LOAD = "wgmma.mma_async", "shared::cluster.global"
@@ -126,6 +127,39 @@ def test_two_warpgroups_take_turns_in_attention(hopper, depth):
     run.assert_one_kernel()
     assert WGMMA in ptx and "arrive %r" in ptx and "ldmatrix" not in ptx
     assert run.total("bank_conflicts") == 0
+
+
+@pytest.mark.parametrize("limit", [2, 50])
+def test_a_soft_cap_takes_its_maximum_of_bits(hopper, limit):
+    qkv = [argument((2, rows, 64), bf16, scale=3) for rows in (512, 1000, 1000)]
+    run, ptx = hopper(qkv, [layers.attention(*qkv, lambda s: layers.soft_cap(s, limit))])
+    run.assert_one_kernel()
+    assert WGMMA in ptx and "max.u32" in ptx
+
+
+@pytest.mark.parametrize(
+    ("values_of", "is_unsigned"),
+    [
+        (lambda x: x * x, True),
+        (lambda x: (x.exp2() + 1).recip(), True),
+        (lambda x: (x < 0).select(x * x, 0.5).sqrt(), True),
+        (lambda x: x.exp2() - 1, False),
+        # This one keeps -0.
+        (lambda x: (x < 0).select(-x, x), False),
+    ],
+)
+def test_a_maximum_of_bits_is_that_of_the_floats(tmp_path, values_of, is_unsigned):
+    x = argument((6, 1024))
+    program, flags = Program([x], [values_of(x).max(1)]), [*HOPPER, "--sm-count=2"]
+    data = np.random.default_rng(0).integers(-8, 8, x.shape).astype(np.float32)
+    data[1:, 77] = [np.nan, -np.nan, np.inf, -np.inf, -0.0]
+    got, want = (
+        Runner("emulator", tmp_path)(program.mlir(), data, flags=each) for each in (flags, [])
+    )
+    assert_same(got, want)
+    assert_close(got[0], program.evaluate([data])[0][0], 1e-6)
+    command = [BUILD / "bin/luminal-compile", tmp_path / "program.mlir", "--emit=ptx", *flags]
+    assert ("max.u32" in subprocess.check_output(command, text=True)) == is_unsigned
 
 
 def test_attention_with_a_bias_and_computed_queries(hopper):

@@ -143,6 +143,26 @@ def scaled_and_masked(data):
     return exponentials(keep.select(x, -math.inf)).sum(1)
 
 
+def scaled_after_the_maximum(data):
+    x = data(ROWS, 150)
+    return (x * 0.3 - x.max(1, keep=True) * 0.3).exp2().sum(1)
+
+
+def capped_and_masked(data, length=200):
+    x = layers.soft_cap(scores(data, length), 30)
+    hidden = iota(x.shape, 1) < iota(x.shape, 0) * (length * 3 // 40)
+    return exponentials(hidden.select(-math.inf, x)).sum(1)
+
+
+def long_and_capped(data):
+    return capped_and_masked(data, 600)
+
+
+def cubes_of_capped_weights(data):
+    weights = exponentials(layers.soft_cap(scores(data), 5))
+    return (weights * weights * weights).sum(1)
+
+
 def magnitude(x):
     return (x < 0).select(-x, x)
 
@@ -290,8 +310,6 @@ PROPERTIES = {
     "factor-out-of-sum": [scaled_sum, scaled_sum_in_f64, scaled_sum_of_nothing],
     "factor-out-of-product": [scaled_product, scaled_right_factor],
     "factor-out-of-rounding": [rounded_weights, rounded_weights_in_f16],
-    "scale-out-of-max": [scaled_log_sum_exp, scaled_argmax, scaled_softmax],
-    "scale-out-of-mask": [scaled_and_masked],
     "factor-out-of-square": [squares_of_quantised],
     "factor-out-of-power": [power_of_a_sum, weighted_power_of_a_sum],
     "expand-square": [squares_of_positive_pairs],
@@ -302,6 +320,13 @@ PROPERTIES = {
         masked_at_first,
         masked_after_the_power,
         special_values_under_weights,
+        scaled_log_sum_exp,
+        scaled_argmax,
+        scaled_softmax,
+        scaled_and_masked,
+        scaled_after_the_maximum,
+        capped_and_masked,
+        cubes_of_capped_weights,
         soft_minimum,
         temperature_of_either_sign,
         scaled_norm,
@@ -315,7 +340,7 @@ PROPERTIES = {
     "sum-into-contraction": [sums_of_a_product],
     "factor-into-sum": [scaled_short_product],
     "split-reduction": [long_sum, long_maximum, long_integer_sum, long_product],
-    "online-sum split-reduction": [long_and_masked_at_first, scaled_norm],
+    "online-sum split-reduction": [long_and_masked_at_first, long_and_capped, scaled_norm],
     "online-variance split-reduction": [variance],
 }
 

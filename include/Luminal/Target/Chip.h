@@ -30,6 +30,8 @@ struct Chip {
   double memoryBytesPerCycle;
   double cacheBytesPerCycle;
   double gigahertz;
+  /// Whether one instruction takes the largest of three integers, and none that of three floats.
+  bool hasMaximumOfThree = false;
   /// As `tensorFlopsPerCycle`, for `wgmma`. A chip that has it also has bulk copies and clusters.
   double warpgroupFlopsPerCycle = 0;
   Language language = Language::Ptx;

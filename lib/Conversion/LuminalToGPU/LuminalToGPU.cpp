@@ -138,7 +138,7 @@ public:
     if (module->hasAttr(mixedAttrName))
       kernels->setAttr(graphAttrName, builder.getUnitAttr());
     if (auto name = module->getAttrOfType<StringAttr>(chipAttrName))
-      language = findChip(name.getValue()).value_or(Chip()).language;
+      chip = findChip(name.getValue()).value_or(Chip());
   }
 
   /// `site` is the kernel itself, or a call that has its operands and results.
@@ -209,7 +209,7 @@ private:
         surroundings.sharedMemory = lowering::addressOfSharedMemory(builder, kernels);
     }
     lowering::Thread(builder, kernel, function.getArguments().take_front(parameters), surroundings,
-                     language)
+                     chip)
         .emitKernel();
     gpu::ReturnOp::create(builder);
 
@@ -223,7 +223,7 @@ private:
 
   ImplicitLocOpBuilder builder;
   gpu::GPUModuleOp kernels;
-  Language language = Language::Ptx;
+  Chip chip{};
   DenseMap<Operation *, plan::TaskAttr> tasks;
   llvm::StringMap<gpu::GPUFuncOp> functions;
   DenseMap<Operation *, gpu::GPUFuncOp> called;

@@ -5,19 +5,57 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace luminal::tile;
 
 namespace luminal::lowering {
 
+/// Whether each element is NaN or has its sign bit clear, going by its last `depth` ops.
+static bool hasNoSign(Value value, int depth = 6) {
+  value = stripExpand(value);
+  if (APFloat number(0.0); matchPattern(value, m_ConstantFloat(&number)))
+    return !number.isNegative();
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == 0)
+    return false;
+  if (isa<Exp2Op>(op) || (isa<MulOp>(op) && op->getOperand(0) == op->getOperand(1)))
+    return true;
+  return isa<AddOp, MulOp, RecipOp, SqrtOp, SelectOp>(op) &&
+         llvm::all_of(op->getOperands().drop_front(isa<SelectOp>(op)),
+                      [&](Value operand) { return hasNoSign(operand, depth - 1); });
+}
+
+/// Such floats are ordered as their bits are, and a NaN of either sign is above them all.
+void Thread::emitUnsignedMaximum(ReduceOp reduce, ArrayRef<Point> steps) {
+  int axis = reducedAxis(reduce.getInput(), reduce);
+  Values totals = elements(reduce.getTotal());
+  for (auto [point, total] : llvm::zip(pointsOf(reduce), totals)) {
+    Value largest;
+    for (const Point &step : steps) {
+      point[axis] = step[axis];
+      Value bits = arith::BitcastOp::create(builder, builder.getI32Type(),
+                                            element(reduce.getInput(), point));
+      largest = largest ? arith::MaxUIOp::create(builder, largest, bits) : bits;
+    }
+    total = emitReduction(builder, Reduction::Max, total,
+                          arith::BitcastOp::create(builder, total.getType(), largest));
+  }
+  registers[reduce].assign(totals.begin(), totals.end());
+}
+
 void Thread::emit(ReduceOp reduce) {
   Value input = reduce.getInput();
   int axis = reducedAxis(input, reduce);
+  std::vector<Point> steps = layoutOf(input).registerPoints({axis}, schedule.tile);
+  if (hasMaximumOfThree && reduce.getKind() == Reduction::Max &&
+      getElementTypeOrSelf(input).isF32() && hasNoSign(input))
+    return emitUnsignedMaximum(reduce, steps);
   std::vector<Point> points = pointsOf(reduce);
   Values totals = elements(reduce.getTotal());
   // The reduced axis is outermost, so that a product's factors are each read once and then die.
-  for (const Point &step : layoutOf(input).registerPoints({axis}, schedule.tile))
+  for (const Point &step : steps)
     for (auto [point, total] : llvm::zip(points, totals)) {
       point[axis] = step[axis];
       total = reduce.getKind() == Reduction::Sum

@@ -13,6 +13,25 @@ namespace luminal::lowering {
 
 static int slotsOf(Value channel) { return countSlots(channel) / 2; }
 
+/// Whether both are taken once in each of the same blocks, and so are always at the same slot.
+static bool goInStep(Value a, Value b) {
+  auto blocksOf = [](Value channel) {
+    SmallVector<Block *> blocks;
+    for (Operation *user : channel.getUsers())
+      if (isa<AcquireOp, ReserveOp>(user))
+        blocks.push_back(user->getBlock());
+    llvm::sort(blocks);
+    return blocks;
+  };
+  SmallVector<Block *> blocks = blocksOf(a);
+  return slotsOf(a) == slotsOf(b) && blocks == blocksOf(b) &&
+         std::ranges::adjacent_find(blocks) == blocks.end();
+}
+
+static Value readVariable(Builder &builder, Value variable) {
+  return LLVM::LoadOp::create(builder, builder.getI32Type(), variable);
+}
+
 Value Thread::barrierOf(Value channel, Value slotNumber, bool full) {
   return startOf(channel, builder.createOrFold<arith::AddIOp>(
                               slotNumber, integer(builder, full ? 0 : slotsOf(channel))));
@@ -25,8 +44,14 @@ void Thread::initializeChannels(ValueRange barriers) {
     LLVM::StoreOp::create(builder, integer(builder, 0), place);
     return place;
   };
-  for (Value channel : barriers)
-    channels[channel] = {variable(), variable(), variable(), variable()};
+  for (Value channel : barriers) {
+    Value leader = *llvm::find_if(
+        barriers, [&](Value other) { return other == channel || goInStep(other, channel); });
+    Channel state = leader == channel ? Channel{variable(), variable()} : channels[leader];
+    state.last = variable();
+    state.previous = variable();
+    channels[channel] = state;
+  }
 
   bool isPaired = schedule.clusterAxis >= 0;
   emitIf(isEqual(builder, indices.threadId(), schedule.threads()), [&] {
@@ -112,34 +137,42 @@ void Thread::emit(RolesOp roles) {
   }
 }
 
-Value Thread::waitForNextSlot(Value channel, bool full) {
+Thread::RingPlace Thread::advanceRing(Value channel, Block *block) {
   const Channel &state = channels[channel];
-  auto get = [&](Value variable) -> Value {
-    return LLVM::LoadOp::create(builder, builder.getI32Type(), variable);
-  };
-  Value zero = integer(builder, 0), one = integer(builder, 1);
-  Value number = slotsOf(channel) == 1 ? zero : get(state.next), phase = get(state.phase);
+  if (auto known = ringPlaces.find({state.next, block});
+      known != ringPlaces.end() && known->second.channel != channel)
+    return known->second;
+  Value zero = integer(builder, 0);
+  Value number = slotsOf(channel) == 1 ? zero : readVariable(builder, state.next);
+  Value phase = readVariable(builder, state.phase);
+  Value wraps = isEqual(builder, number, slotsOf(channel) - 1);
+  Value next = arith::SelectOp::create(builder, wraps, zero,
+                                       arith::AddIOp::create(builder, number, integer(builder, 1)));
+  Value flip = arith::ExtUIOp::create(builder, builder.getI32Type(), wraps);
+  LLVM::StoreOp::create(builder, next, state.next);
+  LLVM::StoreOp::create(builder, arith::XOrIOp::create(builder, phase, flip), state.phase);
+  return ringPlaces[{state.next, block}] = {channel, number, phase};
+}
+
+Value Thread::waitForNextSlot(Operation *op) {
+  Value channel = op->getOperand(0);
+  bool full = isa<AcquireOp>(op);
+  auto [_, number, phase] = advanceRing(channel, op->getBlock());
   // A new barrier counts the phase before its first as complete, so all slots start empty.
-  Value parity = full ? phase : arith::XOrIOp::create(builder, phase, one);
+  Value parity = full ? phase : arith::XOrIOp::create(builder, phase, integer(builder, 1));
   emitStatement(
       builder,
       "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
       "@!done bra again;\n}",
       {barrierOf(channel, number, full), parity});
-
-  Value wraps = isEqual(builder, number, slotsOf(channel) - 1);
-  Value next =
-      arith::SelectOp::create(builder, wraps, zero, arith::AddIOp::create(builder, number, one));
-  Value flip = arith::ExtUIOp::create(builder, builder.getI32Type(), wraps);
-  LLVM::StoreOp::create(builder, next, state.next);
-  LLVM::StoreOp::create(builder, arith::XOrIOp::create(builder, phase, flip), state.phase);
-  LLVM::StoreOp::create(builder, get(state.last), state.previous);
+  const Channel &state = channels[channel];
+  LLVM::StoreOp::create(builder, readVariable(builder, state.last), state.previous);
   LLVM::StoreOp::create(builder, number, state.last);
   return number;
 }
 
 void Thread::emit(ReserveOp reserve) {
-  Value number = waitForNextSlot(reserve.getChannel(), /*full=*/false);
+  Value number = waitForNextSlot(reserve);
   scalars.map(reserve.getSlot(), number);
   emitStatement(builder,
                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(reserve.getBytes()) +
@@ -159,8 +192,7 @@ void Thread::emit(ReleaseOp release) {
     NVVM::SyncWarpOp::create(builder, integer(builder, -1));
   }
   const Channel &state = channels[channel];
-  Value number = LLVM::LoadOp::create(builder, builder.getI32Type(),
-                                      release.getPrevious() ? state.previous : state.last);
+  Value number = readVariable(builder, release.getPrevious() ? state.previous : state.last);
   Value barrier = barrierOf(channel, number, /*full=*/false);
   Value lane = arith::AndIOp::create(builder, indices.threadId(), integer(builder, kLaneMask));
   int blocks = schedule.clusterAxis >= 0 ? kClusterBlocks : 1;

@@ -18,9 +18,9 @@ using namespace luminal::tile;
 namespace luminal::lowering {
 
 Thread::Thread(Builder &builder, KernelOp kernel, ValueRange parameters,
-               const Surroundings &surroundings, Language language)
+               const Surroundings &surroundings, const Chip &chip)
     : builder(builder), kernel(kernel), schedule(kernel.readSchedule()),
-      isPortable(language != Language::Ptx),
+      isPortable(chip.language != Language::Ptx), hasMaximumOfThree(chip.hasMaximumOfThree),
       indices(builder, kernel, parameters.take_front(kernel.getSizes().size()),
               surroundings.thread),
       sharedMemory(surroundings.sharedMemory), taskBarrier(surroundings.barrier),
@@ -274,9 +274,7 @@ void Thread::emit(Operation *op) {
       .Case([&](DrainOp) { drain(); })
       .Case([&](TakeTurnOp) { takeTurn(); })
       .Case([&](PassTurnOp) { passTurn(); })
-      .Case([&](AcquireOp acquire) {
-        scalars.map(acquire.getSlot(), waitForNextSlot(acquire.getChannel(), /*full=*/true));
-      })
+      .Case([&](AcquireOp acquire) { scalars.map(acquire.getSlot(), waitForNextSlot(acquire)); })
       .Case([&](BlockOp block) { scalars.map(block.getResult(), blockNumber); })
       .Case(
           [&](ScalarOp scalar) { scalars.map(scalar.getResult(), element(scalar.getTile(), {})); })

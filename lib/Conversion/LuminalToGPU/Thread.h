@@ -59,7 +59,7 @@ public:
   /// `parameters` stand for the kernel's block arguments and then the tensor maps of its bulk
   /// copies.
   Thread(Builder &builder, tile::KernelOp kernel, mlir::ValueRange parameters,
-         const Surroundings &surroundings, Language language);
+         const Surroundings &surroundings, const Chip &chip);
   void emitKernel();
 
 private:
@@ -119,6 +119,8 @@ private:
 
   // Reductions.cpp
   void emit(tile::ReduceOp reduce);
+  /// A maximum of floats that have no sign, taken of their bits.
+  void emitUnsignedMaximum(tile::ReduceOp reduce, llvm::ArrayRef<Point> steps);
   mlir::Value shuffle(mlir::Value value, int laneMask);
   void shuffleTotals(tile::Reduction kind, unsigned lanes, Values &totals);
   void emit(tile::CombineOp combine);
@@ -154,11 +156,17 @@ private:
   struct Channel {
     mlir::Value next, phase, last, previous;
   };
+  struct RingPlace {
+    mlir::Value channel, slot, phase;
+  };
   void emit(tile::RolesOp roles);
   void initializeChannels(mlir::ValueRange barriers);
   void emitForEachBlock(mlir::Block &role);
   mlir::Value barrierOf(mlir::Value channel, mlir::Value slotNumber, bool full);
-  mlir::Value waitForNextSlot(mlir::Value channel, bool full);
+  /// The slot to take now. Of channels that go in step, the first in a block counts for all.
+  RingPlace advanceRing(mlir::Value channel, mlir::Block *block);
+  /// For an acquire or a reserve.
+  mlir::Value waitForNextSlot(mlir::Operation *op);
   void emit(tile::ReserveOp reserve);
   void emit(tile::ReleaseOp release);
 
@@ -177,6 +185,7 @@ private:
   Schedule schedule;
   /// Whether the code must do without NVVM and PTX.
   bool isPortable;
+  bool hasMaximumOfThree;
   Indices indices;
   mlir::Value sharedMemory, taskBarrier;
   mlir::IRMapping scalars;
@@ -187,6 +196,7 @@ private:
   llvm::SmallVector<BulkCopy> bulkCopies;
   Values tensorMaps;
   llvm::DenseMap<mlir::Value, Channel> channels;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Block *>, RingPlace> ringPlaces;
   /// The number of the grid's tile that is being worked on, and of this thread's warpgroup.
   mlir::Value blockNumber, groupNumber;
 };

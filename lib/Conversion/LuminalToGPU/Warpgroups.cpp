@@ -29,17 +29,21 @@ struct Descriptor {
   }
 
   /// PTX that sets register `name` to the descriptor at `point`, from the low word at the origin.
-  std::string at(StringRef name, size_t lowWordOperand, const Point &point) const {
+  /// After the first time it steps in place, or ptxas would write the high word again for each.
+  std::string moveTo(StringRef name, size_t lowWordOperand, const Point &point) {
     SharedLayout::Offset offset = layout.offsetOf(point);
+    int vectors = (offset.row + offset.column) / kVectorBytes;
+    if (std::optional<int> before = std::exchange(position, vectors))
+      return llvm::formatv("add.s64 {0}, {0}, {1};\n", name, vectors - *before);
     unsigned swizzleMode = 1 + log2Of(kLineBytes / layout.panelBytes());
     unsigned highWord = swizzleMode << 30 | kHalfSide * layout.panelBytes() / kVectorBytes;
     return llvm::formatv("add.s32 low, ${0}, {1}; mov.b32 high, {2}; mov.b64 {3}, {{low, high};\n",
-                         lowWordOperand, (offset.row + offset.column) / kVectorBytes, highWord,
-                         name);
+                         lowWordOperand, vectors, highWord, name);
   }
 
   SharedLayout layout;
   bool isTransposed;
+  std::optional<int> position;
 };
 
 std::string listNames(StringRef prefix, size_t first, size_t count) {
@@ -125,7 +129,7 @@ void Thread::emitAsync(MmaOp mma) {
     for (auto [number, row] : llvm::enumerate(rows)) {
       std::string first = "rows", transposes;
       if (sharedRows) {
-        text += sharedRows->at(first, rowsOperand, pointAt(row, 0, depth));
+        text += sharedRows->moveTo(first, rowsOperand, pointAt(row, 0, depth));
         transposes = sharedRows->isTransposed ? "1, " : "0, ";
       } else {
         // Until the wait nothing may even read these registers, so the product gets its own.
@@ -136,7 +140,7 @@ void Thread::emitAsync(MmaOp mma) {
                                   pass(pack(builder, run(lhs, point, k, 2))[0]));
         }
       }
-      text += columns.at("columns", columnsOperand, pointAt(0, 0, depth));
+      text += columns.moveTo("columns", columnsOperand, pointAt(0, 0, depth));
       text += llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, "
                             "columns, {4}, 1, 1, {5}{6};\n",
                             schedule.tile[n], getElementTypeOrSelf(lhs).isF16() ? "f16" : "bf16",

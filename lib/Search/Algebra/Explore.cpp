@@ -21,7 +21,6 @@ public:
     if (saturate(Rule::Factors))
       offer();
     std::vector<std::string> offline = applied;
-    saturate(Rule::Scales);
     if (saturate(Rule::Online))
       offer();
     // Orders come last, or fewer passes would win over a cheaper order and the other way round.

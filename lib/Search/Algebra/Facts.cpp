@@ -25,6 +25,8 @@ bool holdsExactly(Element wide, Element narrow) {
 
 bool isOrdinary(double factor) { return std::abs(factor) > FLT_MIN && std::abs(factor) < FLT_MAX; }
 
+bool isPowerOfTwo(double factor) { return std::abs(factor) == std::exp2(std::logb(factor)); }
+
 template <typename Fact>
 void appendScaled(std::vector<Fact> &known, const std::vector<Fact> &others, double Fact::*scale,
                   double factor) {
@@ -137,8 +139,10 @@ private:
         facts.normalisers.push_back(
             {Normaliser::MinusMean, value, offset, statistic.of, statistic.axis});
       if (statistic.kind == Statistic::Maximum && factor == -statistic.factor) {
-        facts.normalisers.push_back(
-            {Normaliser::MinusMaximum, statistic.of, offset, statistic.of, statistic.axis, factor});
+        // Other products round, and their difference is then no multiple of the plain one.
+        if (isPowerOfTwo(factor))
+          facts.normalisers.push_back({Normaliser::MinusMaximum, statistic.of, offset, statistic.of,
+                                       statistic.axis, factor});
         narrowTo(factor > 0 ? Range{-INFINITY, 0} : Range{0, INFINITY});
       }
     }

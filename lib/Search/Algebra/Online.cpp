@@ -11,6 +11,9 @@
 // are positive and the analysis has shown that r bounds x. So no normaliser and no repair exceeds
 // its bound, whichever part of the axis has been seen. A `k` that is known only at run time may be
 // negative: terms then only grow as r does, and no repair exceeds a term of the source.
+//
+// Where k * x is known to be small, a term is exp2(k * x - round(k * r)), which takes one FMA. The
+// repairs use the same rounded products, and the total is rid of the last one's rounding.
 #include "Rules.h"
 
 #include <cfloat>
@@ -20,6 +23,8 @@ namespace {
 
 /// What may be added to an exponent that has a normaliser, and leave its power far from overflow.
 constexpr double kLargestBias = 32;
+/// A scaled maximum up to this size rounds by so little that its power stays next to 1.
+constexpr double kLargestFused = 0x1p10;
 
 /// One factor of H, before its power.
 struct Basis {
@@ -28,6 +33,8 @@ struct Basis {
   TermId by;
   /// The product or quotient by which a value that is no number scales the exponent.
   std::optional<std::pair<Op, TermId>> rate;
+  /// If not 0, `by` is multiplied by this and rounded before it is subtracted.
+  double fusedScale = 0;
   auto operator<=>(const Basis &) const = default;
 };
 
@@ -46,8 +53,7 @@ public:
   Separator(Algebra &algebra, const Label &sum, TermId terms)
       : algebra(algebra), kernel(algebra.kernel), sum(sum) {
     std::vector<bool> sources = algebra.sourcesOf(terms);
-    // Newest first: a maximum that a scale has left is cheaper to keep than the one it came from.
-    for (TermId id = algebra.countKnownTerms() - 1; id >= 0; --id)
+    for (TermId id = 0; id < algebra.countKnownTerms(); ++id)
       if (sources[id] && kernel[id].op == Op::Max && kernel[id].axis() == sum.axis() &&
           kernel[id].type == sum.type)
         maxima.push_back(id);
@@ -107,7 +113,17 @@ private:
   TermId scaled(TermId id, double factor) { return factor == 1 ? id : times(id, number(factor)); }
   TermId less(TermId a, TermId b) { return kernel.apply(Op::LessThan, a, b); }
 
-  std::optional<Running> separateNormaliser(TermId id, bool exponent) {
+  /// The largest magnitude that a term can have where no mask makes it -inf.
+  double largestUnmasked(TermId id) const {
+    if (algebra.factsOf(id).constant == -INFINITY)
+      return 0;
+    if (const Term &term = kernel[id]; term.op == Op::Select)
+      return std::max(largestUnmasked(term.operands[1]), largestUnmasked(term.operands[2]));
+    return algebra.factsOf(id).range.magnitude();
+  }
+
+  /// Only a whole exponent `mayFuse`: a further factor would enlarge the rounding of the maximum.
+  std::optional<Running> separateNormaliser(TermId id, bool exponent, bool mayFuse = false) {
     for (TermId maximum : maxima)
       for (const Normaliser &normaliser : algebra.factsOf(id).normalisers) {
         bool subtracts = normaliser.kind == Normaliser::MinusMaximum;
@@ -116,9 +132,13 @@ private:
             algebra.leaderOfClass(normaliser.of) != algebra.leaderOf(kernel[maximum].operands[0]))
           continue;
         TermId value = algebra.leaderOfClass(normaliser.value);
-        if (subtracts && normaliser.scale > 0)
-          return Running{shifted(value, maximum, normaliser.scale),
-                         {{{normaliser.kind, maximum}, normaliser.scale}}};
+        if (double scale = normaliser.scale; subtracts && scale > 0) {
+          bool fuses = mayFuse && scale != 1 && scale * largestUnmasked(value) <= kLargestFused;
+          Basis basis{normaliser.kind, maximum, {}, fuses ? scale : 0};
+          return Running{fuses ? kernel.apply(Op::Add, scaled(value, scale), offsetOf(basis))
+                               : scaled(kernel.apply(Op::Add, value, offsetOf(basis)), scale),
+                         {{basis, scale}}};
+        }
         Basis basis{normaliser.kind, algebra.leaderOfClass(normaliser.by)};
         if (!subtracts && kernel[value].type == sum.type && kernel[basis.by].type == sum.type)
           return Running{
@@ -194,7 +214,8 @@ private:
     const auto &[label, operands] = form;
     switch (label.op) {
     case Op::Exp2: {
-      std::optional<Running> exponent = separate(operands[0], true);
+      std::optional<Running> exponent = separateNormaliser(operands[0], true, true);
+      exponent = exponent ? exponent : separate(operands[0], true);
       if (exponent && std::exchange(exponent->bias, {}).value_or(0) <= kLargestBias)
         return through(form, exponent);
       hazard = "the maximum is not known to bound the exponent before it is final";
@@ -287,12 +308,13 @@ private:
     return less(id, number(sum.type == Element::F64 ? -DBL_MAX : -FLT_MAX));
   }
 
-  /// scale * (x - r) for the running maximum r. While r is -inf so is x, and 0 stands in for r to
-  /// make that -inf and not NaN.
-  TermId shifted(TermId x, TermId maximum, double scale) {
-    TermId running = soFar(maximum, Op::RunningMax), negated = scaled(running, -1);
-    TermId offset = kernel.select(isMinusInfinity(running), number(0), negated);
-    return scaled(kernel.apply(Op::Add, x, offset), scale);
+  /// What is added to x for the running maximum r. While r is -inf so is x, and 0 stands in for r
+  /// to make their difference -inf and not NaN.
+  TermId offsetOf(const Basis &basis) {
+    TermId running = soFar(basis.by, Op::RunningMax);
+    TermId offset = basis.fusedScale != 0 ? times(running, number(-basis.fusedScale), kUnfused)
+                                          : scaled(running, -1);
+    return kernel.select(isMinusInfinity(running), number(0), offset);
   }
 
   /// The least divisor that gives finite quotients.
@@ -328,7 +350,9 @@ private:
     };
     if (basis.kind == Normaliser::MinusMaximum) {
       TermId previous = soFar(basis.by, Op::PreviousMax);
-      TermId step = shifted(previous, basis.by, exponent);
+      double unit = basis.fusedScale != 0 ? basis.fusedScale : 1;
+      TermId before = unit == 1 ? previous : times(previous, number(unit), kUnfused);
+      TermId step = scaled(kernel.apply(Op::Add, before, offsetOf(basis)), exponent / unit);
       if (basis.rate)
         step = kernel.select(isMinusInfinity(previous), number(0),
                              kernel.apply(basis.rate->first, step, basis.rate->second));
@@ -341,6 +365,12 @@ private:
 
   /// Gives what the source does where H of the final maximum is not finite, or is NaN.
   TermId finish(TermId total, const Basis &basis, double exponent) {
+    if (double unit = basis.fusedScale; unit != 0) {
+      // An FMA finds what the scaled maximum lost in rounding, or NaN where that is -inf.
+      TermId lost = kernel.apply(Op::Add, times(basis.by, number(-unit)),
+                                 times(basis.by, number(unit), kUnfused));
+      return times(total, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)), kUnfused);
+    }
     if (basis.kind != Normaliser::MinusMaximum) {
       // From the floor to the true divisor. If that is 0, so is the total, and the result is NaN.
       TermId floor = floorOf(basis), rest = power(quotient(floor, basis.by, basis), exponent);

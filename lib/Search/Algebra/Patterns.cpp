@@ -41,12 +41,9 @@ struct Pattern {
     text.remove_prefix(isOp);
     for (auto [name, op] : {std::pair("sum", Op::Sum),
                             {"inner", Op::Sum},
-                            {"max", Op::Max},
                             {"exp2", Op::Exp2},
                             {"add", Op::Add},
-                            {"select", Op::Select},
                             {"mul", Op::Mul},
-                            {"times", Op::Mul},
                             {"square", Op::Mul},
                             {"widen", Op::Cast},
                             {"narrow", Op::Cast},
@@ -61,8 +58,7 @@ struct Pattern {
     if (label.op != op)
       return false;
     if (op == Op::Mul)
-      return (name == "square") == (form.operands[0] == form.operands[1]) &&
-             (name == "times" || label.mark != kUnfused);
+      return (name == "square") == (form.operands[0] == form.operands[1]) && label.mark != kUnfused;
     if (name == "widen")
       return label.type == Element::F32;
     return op != Op::Cast || label.mark == kImplicit ||
@@ -114,8 +110,7 @@ private:
       if (swapped && count == 1)
         break;
       if (swapped)
-        std::swap(form.operands[count - 1], form.operands[count - 2]);
-      match.sidesSwapped = pattern.op == Op::Select ? swapped : match.sidesSwapped;
+        std::swap(form.operands[0], form.operands[1]);
       for (size_t i = count; i-- > 0;)
         goals.emplace_back(&pattern.operands[i], form.operands[i]);
       next();
@@ -172,8 +167,6 @@ TermId build(const Pattern &pattern, Match &match) {
     return matched && matched->type == Element::BF16
                ? kernel.cast(kernel.cast(first, matched->type, kImplicit), Element::F32)
                : first;
-  if (name == "select" && match.sidesSwapped)
-    std::swap(operands[1], operands[2]);
   return kernel.add(*matched, operands);
 }
 

@@ -36,16 +36,6 @@ bool hasCheaperTerms(Match &match) {
   return true;
 }
 
-/// Rounding keeps order, so such a factor gives the same maximum before or after it is taken.
-bool isModestPositiveNumber(Match &match) {
-  double factor = match.factsOf("c").constant.value_or(0);
-  return factor >= 0x1p-20 && factor <= 0x1p20;
-}
-
-bool masksWithMinusInfinity(Match &match) {
-  return isModestPositiveNumber(match) && match.factsOf("fill").constant == -INFINITY;
-}
-
 bool waitsForReduction(Match &match) { return match.termOf("terms").depth > 0; }
 
 /// Rows that fit in registers are read once in any case.
@@ -161,11 +151,6 @@ constexpr std::array kRules = {
        "(sum (square (add x c)))",
        "(add (add (sum (square x)) (sum (square c))) (mul (sum (mul x c)) two))",
        hasCheaperTerms, cannotCancel},
-
-  Rule{"scale-out-of-mask", Rule::Scales,
-       "(select keep (times x c) fill)", "(times (select keep x fill) c)", masksWithMinusInfinity},
-  Rule{"scale-out-of-max", Rule::Scales,
-       "(max (times x c))", "(times (max x) c)", isModestPositiveNumber},
 
   Rule{"online-sum", Rule::Online,
        "(sum terms)", "folded", waitsForReduction, deriveOnlineSum},

@@ -13,7 +13,6 @@ struct Match {
   Algebra &algebra;
   std::vector<std::pair<std::string_view, TermId>> terms;
   std::vector<std::pair<std::string_view, Label>> labels;
-  bool sidesSwapped = false;
   std::string_view refusal;
 
   TermId operator[](std::string_view variable) const;
@@ -36,10 +35,10 @@ struct Match {
 /// Patterns are prefix expressions such as `(sum (mul x y))`. An op on the right side is the one
 /// that the left side matched under that name, if there is one.
 ///
-///   sum, inner, max, exp2    the op; `inner` is a second sum
-///   add, select              their operands, or sides, in either order
-///   mul, times               a product of two different factors, in either order; no maximum may
-///                            depend on a `mul`
+///   sum, inner, exp2         the op; `inner` is a second sum
+///   add                      its operands in either order
+///   mul                      a product of two different factors, in either order, on which no
+///                            maximum depends
 ///   square                   a product of one factor with itself
 ///   widen, narrow, implicit  a cast to f32; one to 16 bits that may be rescaled, or left out
 ///   scaled, kept             the operand itself, or else times a number, or through `implicit`
@@ -47,8 +46,8 @@ struct Match {
 ///                            product that is never fused
 struct Rule {
   std::string_view name;
-  /// Rules run stage by stage, and each but `Scales` offers its best form.
-  enum Stage : uint8_t { Factors, Scales, Online, Order } stage;
+  /// Rules run stage by stage, and each offers its best form.
+  enum Stage : uint8_t { Factors, Online, Order } stage;
   std::string_view left, right;
   /// Whether the two sides are equal as real numbers, and the right one could pay.
   bool (*applies)(Match &match);

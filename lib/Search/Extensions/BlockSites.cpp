@@ -51,6 +51,15 @@ public:
     return site;
   }
 
+  /// The program's ops that the latest match covers.
+  DenseSet<Operation *> coveredOps() const {
+    DenseSet<Operation *> covered;
+    for (auto [wanted, found] : matched)
+      if (!isa<BlockArgument>(wanted))
+        covered.insert(found.getDefiningOp());
+    return covered;
+  }
+
 private:
   /// Pairs of the pattern's value and the program's.
   using Goals = SmallVector<std::pair<Value, Value>>;
@@ -111,13 +120,9 @@ private:
 
   /// What feeds a maximum must not be computed both by hand and by a generated kernel.
   bool keepsBitsUnderMaxima() const {
-    DenseSet<Operation *> inside;
-    for (auto [wanted, found] : matched)
-      if (!isa<BlockArgument>(wanted))
-        inside.insert(found.getDefiningOp());
+    DenseSet<Operation *> inside = coveredOps();
     auto isComputed = [&](Value wanted) {
-      while (isa_and_present<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(
-          wanted.getDefiningOp()))
+      while (rearranges(wanted.getDefiningOp()))
         wanted = wanted.getDefiningOp()->getOperand(0);
       return !Graph::isGiven(wanted) && !splatOf(wanted) && !wanted.getDefiningOp<IotaOp>();
     };
@@ -152,6 +157,23 @@ double countCycles(Graph graph, const Graph::BlockOps &taken, Planner &planner) 
 }
 
 } // namespace
+
+FailureOr<DenseSet<Operation *>> findMatchedOps(func::FuncOp function, ArrayRef<BlockOp> ops) {
+  DenseSet<Operation *> matched;
+  if (ops.empty())
+    return matched;
+  Graph graph(function);
+  for (const BlockOp &op : ops) {
+    FailureOr<BlockSource> source = BlockSource::parse(op, *function.getContext());
+    if (failed(source))
+      return failure();
+    Matcher matcher(*source, graph);
+    for (Operation &root : function.front())
+      if (isa<LuminalDialect>(root.getDialect()) && matcher.match(op, root.getResult(0)))
+        matched.insert_range(matcher.coveredOps());
+  }
+  return matched;
+}
 
 /// Its plans stay infinite if the op passes it by.
 LogicalResult BlockSites::addCosts(Family &family, const BlockSite &site, const Chip &chip) {

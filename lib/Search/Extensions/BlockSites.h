@@ -26,6 +26,10 @@ struct BlockSite {
   }
 };
 
+/// The ops that some pattern matches. A rewrite of one would hide that match.
+mlir::FailureOr<llvm::DenseSet<mlir::Operation *>> findMatchedOps(mlir::func::FuncOp function,
+                                                                  llvm::ArrayRef<BlockOp> ops);
+
 class BlockSites {
 public:
   /// Hands `graph` the matches that make the whole function faster. They last as long as this.

@@ -170,6 +170,20 @@ TEST(BlockOp, DoesNotComputeAgainWhatFeedsAMaximum) {
   EXPECT_LACKS(explain(outer(), with("max_reduce")), "outer");
 }
 
+TEST(BlockOp, StillMatchesWhereItsNumberCouldLeaveAMaximum) {
+  std::string softmax =
+      replaced(replaced(kProgram, "-> !z {", "-> tensor<30xf32> {"), "return %z : !z", R"(
+    %m = luminal.max_reduce %z axes [1] : !z -> tensor<30xf32>
+    %minus = arith.constant dense<-1.0> : tensor<30xf32>
+    %n = luminal.mul %m, %minus : tensor<30xf32>
+    %ns = luminal.expand %n axes [0] : tensor<30xf32> -> !z
+    %d = luminal.add %z, %ns : !z
+    %e = luminal.exp2 %d : !z
+    %s = luminal.sum_reduce %e axes [1] : !z -> tensor<30xf32>
+    return %s : tensor<30xf32>)");
+  EXPECT_HAS(explain(outer(), softmax), "outer");
+}
+
 TEST(BlockOp, IsToldOfItsUseAndMustGiveANumber) {
   Host host;
   luminal::BlockOp op = outer();
