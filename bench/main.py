@@ -23,6 +23,8 @@ from toolchain import CHIPS, ROOT, BenchError, versions, write_whole
 from verdicts import markdown
 
 RESULTS_VERSION = 1
+# One interruption is a large share of so short a compilation, so both sides get their best run.
+BRIEF_SECONDS, BRIEF_RUNS = 0.25, 5
 
 
 def parse_options() -> argparse.Namespace:
@@ -54,14 +56,9 @@ def in_order(results: Results) -> Results:
     return {key: results[key] for key in keys if key in results}
 
 
-def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results, dict[Key, str]]:
-    """The figures, and why some are missing. One failure does not stop the rest."""
-    jobs = {
-        Key(chip, case.name, compiler): case
-        for chip in options.chip or CHIPS
-        for case in cases
-        for compiler in ["luminal", *([] if options.no_peers else triton_kinds(case, CHIPS[chip]))]
-    }
+def measure_jobs(
+    jobs: dict[Key, Case], options: argparse.Namespace
+) -> tuple[Results, dict[Key, str]]:
     results, failures = {}, {}
     with ProcessPoolExecutor(options.jobs) as pool:
         futures = {
@@ -75,6 +72,27 @@ def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results
                 results[key] = future.result()
             except BenchError as error:
                 failures[key] = str(error)
+    return results, failures
+
+
+def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results, dict[Key, str]]:
+    """The figures, and why some are missing. One failure does not stop the rest."""
+    jobs = {
+        Key(chip, case.name, compiler): case
+        for chip in options.chip or CHIPS
+        for case in cases
+        for compiler in ["luminal", *([] if options.no_peers else triton_kinds(case, CHIPS[chip]))]
+    }
+    results, failures = measure_jobs(jobs, options)
+
+    def is_brief(key: Key) -> bool:
+        peer = results.get(key._replace(compiler="triton"))
+        return peer is not None and peer["compile_seconds"] < BRIEF_SECONDS
+
+    brief = {key: jobs[key] for key in results if is_brief(key)}
+    for _ in range(BRIEF_RUNS - 1):
+        for key, again in measure_jobs(brief, options)[0].items():
+            results[key] = min(results[key], again, key=lambda each: each["compile_seconds"])
     return results, failures
 
 

@@ -13,6 +13,8 @@ namespace luminal::search {
 constexpr int kMostHeld = 3;
 /// An outline that the model finds this many times slower than the greedy plan is not looked at.
 constexpr double kHopeless = 3;
+/// A kernel gets all the steps if this share of its cycles is above the memory bound.
+constexpr double kAmpleRoom = 0.2;
 
 Candidates::Candidates(const Kernel &kernel, const Options &options, bool thorough)
     : kernel(kernel), options(options) {
@@ -87,10 +89,12 @@ std::vector<Setting> listNeighbours(ScheduleSpace &space, const std::vector<Sett
 
 Recipe Candidates::search() {
   const Scheduled &first = outlineAt(0).longest->scheduled;
-  // So near the memory bound there is not enough to gain.
-  if (double least = first.estimate.leastCycles; greedy().launches.size() == 1 &&
-                                                 least <= greedy().cycles &&
-                                                 least >= (1 - kLeastGain) * greedy().cycles)
+  // The nearer the memory bound, the less room for a clear gain, and the fewer steps it is worth.
+  double room = 1 - first.estimate.leastCycles / greedy().cycles;
+  double share = greedy().launches.size() == 1 && room >= 0
+                     ? std::clamp((room - kLeastGain) / (kAmpleRoom - kLeastGain), 0.0, 1.0)
+                     : 1;
+  if (share == 0)
     return {0, first.setting};
   // No measurement has tuned how well `mma.sync` hides other instructions.
   bool isGuess = first.setting.family > 0 && !first.schedule.warpgroups;
@@ -118,8 +122,8 @@ Recipe Candidates::search() {
          outline.space->launchesOf(recipe.setting)[0].estimate.instructions <= mostInstructions);
     return isFair ? outline.otherCycles + cycles : INFINITY;
   };
-  Found found =
-      explore(options.strategy, options.steps, randomFor(kernel.key(), options.seed), trial);
+  auto steps = static_cast<unsigned>(std::ceil(share * options.steps));
+  Found found = explore(options.strategy, steps, randomFor(kernel.key(), options.seed), trial);
   if (found.cost > (1 - kLeastGain) * greedy().cycles)
     return {0, first.setting};
   trial(replay(found.choices));

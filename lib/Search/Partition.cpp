@@ -87,8 +87,20 @@ private:
           change.gain > -group->cycles && seen.insert(change.added).second)
         byGain.emplace(change.gain, move);
     auto moves = llvm::to_vector(llvm::make_second_range(byGain));
-    llvm::append_range(moves, Grouping::cutsOf(group));
+    auto cuts = Grouping::cutsOf(group);
+    if (!cuts.empty() && (!moves.empty() || !isNearMemoryBound(group)))
+      llvm::append_range(moves, cuts);
     return moves;
+  }
+
+  /// A cut moves more bytes, which leaves such a kernel no room for a clear gain.
+  bool isNearMemoryBound(const Group *group) {
+    auto imported = importKernel(graph, group->roots, group->inputs);
+    const Plan *plan = imported ? &planner.plan(imported->kernel) : nullptr;
+    if (!plan || plan->launches.size() != 1)
+      return false;
+    double share = plan->launches[0].scheduled.estimate.leastCycles / plan->cycles;
+    return share <= 1 && share >= 1 - 2 * kLeastGain;
   }
 
   /// The moves on what the last one made, except those of values that the series has moved.
