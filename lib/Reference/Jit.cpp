@@ -24,7 +24,11 @@ constexpr StringLiteral optimisingPasses =
 Expected<orc::JITTargetMachineBuilder> describeHost() {
   [[maybe_unused]] static bool isInitialised =
       !InitializeNativeTarget() && !InitializeNativeTargetAsmPrinter();
-  return orc::JITTargetMachineBuilder::detectHost();
+  Expected<orc::JITTargetMachineBuilder> host = orc::JITTargetMachineBuilder::detectHost();
+  // Their conversion to bf16 flushes subnormals, and LLVM uses it even to select between two.
+  if (host && host->getTargetTriple().isX86())
+    host->addFeatures({"-avx512bf16", "-avxneconvert"});
+  return host;
 }
 
 /// Stores the numbers of a nested aggregate one by one, so that it never exists whole.

@@ -125,3 +125,19 @@ def test_one_half_type_as_the_other(emulator, chip, source, target):
     program = Program([x, y], [(x + y).bitcast(target).cast(i1)])
     got = emulator(program.mlir(), *program.random_inputs(), flags=[f"--chip={chip}"])
     assert_same(got, [False, True, False, True])
+
+
+def test_subnormal_bf16_passes_through_a_choice(run):
+    x = given(np.arange(-32, 32).reshape(2, 32) * 2.0**-133, bf16)
+    y = given(np.full((2, 3), 2.0**-133), bf16)
+    assert_exact(run, [x, y], [concat([x, x, x, y, y], 1)])
+
+
+def test_shared_memory_ends_on_a_whole_vector(emulator):
+    """Six bytes of partial totals are read in one load of eight."""
+    x, y = argument((3, 3, 2048), i1), given([[1, 0, 0], [0, 0, 1], [1, 0, 0]], i1)
+    program = Program([x, y], [(x * y.expand(x.shape, [0, 1])).sum(0, 2)])
+    got = emulator(
+        program.mlir(), *program.random_inputs(), flags=["--chip=sm_86", "--sm-count=108"]
+    )
+    assert_same(got, [True, False, True])

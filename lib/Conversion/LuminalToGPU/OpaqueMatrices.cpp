@@ -48,7 +48,8 @@ int64_t countSharedBytes(KernelOp kernel) {
   if (schedule.opaque &&
       kernel.walk([](MmaOp) { return WalkResult::interrupt(); }).wasInterrupted())
     return startOfRooms(kernel) + schedule.warps * kOpaqueBytes;
-  return endOfBuffers(kernel);
+  // LLVM may widen neighbouring loads to a whole aligned vector.
+  return startOfRooms(kernel);
 }
 
 void Thread::loadMatrix(ReadOp read, const Point &point) {
