@@ -45,6 +45,9 @@ public:
   }
 
 private:
+  /// A size that the type leaves open may still be known to be 0.
+  bool isEmpty(Value tensor) const { return llvm::is_contained(graph.sizesOf(tensor), Index(0)); }
+
   Index freshAxis(const Index &extent) {
     // Splitting an axis needs room for a few more.
     tooLarge |= kernel.rank() >= AxisSet::kCapacity - kMaxKernelAxes;
@@ -300,7 +303,8 @@ private:
 
   TermId importOp(ConcatOp concat, const Place &place) {
     int64_t axis = concat.getAxis();
-    auto parts = llvm::filter_to_vector(ValueRange(concat.getInputs()), std::not_fn(isEmpty));
+    auto parts = llvm::filter_to_vector(ValueRange(concat.getInputs()),
+                                        [&](Value part) { return !isEmpty(part); });
     Index start;
     for (Value part : parts)
       start = start + graph.sizesOf(part)[axis];

@@ -50,6 +50,18 @@ class Chains:
     def __init__(self, mover: Evaluator, bound_of: Callable[[Tensor], Interval]) -> None:
         self.mover, self.bound_of = mover, bound_of
         self.expand: Callable[[Tensor], Expansion] = cache(self.compute)
+        self.has_nan_leaf: Callable[[Tensor], Array] = cache(self.find_nan_leaves)
+
+    def find_nan_leaves(self, tensor: Tensor) -> Array:
+        if not is_link(tensor):
+            return self.bound_of(tensor).only_nan
+        found = self.has_nan_leaf(tensor.operands[0])
+        if tensor.op in ("mul", "cast", "contiguous"):
+            return np.asarray(found | self.has_nan_leaf(tensor.operands[-1]))
+        found = np.broadcast_to(found, self.mover.sizes(tensor.operands[0].shape))
+        if tensor.op in VIEWS:
+            return without_repeats(self.mover.move_or_reduce(tensor, [found]))
+        return np.asarray(found.any(tuple(tensor.attributes["axes"])))
 
     def compute(self, tensor: Tensor) -> Expansion:
         if not is_link(tensor):
@@ -84,4 +96,5 @@ class Chains:
             slack = slack + chain.peak * smallest
         unclear = ~np.isfinite(chain.size) | (chain.peak > LARGEST[wide])
         widened = choose(unclear, Interval.anything(wide), bound.widened(0, slack))
-        return choose(bound.only_nan, NAN, widened)
+        # Infinities that cancel in one order need not meet in another, but a NaN is in all.
+        return choose(bound.only_nan & (~unclear | self.has_nan_leaf(tensor)), NAN, widened)

@@ -133,3 +133,11 @@ def test_shrinking_keeps_just_the_cause(rng):
     case = Case([x.sum(), layers.softmax((x @ x).sin() + 1)], {})
     small = shrink(case, lambda case: "luminal.sin" in case.program().mlir(), budget=200)
     assert [node.op for node in small.nodes()] == ["argument", "sin"]
+
+
+def test_a_chain_keeps_a_nan_but_not_one_that_its_order_made():
+    def total(first):
+        return (given([[first]]) @ given([[2, -1]])).sum(1)
+
+    assert allows(total(np.inf), [np.nan]) and allows(total(np.inf), [np.inf])
+    assert allows(total(np.nan), [np.nan]) and not allows(total(np.nan), [np.inf])

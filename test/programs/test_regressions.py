@@ -133,11 +133,23 @@ def test_subnormal_bf16_passes_through_a_choice(run):
     assert_exact(run, [x, y], [concat([x, x, x, y, y], 1)])
 
 
-def test_shared_memory_ends_on_a_whole_vector(emulator):
-    """Six bytes of partial totals are read in one load of eight."""
+def test_loads_stay_within_an_odd_shared_buffer(emulator):
+    """Six bytes of partial totals must not be read in one load of eight."""
     x, y = argument((3, 3, 2048), i1), given([[1, 0, 0], [0, 0, 1], [1, 0, 0]], i1)
     program = Program([x, y], [(x * y.expand(x.shape, [0, 1])).sum(0, 2)])
     got = emulator(
         program.mlir(), *program.random_inputs(), flags=["--chip=sm_86", "--sm-count=108"]
     )
     assert_same(got, [True, False, True])
+
+
+def test_a_dynamic_size_that_folds_to_zero(run):
+    program = """func.func @main(%x: tensor<3x?xf32>) -> (tensor<3x2x?xf32>, tensor<3xf32>) {
+      %none = arith.constant 0 : index
+      %y = luminal.expand %x axes [0, 2] sizes(%none) : tensor<3x?xf32> -> tensor<3x2x?xf32>
+      %sums = luminal.sum_reduce %y axes [1, 2] : tensor<3x2x?xf32> -> tensor<3xf32>
+      return %y, %sums : tensor<3x2x?xf32>, tensor<3xf32>
+    }"""
+    y, sums = run(program, np.zeros((3, 0), np.float32), results=2)
+    assert y.shape == (3, 2, 0)
+    assert_same(sums, np.zeros(3, np.float32))

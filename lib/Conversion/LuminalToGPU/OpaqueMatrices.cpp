@@ -48,8 +48,7 @@ int64_t countSharedBytes(KernelOp kernel) {
   if (schedule.opaque &&
       kernel.walk([](MmaOp) { return WalkResult::interrupt(); }).wasInterrupted())
     return startOfRooms(kernel) + schedule.warps * kOpaqueBytes;
-  // LLVM may widen neighbouring loads to a whole aligned vector.
-  return startOfRooms(kernel);
+  return endOfBuffers(kernel);
 }
 
 void Thread::loadMatrix(ReadOp read, const Point &point) {

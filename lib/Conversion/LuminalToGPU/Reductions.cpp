@@ -147,7 +147,7 @@ void Thread::emit(CombineOp combine) {
   int slots = 1 << std::popcount(warps), step = 1 << std::popcount(helpers);
   for (const Point &point : starts) {
     auto readSlot = [&](int number) {
-      return loadShared(addressAt(reader, point, number * slotBytes), type, width);
+      return loadShared(reader.layout, addressAt(reader, point, number * slotBytes), type, width);
     };
     Values whole = readSlot(0);
     for (int number = step; number < slots; number += step)

@@ -261,9 +261,9 @@ Values unpack(Builder &builder, ValueRange words, Type element, int count) {
   return elements;
 }
 
-Values loadWords(Builder &builder, Value pointer, Words words, bool readOnly) {
+Values loadWords(Builder &builder, Value pointer, Words words, bool readOnly, bool isVolatile) {
   Type type = words.count == 1 ? Type(words.type) : VectorType::get(words.count, words.type);
-  auto load = LLVM::LoadOp::create(builder, type, pointer, words.bytes());
+  auto load = LLVM::LoadOp::create(builder, type, pointer, words.bytes(), isVolatile);
   load.setInvariant(readOnly);
   if (words.count == 1)
     return {load};

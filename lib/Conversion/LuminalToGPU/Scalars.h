@@ -36,7 +36,8 @@ mlir::Value toVector(Builder &builder, mlir::ValueRange elements);
 void appendElements(Builder &builder, mlir::Value vector, Values &elements);
 Values pack(Builder &builder, mlir::ValueRange elements);
 Values unpack(Builder &builder, mlir::ValueRange words, mlir::Type element, int count);
-Values loadWords(Builder &builder, mlir::Value pointer, Words words, bool readOnly);
+Values loadWords(Builder &builder, mlir::Value pointer, Words words, bool readOnly,
+                 bool isVolatile = false);
 void storeWords(Builder &builder, mlir::Value pointer, mlir::ValueRange words,
                 bool isVolatile = false);
 Values fieldsOf(Builder &builder, mlir::Value structure);

@@ -123,10 +123,13 @@ void Thread::storeShared(Value address, ValueRange stored) {
     storeWords(builder, address, stored);
 }
 
-Values Thread::loadShared(Value address, Type type, int count) {
+Values Thread::loadShared(const SharedLayout &layout, Value address, Type type, int count) {
   if (isPortable)
     return portable::load(builder, {}, address, type, count);
-  return unpack(builder, loadWords(builder, address, Words(type, count), false), type, count);
+  // LLVM would merge the loads of an odd size into a whole vector, which ends past the buffer.
+  bool isOdd = layout.bytes() % kVectorBytes != 0 && !llvm::isPowerOf2_64(layout.bytes());
+  return unpack(builder, loadWords(builder, address, Words(type, count), false, isOdd), type,
+                count);
 }
 
 void Thread::publish(ValueRange buffers) {
@@ -193,7 +196,8 @@ void Thread::readAround(ReadOp read, const Point &point) {
     int axis = cursor.layout.inner, width = cursor.layout.vectorWidth(layoutOf(read));
     if (width > 1)
       first[axis] -= first[axis] % width;
-    return setRun(read, first, axis, loadShared(addressAt(cursor, first), type, width));
+    return setRun(read, first, axis,
+                  loadShared(cursor.layout, addressAt(cursor, first), type, width));
   }
   for (int axis : quadrants)
     first[axis] -= first[axis] % kMmaSide;

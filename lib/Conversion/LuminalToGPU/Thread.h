@@ -108,7 +108,7 @@ private:
   /// Elements as a store takes them: in words for PTX, and otherwise as they are.
   Values toStored(mlir::ValueRange values);
   void storeShared(mlir::Value address, mlir::ValueRange stored);
-  Values loadShared(mlir::Value address, mlir::Type type, int count);
+  Values loadShared(const SharedLayout &layout, mlir::Value address, mlir::Type type, int count);
   /// Makes this thread's writes visible to what reads `buffers` in place.
   void publish(mlir::ValueRange buffers);
   void emit(tile::WriteOp write);
