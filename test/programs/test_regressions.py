@@ -44,6 +44,29 @@ def test_equal_scatter_indices_are_no_race(emulator, rng, dtype, width):
     assert_exact(emulator, [target, row, indices], [updated])
 
 
+@pytest.mark.parametrize("dtype", [f32, bf16], ids=str)
+@pytest.mark.parametrize("donated_to", [None, 0])
+def test_accumulating_keeps_subnormal_values_and_the_sign_of_zero(run, dtype, donated_to):
+    tiny, least = 2.0**-130, 2.0**-126
+    # A target, and the two terms that it gets.
+    sums = np.array(
+        [
+            [0, tiny, tiny],
+            [tiny, 0, -0.0],
+            [tiny, 1, 2],
+            [least, -tiny, -tiny],
+            [3 * least, -1.5 * least, -least],
+            [2.0**-100, -(2.0**-100), 0],
+            [-0.0, 0, -0.0],
+            [-0.0, -0.0, -0.0],
+            [5, 0, tiny],
+        ]
+    )
+    target = argument((1, len(sums)), dtype, donated_to=donated_to, values=sums[:, 0])
+    indices, rows = given([0, 0], i32), given(sums[:, 1:].T, dtype)
+    assert_exact(run, [target, indices, rows], [target.scatter(indices, rows, accumulate=True)])
+
+
 @pytest.mark.parametrize("dtype", [f16, bf16], ids=str)
 def test_accumulating_into_an_odd_number_of_halves(emulator, dtype):
     target = argument((3, 3), dtype, donated_to=0, values=1)

@@ -2,6 +2,7 @@
 //
 // Masked accesses are predicated instructions in inline PTX. As branches they would cut a loop's
 // body into pieces that ptxas schedules one by one.
+#include "Atomics.h"
 #include "Portable.h"
 #include "Thread.h"
 
@@ -75,30 +76,6 @@ void storeIf(Builder &builder, Value predicate, Value address, Values values, bo
                               mayCollide ? ".volatile" : "", ptx.suffix, words.count, ptx.list)
                     .str(),
                 constraints + "l,b", values);
-}
-
-void addAtomically(Builder &builder, Value address, Value value, bool isPortable) {
-  Type type = value.getType(), bits = builder.getI16Type();
-  if (isPortable || !type.isBF16()) {
-    LLVM::AtomicRMWOp::create(builder,
-                              type.isFloat() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add,
-                              address, value, LLVM::AtomicOrdering::monotonic, "device");
-    return;
-  }
-  // Before sm_90 this takes a loop. LLVM's reads a whole word, which may end past the buffer.
-  auto attempt = [&](OpBuilder &inside, Location loc, ValueRange expected) {
-    Builder body(loc, inside);
-    Value old = arith::BitcastOp::create(body, type, expected[0]);
-    Value sum = arith::BitcastOp::create(body, bits, arith::AddFOp::create(body, old, value));
-    Value found = emitInlinePtx(body, bits, "atom.global.cas.b16 $0, [$1], $2, $3;",
-                                "=h,l,h,h,~{memory}", {address, expected[0], sum});
-    scf::ConditionOp::create(
-        body, arith::CmpIOp::create(body, arith::CmpIPredicate::ne, found, expected[0]), found);
-  };
-  scf::WhileOp::create(builder, bits, integer(builder, 0, 16), attempt,
-                       [](OpBuilder &inside, Location loc, ValueRange found) {
-                         scf::YieldOp::create(inside, loc, found);
-                       });
 }
 
 } // namespace
