@@ -23,12 +23,12 @@ public:
 
 private:
   std::optional<Index> linearFormOf(TermId id, int depth = 0) const;
-  void addMask(TermId mask, bool keeps, int depth = 0);
+  void addMask(int axis, TermId comparison, bool keeps);
   double countAt(int axis, const Point &tile, double place) const;
 
   const Kernel &kernel;
-  /// Positions count where none of these is negative.
-  std::set<Index> margins;
+  /// By axis. Its positions count where none of these is negative.
+  std::map<int, std::set<Index>> margins;
   AxisSet maskedAxes, cutAxes;
   std::map<std::pair<int, Point>, double> counts;
 };

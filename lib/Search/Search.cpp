@@ -8,6 +8,7 @@
 #include "Extensions/Table.h"
 #include "Import.h"
 #include "Megakernels.h"
+#include "Nesting.h"
 #include "Normalize.h"
 #include "Partition.h"
 #include "Places.h"
@@ -201,6 +202,7 @@ LogicalResult formKernels(func::FuncOp function, const Options &options, const T
   if (failed(matched))
     return failure();
   gatherScales(function, *matched);
+  reduceRowsFirst(function, *matched);
   Graph graph(function, mostInputs);
   Planner planner(options);
   BlockSites sites;

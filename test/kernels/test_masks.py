@@ -99,6 +99,23 @@ def test_a_triangular_product(check, chip):
     assert run.total("mma_flops") <= 0.57 * 2 * 2048 * 2048 * 64
 
 
+def test_a_triangle_summed_over_both_axes_fills_the_chip(check, chip):
+    """Along the one merged axis no tile is dead, though the first and the last may look so."""
+    x = argument((1024, 1024))
+    total = (layers.distance(x) < 0).select(0, x).sum(0, 1)
+    run = check([x], [total], sms=108, flags=[f"--chip={chip}"])
+    assert run.launches[0]["grid"] >= 54
+    assert run.loaded < 1.05 * run.input_bytes
+
+
+def test_a_mask_on_one_of_two_sums_spares_no_tile(check, chip):
+    x = argument((4, 2**18))
+    head = (iota(x.shape, 1) < 100).select(x, 0).sum(1)
+    run = check([x], [head + x.sum(1)], sms=108, flags=[f"--chip={chip}"])
+    assert run.launches[0]["grid"] >= 54
+    assert run.loaded < 1.05 * run.input_bytes
+
+
 def test_decoding_reads_only_the_filled_part_of_a_cache(check, chip):
     qkv = [argument((2, rows, 64), bf16) for rows in (1, 16384, 16384)]
     filled = argument((), i32, values=900)

@@ -78,6 +78,21 @@ def test_a_long_sum_fills_the_chip(check, axes):
     assert run.loaded < 1.05 * run.input_bytes
 
 
+@pytest.mark.parametrize("rows", [96, Symbol("rows")], ids=["static", "dynamic"])
+@pytest.mark.parametrize("dtype", [bf16, f32], ids=str)
+def test_a_loss_over_all_rows_reads_each_once(check, rows, dtype):
+    x, labels = argument((2, rows, 1000), dtype), argument((2, rows, 1000), dtype)
+    run = check([x, labels], [(layers.softmax(x) * labels).sum(0, 1, 2)], rows=96)
+    assert run.loaded < 1.05 * run.input_bytes
+
+
+@pytest.mark.parametrize("axis, axes", [(2, (1, 2)), (1, (0, 1)), (1, (1, 2))], ids=str)
+def test_the_largest_of_several_rows_of_a_softmax(check, axis, axes):
+    x = argument((8, 96, 256), scale=4)
+    run = check([x], [layers.softmax(x, axis).max(*axes)])
+    assert run.loaded < 1.05 * run.input_bytes
+
+
 @pytest.mark.parametrize("dtype", [bf16, f32], ids=str)
 def test_argmax_of_a_product_finds_its_maximum(check, dtype):
     """The maximum and the comparison must see the same bits, or some row finds nothing."""
