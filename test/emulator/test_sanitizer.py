@@ -15,6 +15,7 @@ IN_BLOCK = """mov.u32 %r9, dynamic; mad.lo.u32 %r10, %t, 4, %r9; st.shared.u32 [
     setp.eq.u32 %p1, %t, 0; setp.lt.u32 %p2, %t, 32; bar.sync 0;"""
 WRITE, READ_OWN = "st.shared.u32 [%r10], %r13;", "ld.shared.u32 %r0, [%r10];"
 READ_NEAR, READ_FAR = "ld.shared.u32 %r0, [%r11];", "ld.shared.u32 %r0, [%r12];"
+READ_ONE, WRITE_ONE = "@%p2 ld.shared.u32 %r0, [dynamic];", "@%p0 st.shared.u32 [dynamic], 1;"
 COPY = "cp.async.ca.shared.global [%r10], [%mine], 4;"
 COMMIT, WAIT = "cp.async.commit_group;", "cp.async.wait_all;"
 MATRIX = (
@@ -45,6 +46,26 @@ BLOCK_HAZARDS = {
         "ld.shared.u32 %r0, [dynamic]; setp.eq.u32 %p0, %t, 63; $ @%p0 st.shared.u32 [dynamic], 1;",
         BARRIER,
         WARP_BARRIER,
+        "race",
+    ),
+    **{
+        f"lane {lane} writes what its warp {when}": (
+            f"setp.eq.u32 %p0, %t, {lane};" + "$".join(accesses),
+            WARP_BARRIER,
+            "",
+            "with no bar.warp.sync",
+        )
+        for lane in (0, 7, 31)
+        for when, accesses in [
+            ("has read", (READ_ONE, WRITE_ONE)),
+            ("reads", (WRITE_ONE, READ_ONE)),
+        ]
+    },
+    "only the outer lanes have met the writer": (
+        "setp.eq.u32 %p0, %t, 0;" + WRITE_ONE + "shl.b32 %r1, 1, %t; and.b32 %r1, %r1, $;"
+        "setp.ne.u32 %p0, %r1, 0; @%p0 bar.warp.sync $;" + READ_ONE,
+        -1,
+        "0x80000001",
         "race",
     ),
     "different values": ("st.shared.u32 [dynamic], $;", 7, "%t", "race: .* and a write"),

@@ -15,8 +15,11 @@ class Checker {
 public:
   Checker(Warp &warp, const Instruction &instruction, const Access &access, const Places &places)
       : warp(warp), ordering(warp.launch.ordering), instruction(instruction), access(access),
-        places(places), firstThread(warp.order.firstThread), blockBarrier(warp.order.blockBarrier),
-        warpBarrier(warp.order.warpBarrier) {}
+        places(places), firstThread(warp.order.firstThread) {
+    for (size_t other = 0; other < barriers.size(); ++other)
+      barriers[other] = std::max(warp.order.blockBarrier, warp.order.met[other]);
+    barriers[warpInBlock(firstThread)] = warp.order.warpBarrier;
+  }
 
   Stamp stamp() const {
     return Stamp{.time = ordering.tick({&instruction, warp.block.index}),
@@ -35,7 +38,8 @@ public:
       forEachLane(places.lanes, [&](unsigned lane) {
         places.shadow.shadows[lane]->prefetch(places.shadow.offsets[lane]);
       });
-    for (Mask left = places.lanes; left; left &= left - 1) {
+    bool mayBroadcast = !Writes && places.space == Space::Shared && mine.scope == Scope::None;
+    for (Mask left = mayBroadcast ? distinctReaders() : places.lanes; left; left &= left - 1) {
       unsigned lane = std::countr_zero(left);
       mine.thread = firstThread + lane;
       Shadow &shadow = *places.shadow.shadows[lane];
@@ -45,14 +49,13 @@ public:
       if (mine.scope != Scope::None)
         synchronise(lane);
       std::span<Cell> cells = shadow.cells(offset, bytes);
-      for (Cell &cell : cells) {
-        if constexpr (Writes)
+      if constexpr (Writes) {
+        for (Cell &cell : cells)
           write(cell, mine, cells);
-        else
-          read(cell, mine);
-      }
-      if constexpr (Writes)
         shadow.markWritten(offset, bytes);
+      } else {
+        read(cells, mine);
+      }
     }
   }
 
@@ -61,13 +64,24 @@ public:
 private:
   static constexpr ThreadId kOtherWarp = 1 << kLaneBitCount, kOtherBlock = 1 << kThreadBitCount;
 
+  /// Without the lanes between two others that read the same shared bytes and know the same. A
+  /// write that precedes both precedes those, and a cell remembers only two readers.
+  Mask distinctReaders() const {
+    const auto &offsets = places.shadow.offsets;
+    const auto &known = warp.order.known;
+    Mask repeats = 0;
+    for (unsigned lane = 1; lane < kWarpSize; ++lane)
+      repeats |= Mask{((offsets[lane] ^ offsets[lane - 1]) | (known[lane] ^ known[lane - 1])) == 0}
+                 << lane;
+    repeats &= places.lanes & places.lanes << 1;
+    return places.lanes & ~(repeats & repeats >> 1);
+  }
+
   /// Zero if program order or a barrier puts the earlier access first. Otherwise the bits in which
   /// the threads differ, which tell whether they share a warp or a block.
   ThreadId distance(Stamp earlier, Stamp mine) const {
     ThreadId difference = earlier.thread ^ mine.thread;
-    Time barrier = difference < kOtherWarp
-                       ? warpBarrier
-                       : std::max(blockBarrier, warp.order.met[warpInBlock(earlier.thread)]);
+    Time barrier = barriers[warpInBlock(earlier.thread)];
     return earlier.time <= (difference < kOtherBlock ? barrier : 0) ? 0 : difference;
   }
 
@@ -90,17 +104,34 @@ private:
       failRace(earlier, mine);
   }
 
+  Stamp further(Stamp a, Stamp b, Stamp mine) const {
+    return distance(a, mine) >= distance(b, mine) ? a : b;
+  }
+
   void remember(Cell &cell, Stamp stamp, Stamp mine) const {
-    if (distance(cell.latest, mine) >= distance(cell.furthest, mine))
-      cell.furthest = cell.latest;
+    cell.furthest = further(cell.latest, cell.furthest, mine);
     cell.latest = stamp;
   }
 
-  void read(Cell &cell, Stamp mine) const {
-    if (cell.write.time && (!plainlyPrecedes(cell.write, mine) || cell.write.scope != Scope::None ||
-                            instruction.semantics.isReadOnly))
-      checkRead(cell, mine);
-    remember(cell, mine, mine);
+  [[gnu::always_inline]] void read(std::span<Cell> cells, Stamp mine) const {
+    // The cells of a vector usually share their history, so a verdict serves the next cell too.
+    Stamp harmless, latest, furthest, kept;
+    for (Cell &cell : cells) {
+      if (cell.write != harmless) {
+        if (plainlyPrecedes(cell.write, mine) && cell.write.scope == Scope::None &&
+            !instruction.semantics.isReadOnly)
+          harmless = cell.write;
+        else
+          checkRead(cell, mine);
+      }
+      if (cell.latest != latest || cell.furthest != furthest) {
+        latest = cell.latest;
+        furthest = cell.furthest;
+        kept = further(latest, furthest, mine);
+      }
+      cell.latest = mine;
+      cell.furthest = kept;
+    }
   }
 
   [[gnu::noinline]] void checkRead(const Cell &cell, Stamp mine) const {
@@ -199,7 +230,8 @@ private:
   const Access &access;
   const Places &places;
   const ThreadId firstThread;
-  const Time blockBarrier, warpBarrier;
+  /// For each warp of the block, the time up to which a barrier puts its accesses first.
+  Lanes<Time> barriers;
 };
 
 } // namespace

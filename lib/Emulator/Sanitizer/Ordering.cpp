@@ -32,9 +32,9 @@ const Ordering::Clock &Ordering::summarise(Knowledge root) {
     Node &node = nodes[next];
     if (next < oldest || std::exchange(node.summarisedBy, summaries) == summaries)
       continue;
-    if (auto known = clocks.find(next); known != clocks.end()) {
+    if (node.clock) {
       for (size_t warp = 0; warp < clockSize; ++warp)
-        clock[warp] = std::max(clock[warp], known->second[warp]);
+        clock[warp] = std::max(clock[warp], (*node.clock)[warp]);
       continue;
     }
     pending.insert(pending.end(), node.parents.begin(), node.parents.end());
@@ -47,14 +47,15 @@ const Ordering::Clock &Ordering::summarise(Knowledge root) {
     Time &own = block[warpInBlock(node.thread)];
     own = std::max(own, node.warpTime);
   }
-  if (clocks.size() == kMostClocks && !clocks.contains(root))
-    clocks.erase(clocks.begin());
-  return clocks[root] = std::move(clock);
+  if (clocks.size() == kMostClocks && !nodes[root].clock)
+    nodes[clocks.extract(clocks.begin()).key()].clock = nullptr;
+  nodes[root].clock = &(clocks[root] = std::move(clock));
+  return *nodes[root].clock;
 }
 
 const Ordering::Clock &Ordering::clockOf(Knowledge knowledge) {
-  if (auto known = clocks.find(knowledge); known != clocks.end())
-    return known->second;
+  if (const Clock *known = nodes[knowledge].clock)
+    return *known;
   // Many threads acquire the same, so that is worked out once, the oldest first.
   for (Knowledge shared : std::exchange(acquired, {}))
     summarise(shared);
@@ -267,7 +268,7 @@ void Ordering::strongRead(WarpOrder &warp, unsigned lane, const void *place, Sem
     if (auto found = released.find({place, audience(warp, scope)}); found != released.end()) {
       Knowledge &into = semantics.acquires ? warp.known[lane] : warp.observed[lane][scope];
       into = join(into, found->second);
-      if (clockSize && !clocks.contains(found->second))
+      if (clockSize && !nodes[found->second].clock)
         acquired.insert(found->second);
     }
   }

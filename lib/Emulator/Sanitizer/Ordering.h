@@ -14,6 +14,7 @@
 
 #include "Machine/Kernel.h"
 
+#include <bit>
 #include <map>
 #include <queue>
 #include <set>
@@ -46,6 +47,10 @@ struct Stamp {
   bool isInFlight : 1 = false;
   /// The warp did it as one, so it precedes whatever any of its lanes does next.
   bool isCollective : 1 = false;
+
+  bool operator==(const Stamp &other) const {
+    return std::bit_cast<uint64_t>(*this) == std::bit_cast<uint64_t>(other);
+  }
 };
 
 /// Facts about less than all that a thread has done. Each kind is filed as if under another thread.
@@ -144,6 +149,10 @@ public:
                    bool isAtomic);
 
 private:
+  /// For each warp of a small grid, the time up to which some knowledge has all its accesses first.
+  /// Blocks that wait for each other would otherwise each search the same long history.
+  using Clock = std::vector<Time>;
+
   /// Says that a thread's accesses up to `threadTime` come first, and likewise for its warp's and
   /// its block's.
   struct Node {
@@ -155,6 +164,8 @@ private:
     uint64_t foundBy;
     /// The same for `summarise`.
     uint32_t summarisedBy;
+    /// Its entry in `clocks`, or null.
+    const Clock *clock;
   };
 
   /// The last search, which goes back only as far as it must and resumes if asked again.
@@ -166,9 +177,6 @@ private:
     std::unordered_map<ThreadId, Time> threads, anyLane, warps, blocks;
   };
 
-  /// For each warp of a small grid, the time up to which some knowledge has all its accesses first.
-  /// Blocks that wait for each other would otherwise each search the same long history.
-  using Clock = std::vector<Time>;
   const Clock &clockOf(Knowledge knowledge);
   const Clock &summarise(Knowledge root);
 
