@@ -219,6 +219,15 @@ def add_at_index(gpu, dtype):
     np.testing.assert_array_equal(values_of(totals, dtype), np.bincount(indices, values))
 
 
+@CASES.add()
+def multiply_at_index(gpu):
+    indices, values = abs(draw(i32, 192, limit=7)), np.arange(3, 387, 2, dtype=np.uint32)
+    products, expected = np.ones(8, np.uint32), np.ones(8, np.uint32)
+    run(gpu, "multiplyAtIndex", indices, values, products, blocks=3, threads=64)
+    np.multiply.at(expected, indices, values)
+    np.testing.assert_array_equal(products, expected)
+
+
 @CASES.add([["uchar", 2], ["uchar", 4], ["ushort", 2], ["ushort", 4]])
 def mix_parts(gpu, element, length):
     dtype = np.uint8 if element == "uchar" else np.uint16

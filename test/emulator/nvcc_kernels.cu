@@ -281,6 +281,15 @@ ADD_AT_INDEX(f32, float)
 ADD_AT_INDEX(f64, double)
 ADD_AT_INDEX(i64, unsigned long long)
 
+/// No instruction multiplies atomically. Each thread first guesses that nobody has come before it.
+KERNEL multiplyAtIndex(const int *indices, const unsigned *values, unsigned *products) {
+  unsigned *product = &products[indices[globalThread()]], expected, found = 1;
+  do {
+    expected = found;
+    found = atomicCAS(product, expected, expected * values[globalThread()]);
+  } while (found != expected);
+}
+
 /// Working on the parts keeps a vector's accesses in its own element type.
 template <typename Vector>
 __device__ void mixParts(const Vector *in, Vector *out) {
