@@ -1,8 +1,7 @@
+// Each step is predicated inline PTX, as masked loads and stores are.
 #include "Atomics.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -14,71 +13,78 @@ namespace {
 /// absorbs such an operand and leaves no such result. These are that number's bits.
 constexpr int64_t kLeastSafeTerm = (127 - 100) << 23;
 
-void addByInstruction(Builder &builder, Value address, Value value) {
-  LLVM::AtomicRMWOp::create(
-      builder, value.getType().isFloat() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add,
-      address, value, LLVM::AtomicOrdering::monotonic, "device");
-}
+/// Its instructions have the address as `$0`, the term as `$1` and their predicate as `$2`.
+class Addition {
+public:
+  Addition(Builder &builder, Value address, Value term)
+      : builder(builder), address(address), type(term.getType()),
+        width(type.getIntOrFloatBitWidth()),
+        bits(builder.createOrFold<arith::BitcastOp>(builder.getIntegerType(width), term)) {}
 
-/// Adds `value` if the memory holds the bits `expected`. Gives the bits that it held.
-Value tryToAdd(Builder &builder, Value address, Value value, Value expected) {
-  Type bits = expected.getType();
-  unsigned width = bits.getIntOrFloatBitWidth();
-  Value old = arith::BitcastOp::create(builder, value.getType(), expected);
-  Value sum = arith::BitcastOp::create(builder, bits, arith::AddFOp::create(builder, old, value));
-  return emitInlinePtx(
-      builder, bits, llvm::formatv("atom.global.cas.b{0} $0, [$1], $2, $3;", width).str(),
-      width == 16 ? "=h,l,h,h,~{memory}" : "=r,l,r,r,~{memory}", {address, expected, sum});
-}
+  void emit(Value predicate) {
+    // Before sm_90 no instruction adds bf16.
+    if (type.isBF16())
+      bySwapping(predicate, "mov.b16 sum, 0x3F80;\nfma.rn.bf16 sum, $1, sum, expected;");
+    else if (type.isF32())
+      keepingSubnormals(predicate);
+    else
+      byInstruction(predicate);
+  }
 
-void addBySwapping(Builder &builder, Value address, Value value) {
-  Value zero = integer(builder, 0, value.getType().getIntOrFloatBitWidth());
-  auto attempt = [&](OpBuilder &inside, Location loc, ValueRange expected) {
-    Builder body(loc, inside);
-    Value found = tryToAdd(body, address, value, expected[0]);
-    scf::ConditionOp::create(
-        body, arith::CmpIOp::create(body, arith::CmpIPredicate::ne, found, expected[0]), found);
-  };
-  scf::WhileOp::create(builder, zero.getType(), zero, attempt,
-                       [](OpBuilder &inside, Location loc, ValueRange found) {
-                         scf::YieldOp::create(inside, loc, found);
-                       });
-}
+private:
+  void byInstruction(Value predicate) {
+    StringRef kind = type.isF16() ? "noftz.f" : type.isFloat() ? "f" : "u";
+    emitPtx(predicate, llvm::formatv("@$2 atom.global.add.{0}{1} found, [$0], $1;", kind, width));
+  }
 
-void emitEither(Builder &builder, Value condition, function_ref<void()> then,
-                function_ref<void()> otherwise) {
-  auto branch = scf::IfOp::create(builder, condition, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointToStart(branch.thenBlock());
-  then();
-  builder.setInsertionPointToStart(branch.elseBlock());
-  otherwise();
-}
+  /// `add` must set `sum` to the term plus `expected`.
+  void bySwapping(Value predicate, StringRef add) {
+    emitPtx(predicate, llvm::formatv(".reg .pred differs;\n"
+                                     ".reg .b{0} expected, sum;\n"
+                                     "mov.b{0} found, 0;\n"
+                                     "@!$2 bra done;\n"
+                                     "again:\n"
+                                     "mov.b{0} expected, found;\n"
+                                     "{1}\n"
+                                     "atom.global.cas.b{0} found, [$0], expected, sum;\n"
+                                     "setp.ne.b{0} differs, found, expected;\n"
+                                     "@differs bra again;\n"
+                                     "done:",
+                                     width, add));
+  }
 
-void addKeepingSubnormals(Builder &builder, Value address, Value value) {
-  Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), value);
-  Value size = arith::AndIOp::create(builder, bits, integer(builder, INT32_MAX));
-  Value isSafe = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, size,
-                                       integer(builder, kLeastSafeTerm));
-  auto addTiny = [&] {
+  void keepingSubnormals(Value predicate) {
+    Value size = arith::AndIOp::create(builder, bits, integer(builder, INT32_MAX));
+    auto is = [&](arith::CmpIPredicate relation, int64_t number) -> Value {
+      return arith::CmpIOp::create(builder, relation, size, integer(builder, number));
+    };
+    using enum arith::CmpIPredicate;
+    byInstruction(both(builder, predicate, is(uge, kLeastSafeTerm)));
     // Zeros are common, and change nothing but -0. One swap does that, and nobody waits for it.
-    emitEither(
-        builder, isEqual(builder, size, 0),
-        [&] { tryToAdd(builder, address, value, integer(builder, INT32_MIN)); },
-        [&] { addBySwapping(builder, address, value); });
-  };
-  emitEither(builder, isSafe, [&] { addByInstruction(builder, address, value); }, addTiny);
-}
+    emitPtx(both(builder, predicate, is(eq, 0)),
+            "@$2 atom.global.cas.b32 found, [$0], 0x80000000, $1;");
+    Value isTiny = both(builder, is(ne, 0), is(ult, kLeastSafeTerm));
+    bySwapping(both(builder, predicate, isTiny), "add.rn.f32 sum, $1, expected;");
+  }
+
+  void emitPtx(Value predicate, const Twine &text) {
+    std::string constraint = width == 64 ? "l" : width == 32 ? "r" : "h";
+    emitInlinePtx(builder, {}, ("{\n.reg .b" + Twine(width) + " found;\n" + text + "\n}").str(),
+                  "l," + constraint + ",b,~{memory}",
+                  {address, bits, predicate ? predicate : integer(builder, 1, 1)});
+  }
+
+  Builder &builder;
+  Value address;
+  Type type;
+  unsigned width;
+  Value bits;
+};
 
 } // namespace
 
-void addAtomically(Builder &builder, Value address, Value value, bool isPortable) {
-  if (!isPortable && value.getType().isF32())
-    return addKeepingSubnormals(builder, address, value);
-  // Before sm_90 this takes a loop. LLVM's reads a whole word, which may end past the buffer.
-  if (!isPortable && value.getType().isBF16())
-    return addBySwapping(builder, address, value);
-  addByInstruction(builder, address, value);
+void addAtomically(Builder &builder, Value predicate, Value address, Value term) {
+  Addition(builder, address, term).emit(predicate);
 }
 
 } // namespace luminal::lowering

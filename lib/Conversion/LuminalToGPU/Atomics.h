@@ -6,8 +6,8 @@
 
 namespace luminal::lowering {
 
-/// With `isPortable` it emits no PTX.
-void addAtomically(Builder &builder, mlir::Value address, mlir::Value value, bool isPortable);
+/// For terms of 16 bits or more. A null predicate is true.
+void addAtomically(Builder &builder, mlir::Value predicate, mlir::Value address, mlir::Value term);
 
 } // namespace luminal::lowering
 

@@ -128,8 +128,11 @@ void Thread::emit(StoreOp store) {
     // Adding on i1 is or: only a true element changes anything.
     if (store.getAccumulate() && type.isInteger(1))
       predicate = both(builder, predicate, values[0]);
-    if (store.getAccumulate() && !type.isInteger(1))
-      emitIf(predicate, [&] { addAtomically(builder, access.address, values[0], isPortable); });
+    bool adds = store.getAccumulate() && !type.isInteger(1);
+    if (adds && (isPortable || type.isInteger(8)))
+      emitIf(predicate, [&] { portable::addAtomically(builder, access.address, values[0]); });
+    else if (adds)
+      addAtomically(builder, predicate, access.address, values[0]);
     else if (isPortable)
       emitIf(predicate, [&] { portable::store(builder, access.address, values); });
     else

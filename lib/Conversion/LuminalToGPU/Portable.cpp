@@ -86,6 +86,12 @@ void store(Builder &builder, Value address, ValueRange elements) {
   }
 }
 
+void addAtomically(Builder &builder, Value address, Value term) {
+  LLVM::AtomicRMWOp::create(
+      builder, term.getType().isFloat() ? LLVM::AtomicBinOp::fadd : LLVM::AtomicBinOp::add, address,
+      term, LLVM::AtomicOrdering::monotonic, "device");
+}
+
 Value emitPointwise(Builder &builder, Operation *op, ValueRange operands) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   Value x = operands.front();

@@ -10,6 +10,7 @@ namespace luminal::lowering::portable {
 Values load(Builder &builder, mlir::Value predicate, mlir::Value address, mlir::Type element,
             int count);
 void store(Builder &builder, mlir::Value address, mlir::ValueRange elements);
+void addAtomically(Builder &builder, mlir::Value address, mlir::Value term);
 /// As `lowering::emitPointwise`.
 mlir::Value emitPointwise(Builder &builder, mlir::Operation *op, mlir::ValueRange operands);
 

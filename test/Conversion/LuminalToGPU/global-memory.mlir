@@ -103,15 +103,15 @@ func.func @far(%x: !buffer, %y: !buffer) -> !buffer {
 // CHECK-LABEL: gpu.func @accumulate_0(
 // CHECK: %[[WARP:.*]] = arith.andi %{{.*}}, %c32_i32
 // CHECK: %[[FIRST:.*]] = arith.cmpi eq, %[[WARP]], %c0_i32
-// CHECK: scf.if %[[FIRST]]
 // The instruction gets only terms from 2^-100 on, since it flushes subnormal values.
 // CHECK: %[[LEAST:.*]] = arith.constant 226492416 : i32
 // CHECK-NEXT: %[[SAFE:.*]] = arith.cmpi uge, %{{.*}}, %[[LEAST]]
-// CHECK-NEXT: scf.if %[[SAFE]]
-// CHECK-NEXT: llvm.atomicrmw fadd
-// CHECK-NEXT: } else {
-// CHECK: scf.while
-// CHECK: atom.global.cas.b32
+// CHECK-NEXT: %[[ADDS:.*]] = arith.andi %[[FIRST]], %[[SAFE]]
+// CHECK-NEXT: @$2 atom.global.add.f32 {{.*}}, %[[ADDS]] :
+// CHECK: %[[CLEARS:.*]] = arith.andi %[[FIRST]]
+// CHECK-NEXT: @$2 atom.global.cas.b32 found, [$0], 0x80000000, $1;{{.*}}, %[[CLEARS]] :
+// CHECK: %[[SWAPS:.*]] = arith.andi %[[FIRST]]
+// CHECK-NEXT: @!$2 bra done;{{.*}}add.rn.f32 {{.*}}bra again;{{.*}}, %[[SWAPS]] :
 !buffer = tensor<1024xf32>
 !tile = tensor<32xf32, #luminal_tile.axes<[d0] threads [d0:0, d0:1, d0:2, d0:3, d0:4]>>
 func.func @accumulate(%x: !buffer, %y: !buffer) -> !buffer {
