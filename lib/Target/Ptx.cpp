@@ -7,8 +7,11 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -39,6 +42,27 @@ struct ErrorCollector : llvm::DiagnosticHandler {
   }
 
   std::string &errors;
+};
+
+/// Straight-line strength reduction takes a second for a thousand address computations, and a
+/// minute for five thousand. It saves a few registers, so only kernels with fewer get it.
+class StrengthReductionLimit : public llvm::OptPassGate {
+public:
+  explicit StrengthReductionLimit(llvm::Module &module) {
+    constexpr int kMostAddresses = 512;
+    for (llvm::Function &function : module)
+      if (llvm::count_if(llvm::instructions(function), llvm::IsaPred<llvm::GetElementPtrInst>) >
+          kMostAddresses)
+        tooLarge.insert(("function (" + function.getName() + ")").str());
+  }
+
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef unit) const override {
+    return pass != "slsr" || !tooLarge.contains(unit);
+  }
+
+private:
+  llvm::StringSet<> tooLarge;
 };
 
 /// Before PTX 8.1 a kernel's parameters have at most 4096 bytes.
@@ -187,6 +211,8 @@ FailureOr<Ptx> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip) {
 
   SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
+  StrengthReductionLimit limit(*module);
+  context.setOptPassGate(limit);
   llvm::legacy::PassManager generator;
   if (machine->addPassesToEmitFile(generator, stream, nullptr, llvm::CodeGenFileType::AssemblyFile))
     return emitError(kernels.getLoc(), "this LLVM cannot print PTX");

@@ -131,13 +131,13 @@ def test_a_concat_of_hundreds_of_arguments(emulator):
     assert_exact(emulator, parts, [concat(parts, 0)])
 
 
-@pytest.mark.parametrize("number", [1, 2, 3, 4])
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 5])
 def test_dynamic_sizes_do_not_stall_the_compiler(tmp_path, number):
-    """These graphs met an endless search or unrolling, under the flags on their first line."""
+    """These graphs met an endless search, unrolling or LLVM pass, under their first line's flags."""
     path = Path(__file__).parent / f"Inputs/stalled_{number}.mlir"
     flags = path.read_text().splitlines()[0].split()[1:]
     command = [BUILD / "bin/luminal-compile", path, *flags, "--emit=ptx", "-o", tmp_path / "k.ptx"]
-    subprocess.run(command, check=True, timeout=60)
+    subprocess.run(command, check=True, timeout=20)
     assert ".entry" in (tmp_path / "k.ptx").read_text()
 
 
