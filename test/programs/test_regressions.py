@@ -133,7 +133,7 @@ def test_a_concat_of_hundreds_of_arguments(emulator):
 
 @pytest.mark.parametrize("number", [1, 2, 3, 4, 5])
 def test_dynamic_sizes_do_not_stall_the_compiler(tmp_path, number):
-    """These graphs met an endless search, unrolling or LLVM pass, under their first line's flags."""
+    """These met an endless search, unrolling or LLVM pass, under their first line's flags."""
     path = Path(__file__).parent / f"Inputs/stalled_{number}.mlir"
     flags = path.read_text().splitlines()[0].split()[1:]
     command = [BUILD / "bin/luminal-compile", path, *flags, "--emit=ptx", "-o", tmp_path / "k.ptx"]
