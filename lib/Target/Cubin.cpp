@@ -1,6 +1,7 @@
 #include "Luminal/Target/Ptx.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
@@ -12,6 +13,12 @@ namespace fs = llvm::sys::fs;
 static std::string contentsOf(const std::string &path) {
   auto file = llvm::MemoryBuffer::getFile(path);
   return file ? (*file)->getBuffer().str() : "";
+}
+
+/// Given no time for a source file, or 0, ptxas puts the one on disk into the cubin.
+static void writeWithFixedTimes(llvm::raw_ostream &stream, StringRef ptx) {
+  for (StringRef line : llvm::split(ptx.rtrim('\n'), '\n'))
+    stream << line << (line.starts_with("\t.file\t") ? ", 1, 0\n" : "\n");
 }
 
 std::string luminal::findPtxas() {
@@ -35,7 +42,7 @@ FailureOr<std::string> luminal::assemblePtx(StringRef ptx, const Chip &chip, Loc
   std::string source = (folder + "/kernels.ptx").str(), cubin = (folder + "/kernels.cubin").str(),
               logPath = (folder + "/log").str();
   if (llvm::Error problem = llvm::writeToOutput(source, [&](llvm::raw_ostream &stream) {
-        stream << ptx;
+        writeWithFixedTimes(stream, ptx);
         return llvm::Error::success();
       }))
     return emitError(location, "cannot write the PTX for ptxas: ") << toString(std::move(problem));

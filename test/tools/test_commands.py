@@ -1,5 +1,6 @@
 """The command lines of luminal-compile and luminal-run: devices, files and refusals."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,15 @@ def test_the_cubin_is_optional(tools):
     assert_array_equal(tools.run(bundle, X, **MIRROR)[0], X + X[::-1])
     errors = tools.call("luminal-compile", PLANS, status=1, env={"LUMINAL_PTXAS": "./absent"})
     assert "cannot run ptxas at './absent'" in errors
+
+
+def test_a_bundle_does_not_depend_on_when_its_source_was_saved(tools):
+    square = IDENTITY.replace("return %x", "%y = luminal.mul %x, %x : tensor<5xf32> return %y")
+    first = tools.compile(square).read_bytes()
+    assert b".file" in first
+    os.utime(tools.folder / "program.mlir", (10**9, 10**9))
+    tools.call("luminal-compile", "program.mlir", "-o", "later.bundle")
+    assert (tools.folder / "later.bundle").read_bytes() == first
 
 
 def test_wrong_counts(tools, plans):
