@@ -68,9 +68,7 @@ private:
   }
 
   void emitPtx(Value predicate, const Twine &text) {
-    std::string constraint = width == 64 ? "l" : width == 32 ? "r" : "h";
-    emitInlinePtx(builder, {}, ("{\n.reg .b" + Twine(width) + " found;\n" + text + "\n}").str(),
-                  "l," + constraint + ",b,~{memory}",
+    emitStatement(builder, "{\n.reg .b" + Twine(width) + " found;\n" + text + "\n}",
                   {address, bits, predicate ? predicate : integer(builder, 1, 1)});
   }
 

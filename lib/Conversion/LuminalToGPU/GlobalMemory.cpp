@@ -22,7 +22,7 @@ struct PtxWords {
     unsigned width = words.type.getWidth();
     // PTX has no 8-bit registers.
     registerType = IntegerType::get(words.type.getContext(), std::max(width, 16U));
-    constraint = width == 64 ? "l" : width == 32 ? "r" : "h";
+    constraint = constraintFor(registerType);
     suffix =
         llvm::formatv("{0}.b{1}", words.count > 1 ? ".v" + std::to_string(words.count) : "", width);
     llvm::ListSeparator comma;

@@ -31,10 +31,14 @@ Value emitInlinePtx(Builder &builder, Type result, StringRef text, StringRef con
       .getRes();
 }
 
+std::string constraintFor(Type type) {
+  return type.isInteger(1) ? "b" : type.isInteger(16) ? "h" : type.isInteger(32) ? "r" : "l";
+}
+
 void emitStatement(Builder &builder, const Twine &text, ValueRange operands) {
   std::string constraints;
   for (Type type : operands.getTypes())
-    constraints += type.isInteger(1) ? "b," : type.isInteger(32) ? "r," : "l,";
+    constraints += constraintFor(type) + ",";
   emitInlinePtx(builder, {}, text.str(), constraints + "~{memory}", operands);
 }
 

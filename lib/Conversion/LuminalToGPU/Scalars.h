@@ -20,6 +20,8 @@ mlir::Value emitSine(Builder &builder, mlir::Value x);
 mlir::Value emitReduction(Builder &builder, tile::Reduction kind, mlir::Value a, mlir::Value b);
 mlir::Value emitInlinePtx(Builder &builder, mlir::Type result, llvm::StringRef text,
                           llvm::StringRef constraints, mlir::ValueRange operands);
+/// The letter that asks for a register of this type. A pointer takes 64 bits.
+std::string constraintFor(mlir::Type type);
 /// PTX that touches memory and gives nothing. Constraints follow from the operands' types.
 void emitStatement(Builder &builder, const llvm::Twine &text, mlir::ValueRange operands);
 void emitNamedBarrier(Builder &builder, mlir::Value barrier, int threads);
