@@ -49,13 +49,14 @@ public:
       if (mine.scope != Scope::None)
         synchronise(lane);
       std::span<Cell> cells = shadow.cells(offset, bytes);
-      if constexpr (Writes) {
-        for (Cell &cell : cells)
+      for (Cell &cell : cells) {
+        if constexpr (Writes)
           write(cell, mine, cells);
-        shadow.markWritten(offset, bytes);
-      } else {
-        read(cells, mine);
+        else
+          read(cell, mine);
       }
+      if constexpr (Writes)
+        shadow.markWritten(offset, bytes);
     }
   }
 
@@ -104,34 +105,17 @@ private:
       failRace(earlier, mine);
   }
 
-  Stamp further(Stamp a, Stamp b, Stamp mine) const {
-    return distance(a, mine) >= distance(b, mine) ? a : b;
-  }
-
   void remember(Cell &cell, Stamp stamp, Stamp mine) const {
-    cell.furthest = further(cell.latest, cell.furthest, mine);
+    if (distance(cell.latest, mine) >= distance(cell.furthest, mine))
+      cell.furthest = cell.latest;
     cell.latest = stamp;
   }
 
-  [[gnu::always_inline]] void read(std::span<Cell> cells, Stamp mine) const {
-    // The cells of a vector usually share their history, so a verdict serves the next cell too.
-    Stamp harmless, latest, furthest, kept;
-    for (Cell &cell : cells) {
-      if (cell.write != harmless) {
-        if (plainlyPrecedes(cell.write, mine) && cell.write.scope == Scope::None &&
-            !instruction.semantics.isReadOnly)
-          harmless = cell.write;
-        else
-          checkRead(cell, mine);
-      }
-      if (cell.latest != latest || cell.furthest != furthest) {
-        latest = cell.latest;
-        furthest = cell.furthest;
-        kept = further(latest, furthest, mine);
-      }
-      cell.latest = mine;
-      cell.furthest = kept;
-    }
+  void read(Cell &cell, Stamp mine) const {
+    if (cell.write.time && (!plainlyPrecedes(cell.write, mine) || cell.write.scope != Scope::None ||
+                            instruction.semantics.isReadOnly))
+      checkRead(cell, mine);
+    remember(cell, mine, mine);
   }
 
   [[gnu::noinline]] void checkRead(const Cell &cell, Stamp mine) const {

@@ -14,7 +14,6 @@
 
 #include "Machine/Kernel.h"
 
-#include <bit>
 #include <map>
 #include <queue>
 #include <set>
@@ -47,10 +46,6 @@ struct Stamp {
   bool isInFlight : 1 = false;
   /// The warp did it as one, so it precedes whatever any of its lanes does next.
   bool isCollective : 1 = false;
-
-  bool operator==(const Stamp &other) const {
-    return std::bit_cast<uint64_t>(*this) == std::bit_cast<uint64_t>(other);
-  }
 };
 
 /// Facts about less than all that a thread has done. Each kind is filed as if under another thread.
