@@ -28,8 +28,8 @@ if(NOT pybind11_folder OR NOT tvm_ffi_folder)
 endif()
 
 add_custom_target(python-package DEPENDS
-  luminal-opt luminal-compile luminal-run LuminalEmulator LuminalPrivateEmulator LuminalReference
-  LuminalRuntime)
+  luminal-opt luminal-compile luminal-run LuminalEmulator LuminalGpuWrappers LuminalPrivateEmulator
+  LuminalReference LuminalRuntime)
 
 # luminal_python_module(<name> <sources>... [LINK <libraries>]) makes the module luminal.<name>.
 function(luminal_python_module name)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,23 @@ def installed(tmp_path_factory):
     yield Installation(folder)
     for path in (project, folder):
         shutil.rmtree(path)
+
+
+def test_pip_builds_all_that_it_installs(tmp_path):
+    """The wheel above cannot show this, since its build folder has every target."""
+    cache = (HOME / "CMakeCache.txt").read_text()
+    kept = re.findall(r"^(?:MLIR_DIR|CMAKE_C(?:XX)?_COMPILER):.*", cache, re.M)
+    settings = [*kept, "SKBUILD=2", "LUMINAL_TESTS=OFF", f"Python_EXECUTABLE={sys.executable}"]
+    configure = ["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, "--log-level=ERROR"]
+    subprocess.run([*configure, *(f"-D{each}" for each in settings)], check=True)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    listing = ["ninja", "-t", "inputs", *project["tool"]["scikit-build"]["build"]["targets"]]
+    built = subprocess.check_output(listing, cwd=tmp_path, text=True).split()
+    scripts = "".join(script.read_text() for script in tmp_path.rglob("cmake_install.cmake"))
+    files = set(re.findall(rf'"{re.escape(str(tmp_path))}/([^"]+)"', scripts))
+    installed = {name for name in files if not re.search(r"\.cmake$|\$\{|:", name)}
+    assert {"bin/luminal-compile", "lib/libLuminalRuntime.so"} <= installed
+    assert installed - set(built) == set()
 
 
 def test_the_package_runs_without_the_checkout(installed):
