@@ -9,6 +9,7 @@ add_library(LuminalEmulator SHARED
   Driver/Settings.cpp
   Driver/TensorMapApi.cpp
   Instructions/Approximate.cpp
+  Instructions/Assertions.cpp
   Instructions/Bits.cpp
   Instructions/Bulk.cpp
   Instructions/Cluster.cpp

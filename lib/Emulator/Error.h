@@ -20,8 +20,10 @@
   X(InvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400, "invalid handle")                               \
   X(IllegalState, CUDA_ERROR_ILLEGAL_STATE, 401, "the object is in the wrong state")               \
   X(NotFound, CUDA_ERROR_NOT_FOUND, 500, "no such symbol")                                         \
+  X(NotReady, CUDA_ERROR_NOT_READY, 600, "the work has not ended")                                 \
   X(IllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700, "a kernel accessed memory out of bounds")     \
   X(LaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702, "a kernel does not finish")                     \
+  X(Assert, CUDA_ERROR_ASSERT, 710, "a kernel's assertion failed")                                 \
   X(IllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, 715, "a kernel misused an instruction")    \
   X(MisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716, "a kernel used a misaligned address")   \
   X(LaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719, "a kernel failed")                                \

@@ -1,5 +1,6 @@
 // Kernels in CUDA C++, which nvcc_cases.py compiles with nvcc and runs.
 
+#include <cassert>
 #include <cstdint>
 #include <cuda/atomic>
 #include <cuda_bf16.h>
@@ -340,3 +341,5 @@ KERNEL scatter(const int *rows, char *out) {
   FILL("st.relaxed.gpu.global", row, wide);
   FILL("st.volatile.global", row + 80, wide);
 }
+
+KERNEL allPositive(const int *x) { assert(x[threadIdx.x] > 0); }

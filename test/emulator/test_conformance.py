@@ -24,6 +24,13 @@ def test_nvcc(gpu, name, seed):
     nvcc_cases.CASES[name](gpu)
 
 
+def test_nvcc_s_assert(gpu):
+    nvcc_cases.run(gpu, "allPositive", np.arange(1, 33, dtype=np.int32))
+    message = r"CUDA_ERROR_ASSERT.*nvcc_kernels.cu:\d+: .*allPositive.*failed: x\[threadIdx.x\] > 0"
+    with pytest.raises(DriverError, match=message):
+        nvcc_cases.run(gpu, "allPositive", np.arange(32, dtype=np.int32))
+
+
 @pytest.mark.parametrize(("kind", "half"), [("fp16", "k8"), ("bf16", "k8"), ("fp32", "k4")])
 def test_shallow_mma_is_half_of_a_deep_one(gpu, kind, half):
     """Triton does not emit the shallow shapes, so each of its mma is rewritten as two."""

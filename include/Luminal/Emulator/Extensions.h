@@ -54,6 +54,9 @@ int luminalEmulatorChooseBlocks(const int64_t *blocks, uint64_t count);
 /// but unlike a fault leaves the context usable. It runs under the driver's lock.
 void luminalEmulatorSetInterrupt(int (*isInterrupted)(void));
 
+/// While `holds` is nonzero, cuEventQuery answers CUDA_ERROR_NOT_READY, as on a GPU that is behind.
+void luminalEmulatorHoldEvents(int holds);
+
 /// Reads the counters of the last launch, which has ended by the time cuLaunchKernel returns.
 /// Returns a CUresult.
 int luminalEmulatorLastCounters(struct LuminalEmulatorCounters *counters);

@@ -111,6 +111,7 @@ struct Device {
   uint64_t seed = 0;
   std::vector<int64_t> chosenBlocks;
   int (*isInterrupted)() = nullptr;
+  bool holdsEvents = false;
   LuminalEmulatorCounters lastCounters = {};
   std::string lastError;
 };

@@ -5,6 +5,7 @@
 #include <queue>
 #include <set>
 #include <span>
+#include <utility>
 
 using namespace luminal::emulator;
 
@@ -34,6 +35,15 @@ struct CopyNodeParameters {
 // From CUmemorytype and CUstreamCaptureStatus.
 constexpr int kDeviceMemory = 2;
 enum CaptureStatus : uint8_t { NotCapturing, Active, Invalidated };
+
+/// Which captures keep the calling thread from calls that they would not see.
+thread_local Capture::Mode threadMode = Capture::Global;
+
+Capture::Mode checkedMode(int mode) {
+  requireValid(mode >= Capture::Global && mode <= Capture::Relaxed,
+               "there is no capture mode " + std::to_string(mode));
+  return static_cast<Capture::Mode>(mode);
+}
 
 /// The graph calls report a bad handle as an invalid value.
 template <typename Object>
@@ -140,9 +150,14 @@ void luminal::emulator::submit(Device &device, Stream *stream, Work work) {
 }
 
 void Resources::checkNoCapture(const char *call, bool waits) {
+  auto forbids = [](const Capture &capture) {
+    if (threadMode == Capture::Relaxed || capture.mode == Capture::Relaxed)
+      return false;
+    return capture.thread == std::this_thread::get_id() ||
+           (threadMode == Capture::Global && capture.mode == Capture::Global);
+  };
   for (auto &[stream, capture] : captures)
-    if (waits || capture.mode == Capture::Global ||
-        (capture.mode == Capture::ThreadLocal && capture.thread == std::this_thread::get_id())) {
+    if (waits || forbids(capture)) {
       capture.isInvalidated = true;
       throw Error(Result::CaptureUnsupported,
                   std::string(call) + " is not allowed while a stream is capturing");
@@ -236,16 +251,20 @@ Result cuGraphLaunch(ExecutableGraph *graph, Stream *stream) {
   });
 }
 
-Result cuStreamBeginCapture_v2(Stream *stream, int mode) {
+Result cuThreadExchangeStreamCaptureMode(int *mode) {
+  return anyTime(
+      [&](Device &) { *mode = std::exchange(threadMode, checkedMode(dereference(mode))); });
+}
+
+Result cuStreamBeginCapture_v2(Stream *stream, int wanted) {
   return inContext([&](Device &, Resources &resources) {
-    requireValid(mode >= Capture::Global && mode <= Capture::Relaxed,
-                 "there is no capture mode " + std::to_string(mode));
+    Capture::Mode mode = checkedMode(wanted);
     if (reinterpret_cast<uintptr_t>(stream) <= 1)
       throw Error(Result::CaptureUnsupported, "the legacy stream cannot be captured");
     if (resources.captures.contains(stream))
       throw Error(Result::IllegalState, "the stream is already capturing");
     resources.checkStream(stream);
-    resources.captures[stream] = {static_cast<Capture::Mode>(mode), std::this_thread::get_id()};
+    resources.captures[stream] = {mode, std::this_thread::get_id()};
   });
 }
 

@@ -58,6 +58,19 @@ Result cuMemFree_v2(uint64_t address) {
   });
 }
 
+/// It needs no context.
+Result cuPointerGetAttribute(int *ordinal, int attribute, uint64_t address) {
+  return onceInitialised([&](Device &device) {
+    constexpr int kDeviceOrdinal = 9; // From CUpointer_attribute.
+    if (attribute != kDeviceOrdinal)
+      throw Error(Result::NotSupported,
+                  "the emulator lacks pointer attribute " + std::to_string(attribute));
+    requireValid(device.resources && device.resources->memory.holds(address),
+                 "the pointer is in no allocation");
+    dereference(ordinal) = 0;
+  });
+}
+
 Result cuMemcpyHtoDAsync_v2(uint64_t to, const uint8_t *from, size_t bytes, Stream *stream) {
   return onStream(stream, [&](Resources &resources) {
     if (bytes > 0)
@@ -166,9 +179,21 @@ Result cuEventRecord(Event *event, Stream *stream) {
   });
 }
 
-Result cuEventSynchronize(Event *event) { return cuStreamWaitEvent(nullptr, event, 0); }
+Result cuEventSynchronize(Event *event) {
+  return inContext([&](Device &, Resources &resources) {
+    resources.events.get(event);
+    resources.checkNoCapture("asking for an event's end");
+  });
+}
 
-Result cuEventQuery(Event *event) { return cuEventSynchronize(event); }
+Result cuEventQuery(Event *event) {
+  if (Result result = cuEventSynchronize(event); result != Result::Success)
+    return result;
+  return anyTime([](Device &device) {
+    if (device.holdsEvents)
+      throw Error(Result::NotReady, "the client has asked for events to be held");
+  });
+}
 
 /// The time that the emulator took, which says nothing about a GPU's.
 Result cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {

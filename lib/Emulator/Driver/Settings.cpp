@@ -75,4 +75,8 @@ void luminalEmulatorSetInterrupt(int (*isInterrupted)()) {
   anyTime([&](Device &device) { device.isInterrupted = isInterrupted; });
 }
 
+void luminalEmulatorHoldEvents(int holds) {
+  anyTime([&](Device &device) { device.holdsEvents = holds != 0; });
+}
+
 } // extern "C"

@@ -5,6 +5,7 @@
 #define LUMINAL_EMULATOR_INSTRUCTIONS_OPCODES_H
 
 #include "Ptx/Form.h"
+#include "Ptx/Symbols.h"
 
 namespace luminal::emulator {
 
@@ -32,6 +33,9 @@ void decodeBulkCopy(Form &form);
 void decodeArrivalOfCopies(Form &form);
 /// `barrier.cluster`.
 void decodeClusterBarrier(Form &form);
+
+/// A call of `__assertfail` with these variables.
+void decodeAssertion(Form &form, std::span<const Symbol> arguments);
 
 void decodeOpcode(std::string_view name, Form &form);
 

@@ -174,8 +174,16 @@ private:
       return present ? std::span(form.next().elements) : std::span<const Operand>();
     };
     auto results = nextList();
-    const syntax::Function &callee = findCallee(form, form.next().name);
+    const std::string &name = form.next().name;
     auto arguments = nextList();
+    if (name == "__assertfail" && results.empty()) {
+      std::vector<Symbol> variables;
+      for (const Operand &argument : arguments)
+        variables.push_back(symbols.find(argument.name, form.instruction.line));
+      decodeAssertion(form, variables);
+      return emit(form.finish());
+    }
+    const syntax::Function &callee = findCallee(form, name);
     if (results.size() != callee.results.size() || arguments.size() != callee.parameters.size())
       form.reject("the call does not match the parameters of '" + callee.name + "'");
 
@@ -192,8 +200,8 @@ private:
 
     LabelId after = emitBypass(form.finish());
     symbols.enterScope();
-    for (const auto &[name, symbol] : aliases)
-      symbols.bind(name, symbol);
+    for (const auto &[formal, symbol] : aliases)
+      symbols.bind(formal, symbol);
     decodeFunction(callee);
     symbols.leaveScope();
     placeLabel(after);
