@@ -100,6 +100,15 @@ void runLaunch(const Launch &launch, const CallSizes &sizes, const Buffers &buff
   dispatch(work);
 }
 
+template <typename T>
+T readScalar(std::span<char> bytes) {
+  T value{};
+  if (bytes.size() < sizeof value)
+    throw Error("a check reads past the end of its buffer");
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
 } // namespace
 
 std::vector<HostTensor> run(const std::string &source, const std::string &sourceName,
@@ -122,6 +131,10 @@ std::vector<HostTensor> run(const std::string &source, const std::string &source
       }
     }
   }
+  for (const HostCheck &check : function.checks)
+    if (readScalar<uint8_t>(buffers[check.failed]) != 0)
+      throw Error::at(check.place, check.message,
+                      check.value ? concat(" ", readScalar<int64_t>(buffers[*check.value])) : "");
   std::vector<HostTensor> results;
   for (uint32_t i = 0; i < sizes.results.size(); ++i) {
     std::span<char> bytes = buffers[{Operand::Kind::Result, i}];

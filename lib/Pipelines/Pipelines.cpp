@@ -40,6 +40,7 @@ void addKernelStage(OpPassManager &passes, const PipelineOptions &options,
 void addPlanStage(OpPassManager &passes, const PipelineOptions &options) {
   passes.addPass(createLuminalPlanBuffers({options.tensors}));
   passes.addPass(createLuminalFuseTasks());
+  passes.addPass(createLuminalReportChecks());
   if (!options.keepPlan && options.megakernel != "on")
     passes.addPass(createConvertPlanToHost());
 }

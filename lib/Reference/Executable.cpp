@@ -137,6 +137,7 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp module, func::FuncOp fu
     return nullptr;
   self->schedule = std::move(lowered->schedule);
   self->checks = std::move(lowered->checks);
+  self->valueChecks = std::move(lowered->valueChecks);
   for (ElementsAttr constant : lowered->constants)
     self->constants.push_back(self->bytesOf(constant));
 
@@ -241,7 +242,17 @@ FailureOr<SmallVector<Array>> Executable::run(ArrayRef<Array> arguments, Interru
     return error;
   }
 
-  return llvm::map_to_vector(schedule.results, [&](size_t slot) { return arrayIn(slot); });
+  auto results = llvm::map_to_vector(schedule.results, [&](size_t slot) { return arrayIn(slot); });
+  for (const ValueCheck &check : valueChecks) {
+    if ((*static_cast<const uint8_t *>(results[check.failed].data) & 1) == 0)
+      continue;
+    InFlightDiagnostic error = emitError(check.location) << check.message;
+    if (check.value)
+      error << " " << *static_cast<const int64_t *>(results[*check.value].data);
+    return error;
+  }
+  results.truncate(type.getNumResults());
+  return results;
 }
 
 } // namespace luminal::cpu

@@ -16,6 +16,14 @@ struct SizeCheck {
   llvm::StringRef message;
 };
 
+/// The function's results end with these checks' outcomes: whether each failed, and its value.
+struct ValueCheck {
+  mlir::Location location;
+  llvm::StringRef message;
+  size_t failed;
+  std::optional<size_t> value;
+};
+
 /// A function in routines, and what the lowering took out of it for its caller to supply.
 struct Lowered {
   Schedule schedule;
@@ -24,6 +32,7 @@ struct Lowered {
   llvm::SmallVector<mlir::ElementsAttr> constants;
   /// The generated code names a check by its place in this list.
   llvm::SmallVector<SizeCheck> checks;
+  llvm::SmallVector<ValueCheck> valueChecks;
 };
 
 // The names that the generated code has for its host's functions.
@@ -75,6 +84,7 @@ private:
   mlir::Location location;
   mlir::FunctionType type;
   llvm::SmallVector<SizeCheck> checks;
+  llvm::SmallVector<ValueCheck> valueChecks;
   llvm::SmallVector<Array> constants;
   std::list<std::vector<char>> unpackedMasks;
   Schedule schedule;

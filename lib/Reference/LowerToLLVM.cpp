@@ -2,7 +2,7 @@
 #include "Executable.h"
 
 #include "Luminal/Conversion/LuminalToLinalg/Passes.h"
-#include "Luminal/Dialect/Luminal/Luminal.h"
+#include "Luminal/Dialect/Luminal/Checks.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -24,6 +24,22 @@
 using namespace mlir;
 
 namespace luminal::cpu {
+
+/// No primitive traps, so a run may go on to its end before the host looks at these.
+static SmallVector<ValueCheck> returnCheckOutcomes(func::FuncOp function) {
+  auto end = cast<func::ReturnOp>(function.front().getTerminator());
+  auto append = [&](Value result) {
+    end.getOperandsMutable().append(result);
+    return size_t{end.getNumOperands()} - 1;
+  };
+  SmallVector<ValueCheck> checks;
+  for (auto [failed, value, message] : reduceChecks(function.front()))
+    checks.push_back({failed.getLoc(), message, append(failed),
+                      value ? std::optional(append(value)) : std::nullopt});
+  function.setType(
+      FunctionType::get(function.getContext(), function.getArgumentTypes(), end.getOperandTypes()));
+  return checks;
+}
 
 /// Gives every result a buffer of its own, even one that is an argument, a constant or another
 /// result.
@@ -104,9 +120,11 @@ static void callHostToRound(ModuleOp module) {
 
 FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function, Interrupt &interrupt) {
   function.setName("entry");
+  SmallVector<ValueCheck> valueChecks = returnCheckOutcomes(function);
   copyResults(function);
   Lowered lowered{.constants = extractConstants(function),
-                  .checks = extractChecks(module, function)};
+                  .checks = extractChecks(module, function),
+                  .valueChecks = std::move(valueChecks)};
 
   PassManager toLinalg(module.getContext());
   toLinalg.addPass(createConvertLuminalToLinalg());

@@ -183,6 +183,8 @@ bool isWellFormed(const Megakernel &fused) {
                              [&](const Task &task) { return task.step < fused.steps.size(); });
 }
 
+} // namespace
+
 void validate(const Function &function) {
   validateSizeOps(function);
   auto validateSize = [&](SizeId id) { require(id < function.sizes.size(), "a size is missing"); };
@@ -208,6 +210,11 @@ void validate(const Function &function) {
     require(constant.data.empty() ? constant.bytes == 0
                                   : constant.bytes % constant.data.size() == 0,
             "a constant does not fill its buffer");
+  for (const HostCheck &check : function.checks)
+    for (Operand operand : {check.failed, check.value.value_or(check.failed)}) {
+      require(operand.kind != Operand::Kind::Size, "a check has no buffer");
+      validateOperand(operand);
+    }
   for (const Step &step : function.steps) {
     if (const auto *launch = std::get_if<Launch>(&step)) {
       validateSize(launch->blocks);
@@ -255,7 +262,7 @@ void validate(const Function &function) {
   }
 }
 
-Bundle parse(std::string_view bytes) {
+static Bundle parse(std::string_view bytes) {
   if (!looksLikeBundle(bytes))
     throw Error("not a Luminal bundle");
   Reader reader(bytes.substr(std::min(bytes.size(), kMagic.size())));
@@ -278,8 +285,6 @@ Bundle parse(std::string_view bytes) {
   std::ranges::for_each(bundle.functions, validate);
   return bundle;
 }
-
-} // namespace
 
 const Function &Bundle::findFunction(std::string_view name) const {
   if (name.empty() && functions.size() == 1)

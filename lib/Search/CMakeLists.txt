@@ -7,9 +7,9 @@ target_link_libraries(LuminalSearchCore PUBLIC LuminalChips LuminalSupport)
 luminal_precompile(LuminalSearchCore)
 
 luminal_mlir_library(LuminalSearch
-  CandidatePrograms.cpp Export.cpp Graph.cpp Grouping.cpp Import.cpp Nesting.cpp Normalize.cpp
-  Numbers.cpp Partition.cpp Places.cpp PlanWriter.cpp Scales.cpp Search.cpp
-  LINK LuminalIdentity LuminalSearchCore LuminalTileDialect)
+  CandidatePrograms.cpp Checks.cpp Export.cpp Graph.cpp Grouping.cpp Import.cpp IntegerFacts.cpp
+  Nesting.cpp Normalize.cpp Numbers.cpp Partition.cpp Places.cpp PlanWriter.cpp Scales.cpp Search.cpp
+  LINK LuminalIdentity LuminalPlanDialect LuminalSearchCore LuminalTileDialect)
 target_include_directories(LuminalSearch PRIVATE .)
 
 add_subdirectory(Algebra)

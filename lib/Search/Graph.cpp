@@ -3,6 +3,7 @@
 #include "Extensions/BlockSites.h"
 #include "Numbers.h"
 
+#include "Luminal/Dialect/Plan/Plan.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -196,6 +197,8 @@ void Graph::findStorable(Block &body, int mostInputs) {
   constexpr int kLargestExpression = 128, kMostReshapes = 3;
   for (Value result : body.getTerminator()->getOperands())
     required.insert(stripReshapes(result));
+  for (auto check : body.getOps<plan::CheckOp>())
+    required.insert_range(llvm::map_range(check->getOperands(), stripReshapes));
   for (auto scatter : body.getOps<ScatterOp>())
     required.insert_range(std::array<Value, 2>{scatter, stripReshapes(scatter.getInput())});
 
@@ -282,7 +285,52 @@ static bool passesElementsOn(Operation *op) {
   return isView(op) || isa<SelectOp, PadOp, ConcatOp, GatherOp, MaxReduceOp>(op);
 }
 
+/// The nearest tensors whose very elements `value` may hold, itself included.
+static SetVector<Value> findElementSources(Value value) {
+  constexpr size_t kMostSources = 64;
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size() && next < kMostSources; ++next)
+    if (Operation *op = sources[next].getDefiningOp(); op && passesElementsOn(op))
+      for (Value source : sourcesOf(op))
+        if (getElementTypeOrSelf(source).isFloat() && !numberIn(source))
+          sources.insert(source);
+  return sources;
+}
+
+/// Comparisons of floats in which a last bit shows: of a value with a copy of itself, as in
+/// `x == maximum(x, y)`, and those whose mask is a result, which must agree with the others.
+static DenseSet<Operation *> findExactComparisons(Block &body) {
+  DenseSet<Operation *> exact;
+  DenseSet<Value> returned(llvm::from_range, body.getTerminator()->getOperands());
+  for (Operation &op : llvm::reverse(body)) {
+    if (!isa<LuminalDialect>(op.getDialect()) ||
+        !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
+      continue;
+    bool isReturned = returned.contains(op.getResult(0));
+    if (isReturned)
+      returned.insert_range(op.getOperands());
+    if (!isa<LessThanOp, CastOp>(op) || !getElementTypeOrSelf(op.getOperand(0)).isFloat())
+      continue;
+    auto comparesCopies = [&] {
+      if (isa<CastOp>(op) ||
+          llvm::any_of(op.getOperands(), [](Value v) { return numberIn(v).has_value(); }))
+        return false;
+      SetVector<Value> left = findElementSources(op.getOperand(0));
+      return llvm::any_of(findElementSources(op.getOperand(1)),
+                          [&](Value source) { return left.contains(source); });
+    };
+    if (isReturned || comparesCopies())
+      exact.insert(&op);
+  }
+  return exact;
+}
+
 void Graph::markAroundMaxima(Block &body) {
+  for (Operation *comparison : findExactComparisons(body)) {
+    underMaximum.insert_range(comparison->getOperands());
+    rounded.insert_range(comparison->getOperands());
+  }
   for (Operation &op : body)
     if (isa<LuminalDialect>(op.getDialect()) && !isa<SumReduceOp>(op) &&
         (isa<MaxReduceOp>(op) ||

@@ -46,7 +46,8 @@ public:
   int positionOf(mlir::Value value) const { return positions.lookup(value); }
 
   // A maximum is compared with, or subtracted from, the values that it was taken of. So these must
-  // have the same bits in every kernel that computes them.
+  // have the same bits in every kernel that computes them. So must the operands of a comparison in
+  // which a last bit shows.
   bool feedsMaximum(mlir::Value value) const { return underMaximum.contains(value); }
   bool isAlwaysRounded(mlir::Value value) const { return rounded.contains(value); }
 

@@ -1,5 +1,6 @@
 #include "Normalize.h"
 
+#include "Checks.h"
 #include "Graph.h"
 #include "Numbers.h"
 
@@ -69,6 +70,7 @@ void mergeExactScales(MulOp outer, NumberBuilder &numbers) {
 } // namespace
 
 void normalize(func::FuncOp function, int mostInputs) {
+  lowerChecks(function);
   for (ScatterOp scatter : llvm::to_vector(function.getOps<ScatterOp>()))
     widenAccumulation(scatter, function);
   for (ConcatOp concat : function.getOps<ConcatOp>())

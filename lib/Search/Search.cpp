@@ -15,6 +15,7 @@
 #include "PlanWriter.h"
 #include "Scales.h"
 
+#include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -100,8 +101,11 @@ public:
   void finish() {
     Operation *end = function.front().getTerminator();
     builder.setLoc(end->getLoc());
-    for (OpOperand &result : end->getOpOperands())
-      result.set(bufferOf(result.get()));
+    for (auto check : llvm::to_vector(function.getOps<plan::CheckOp>())) {
+      readBuffers(check);
+      check->moveBefore(end);
+    }
+    readBuffers(end);
     tile::eraseDeadOps(function.front());
   }
 
@@ -111,6 +115,11 @@ private:
   void goTo(const Group &group) {
     builder.setLoc(
         builder.getFusedLoc(llvm::map_to_vector(group.roots, [](Value v) { return v.getLoc(); })));
+  }
+
+  void readBuffers(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(bufferOf(operand.get()));
   }
 
   SmallVector<Value> castNumbers() {

@@ -83,7 +83,7 @@ std::pair<SizeOpcode, bool> opcodeOf(arith::CmpIPredicate predicate) {
 
 class FunctionTranslator {
 public:
-  explicit FunctionTranslator(const Ptx &ptx) : ptx(ptx) {}
+  FunctionTranslator(const Ptx &ptx, Language language) : ptx(ptx), language(language) {}
 
   FailureOr<runtime::Function> translate(func::FuncOp source) && {
     function.name = source.getName();
@@ -102,7 +102,7 @@ public:
       LogicalResult added =
           TypeSwitch<Operation *, LogicalResult>(&op)
               .Case<arith::ConstantOp, arith::CmpIOp, cf::AssertOp, memref::DimOp, memref::ViewOp,
-                    plan::ConstantOp, plan::CopyOp, plan::CublasOp, plan::LaunchOp,
+                    plan::CheckOp, plan::ConstantOp, plan::CopyOp, plan::CublasOp, plan::LaunchOp,
                     plan::MegakernelOp, plan::ResultOp, plan::WorkspaceOp, func::ReturnOp>(
                   [&](auto known) { return add(known); })
               .Default([&](Operation *other) { return addArithmetic(other); });
@@ -245,6 +245,16 @@ private:
     return success();
   }
 
+  LogicalResult add(plan::CheckOp op) {
+    if (language != Language::Metal)
+      return reject(op);
+    function.checks.push_back(
+        {operands.lookup(op.getFailed()),
+         op.getValue() ? std::optional(operands.lookup(op.getValue())) : std::nullopt,
+         op.getMessage().str(), placeOf(op.getLoc())});
+    return success();
+  }
+
   LogicalResult add(plan::CopyOp op) {
     function.steps.emplace_back(runtime::Copy{
         operands.lookup(op.getSource()), operands.lookup(op.getTarget()), sizeOf(op.getBytes())});
@@ -335,6 +345,7 @@ private:
   }
 
   const Ptx &ptx;
+  Language language;
   runtime::Function function;
   DenseMap<Value, Operand> operands;
 };
@@ -369,7 +380,8 @@ FailureOr<runtime::Bundle> translateToBundle(ModuleOp module, const Chip &chip) 
   bundle.ptxCapability = findChip(chip.ptxTarget).value_or(chip).computeCapability;
   bundle.ptxIsExact = chip.ptxTarget.ends_with('a');
   for (auto source : module.getOps<func::FuncOp>()) {
-    FailureOr<runtime::Function> function = FunctionTranslator(*ptx).translate(source);
+    FailureOr<runtime::Function> function =
+        FunctionTranslator(*ptx, chip.language).translate(source);
     if (failed(function))
       return failure();
     bundle.functions.push_back(std::move(*function));

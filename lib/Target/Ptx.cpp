@@ -123,10 +123,11 @@ llvm::StringMap<std::string> renameKernels(llvm::Module &module) {
   return names;
 }
 
+/// LLVM supplies the first name here, and the driver the second.
 llvm::Function *findUndefined(llvm::Module &module) {
   for (llvm::Function &function : module)
     if (function.isDeclaration() && !function.isIntrinsic() && !function.use_empty() &&
-        function.getName() != "__nvvm_reflect")
+        function.getName() != "__nvvm_reflect" && function.getName() != "__assertfail")
       return &function;
   return nullptr;
 }

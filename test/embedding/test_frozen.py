@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from program_runner import BUILD, ROOT, RunError, Runner, assert_close, assert_same, to_bf16
 
 TEXT, BYTECODE = INPUTS / "every-op.mlir", INPUTS / "every-op-1.mlirbc"
+OTHERS = INPUTS.with_name("Frozen")
 F32 = 2**-18
 
 
@@ -42,8 +43,9 @@ def test_the_present_versions_have_their_files():
 
 def test_they_hold_every_op():
     ops = re.findall(r"^#### `(luminal\.\w+)`", (ROOT / "docs/reference.md").read_text(), re.M)
-    assert len(ops) == 24
-    assert set(ops) == set(re.findall(r"= (luminal\.\w+)", print_program(TEXT)))
+    assert len(ops) == 25
+    texts = print_program(TEXT) + print_program(OTHERS / "check-1.mlirbc")
+    assert set(ops) == set(re.findall(r"(?:= |  )(luminal\.\w+)", texts))
     assert print_program(BYTECODE) == print_program(TEXT)
 
 
@@ -77,6 +79,18 @@ def test_sizes(call, rng):
 def test_product(call, rng):
     a, b = np.float16(rng.integers(-2, 3, (2, 256, 256)))
     assert_same(call("product", a, b, results=1), to_bf16(np.float64(a) @ b))
+
+
+def test_a_check(tmp_path):
+    run, program = Runner("emulator", tmp_path), OTHERS / "check-1.mlirbc"
+    assert_same(run(program, np.array([True, True]), np.int32([3, 7])), [3, 7])
+    with pytest.raises(RunError, match="there is no token 7"):
+        run(program, np.array([True, False]), np.int32([3, 7]))
+
+
+def test_a_metal_manifest_of_version_1(tmp_path, rng):
+    x = np.float32(rng.normal(size=(3, 5)))
+    assert_close(Runner("metal-host", tmp_path)(OTHERS / "row-sums-1.metal", x), x.sum(1), F32)
 
 
 def test_bytecode_of_a_newer_dialect_is_refused_by_its_version(tmp_path):

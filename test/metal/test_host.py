@@ -99,7 +99,7 @@ def test_faults(run, body, message):
         (manifest(threadgroups=2), "test.metal.json: error: .* a size is missing"),
         (manifest(threads=-1), "out of its range"),
         (manifest(buffers=[{"texture": 0}]), "unknown buffer 'texture'"),
-        (manifest().replace('"version": 1', '"version": 2'), "has version 2"),
+        (manifest().replace('"version": 1', '"version": 3'), "has version 3"),
         (manifest()[:-9], "test.metal.json: error: the manifest is damaged"),
         ("{}", "not a manifest"),
         (manifest().replace('"constants": []', f'"constants": [{HUGE}]'), "cannot allocate"),

@@ -4,6 +4,8 @@
 
 #include "Luminal/Runtime/Error.h"
 
+#include <algorithm>
+
 namespace luminal::tools {
 namespace {
 
@@ -110,29 +112,40 @@ std::string describe(const Step &step) {
       .str();
 }
 
+std::string describe(const HostCheck &check) {
+  Object object = Object().add("failed", describe(check.failed));
+  if (check.value)
+    object.add("value", describe(*check.value));
+  return object.addText("message", check.message).addText("place", check.place).str();
+}
+
 std::string describe(const Function &function) {
   auto lines = [](const auto &items) {
     return list(items, [](const auto &item) { return describe(item); }, "\n    ");
   };
-  return Object{",\n   "}
-      .add("name", quote(function.name))
+  Object object{",\n   "};
+  object.add("name", quote(function.name))
       .addText("place", function.place)
       .add("arguments", lines(function.arguments))
       .add("results", lines(function.results))
       .add("sizes", lines(function.sizes))
       .add("workspace_bytes", function.workspaceBytes)
       .add("constants", lines(function.constants))
-      .add("steps", lines(function.steps))
-      .str();
+      .add("steps", lines(function.steps));
+  if (!function.checks.empty())
+    object.add("checks", lines(function.checks));
+  return object.str();
 }
 
 } // namespace
 
 std::string writeManifest(const Bundle &bundle) {
   auto write = [](const Function &function) { return describe(function); };
+  bool hasChecks = std::ranges::any_of(
+      bundle.functions, [](const Function &function) { return !function.checks.empty(); });
   return Object{",\n "}
              .addText("format", kManifestFormat)
-             .add("version", kManifestVersion)
+             .add("version", hasChecks ? kManifestVersionWithChecks : kFirstManifestVersion)
              .addText("chip", bundle.chip)
              .add("cores", bundle.multiprocessors)
              .add("functions", list(bundle.functions, write, "\n  "))

@@ -9,7 +9,8 @@
 namespace luminal::tools {
 
 constexpr std::string_view kManifestFormat = "luminal-metal";
-constexpr int kManifestVersion = 1;
+/// A manifest has the lowest version that can say it, so that older hosts run what they can.
+constexpr int kFirstManifestVersion = 1, kManifestVersionWithChecks = 2;
 
 /// In the order of `SizeOpcode` and of `Operand::Kind`.
 // clang-format off
@@ -26,7 +27,7 @@ constexpr auto kBufferKinds =
 static_assert(kSizeOpNames.size() == static_cast<size_t>(runtime::SizeOpcode::Last) + 1);
 static_assert(kBufferKinds.size() == static_cast<size_t>(runtime::Operand::Kind::Size));
 
-/// The bundle's plans, which hold only launches and copies.
+/// The bundle's plans, which hold only launches, copies and checks.
 std::string writeManifest(const runtime::Bundle &bundle);
 
 } // namespace luminal::tools

@@ -117,24 +117,35 @@ Step readStep(const Json &json) {
   return launch;
 }
 
+HostCheck readCheck(const Json &json) {
+  return {readBuffer(json.at("failed")),
+          json.contains("value") ? std::optional(readBuffer(json["value"])) : std::nullopt,
+          json.value("message", ""), json.value("place", "")};
+}
+
 Function readFunction(const Json &json) {
-  return {json.at("name"),
-          json.value("place", ""),
-          listOf(json.at("arguments"), readArgument),
-          listOf(json.at("results"), readResult),
-          listOf(json.at("sizes"), readSize),
-          idOf(json.at("workspace_bytes")),
-          listOf(json.at("constants"), readConstant),
-          listOf(json.at("steps"), readStep)};
+  Function function{json.at("name"),
+                    json.value("place", ""),
+                    listOf(json.at("arguments"), readArgument),
+                    listOf(json.at("results"), readResult),
+                    listOf(json.at("sizes"), readSize),
+                    idOf(json.at("workspace_bytes")),
+                    listOf(json.at("constants"), readConstant),
+                    listOf(json.at("steps"), readStep),
+                    listOf(json.value("checks", Json::array()), readCheck)};
+  validate(function);
+  return function;
 }
 
 Bundle parse(std::string_view text) try {
   Json json = Json::parse(text);
   if (json.value("format", "") != kManifestFormat)
     throw Error("this is not a manifest of Metal kernels");
-  if (uint32_t version = idOf(json.at("version")); version != kManifestVersion)
-    throw Error("the manifest has version ", version, ", but this tool reads version ",
-                kManifestVersion, "; compile the program again");
+  if (uint32_t version = idOf(json.at("version"));
+      version < kFirstManifestVersion || version > kManifestVersionWithChecks)
+    throw Error("the manifest has version ", version, ", but this tool reads versions ",
+                kFirstManifestVersion, " to ", kManifestVersionWithChecks,
+                "; compile the program again");
   return {.chip = json.at("chip"),
           .multiprocessors = idOf(json.at("cores")),
           .functions = listOf(json.at("functions"), readFunction)};
@@ -145,8 +156,7 @@ Bundle parse(std::string_view text) try {
 } // namespace
 
 Bundle readManifest(std::string_view text, const std::string &fileName) {
-  // A bundle's reader checks every index.
-  return readBundle(writeBundle(reportingAt(fileName, [&] { return parse(text); })), fileName);
+  return reportingAt(fileName, [&] { return parse(text); });
 }
 
 } // namespace luminal::tools

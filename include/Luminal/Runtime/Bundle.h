@@ -161,6 +161,13 @@ struct LibraryCall {
 
 using Step = std::variant<Launch, Copy, LibraryCall>;
 
+/// For the host to read after the last step: a byte, and the i64 that ends the message.
+struct HostCheck {
+  Operand failed;
+  std::optional<Operand> value;
+  std::string message, place;
+};
+
 struct Function {
   std::string name, place;
   std::vector<Argument> arguments;
@@ -169,6 +176,8 @@ struct Function {
   SizeId workspaceBytes = 0;
   std::vector<Constant> constants;
   std::vector<Step> steps;
+  /// Only Metal has these, since its kernels cannot fail. A bundle's file leaves them out.
+  std::vector<HostCheck> checks;
 };
 
 struct Bundle {
@@ -192,6 +201,9 @@ bool looksLikeBundle(std::string_view bytes);
 std::string writeBundle(const Bundle &bundle);
 /// Puts a header, with the length and the checksum, before the rest of a bundle.
 std::string sealBundle(std::string body);
+
+/// Throws unless every index of the function is in range.
+void validate(const Function &function);
 
 /// Throws, naming the file, unless the bytes are a whole bundle of this version whose every index
 /// is in range.

@@ -135,4 +135,17 @@ def LuminalFuseTasks : Pass<"luminal-fuse-tasks", "::mlir::ModuleOp"> {
   ];
 }
 
+def LuminalReportChecks : Pass<"luminal-report-checks", "::mlir::ModuleOp"> {
+  let summary = "Turn a plan's checks into the launch of one thread that asserts them";
+  let description = [{
+    Takes a plan on buffers. The kernel calls CUDA's `__assertfail` for the first check that failed.
+    It is a kernel of its own because a call makes `ptxas` serialise a kernel's `wgmma`. Metal has
+    no such call, so there the checks stay for the host.
+  }];
+  let dependentDialects = [
+    "::luminal::plan::PlanDialect", "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
 #endif // LUMINAL_TRANSFORMS_PASSES_TD

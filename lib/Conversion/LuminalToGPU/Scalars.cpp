@@ -48,7 +48,8 @@ void emitNamedBarrier(Builder &builder, Value barrier, int threads) {
 }
 
 Value isEqual(Builder &builder, Value value, int64_t number) {
-  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, value, integer(builder, number));
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, value,
+                               integer(builder, number, value.getType().getIntOrFloatBitWidth()));
 }
 
 static Value callIntrinsic(Builder &builder, StringRef name, Type result, Value operand) {

@@ -128,7 +128,12 @@ Value ElementsAt::computePointwise(Operation *op) {
     return arith::SelectOp::create(builder, mask, onTrue, get(select.getOnFalse(), held));
   }
 
-  Type wide = arithmeticType(getElementTypeOrSelf(op->getOperand(0)));
+  Type own = getElementTypeOrSelf(op->getOperand(0)), wide = arithmeticType(own);
+  // Rounded, as they are in memory, so that whoever compares them later gets the same answer.
+  if (isa<LessThanOp>(op)) {
+    Value lhs = convert(builder, get(op->getOperand(0), own), wide);
+    return lessThan(builder, lhs, convert(builder, get(op->getOperand(1), own), wide));
+  }
   Value x = get(op->getOperand(0), wide);
   auto y = [&] { return get(op->getOperand(1), wide); };
   return TypeSwitch<Operation *, Value>(op)
@@ -142,7 +147,6 @@ Value ElementsAt::computePointwise(Operation *op) {
       })
       .Case([&](AddOp) { return add(builder, x, y()); })
       .Case([&](ModOp) { return modulo(builder, x, y()); })
-      .Case([&](LessThanOp) { return lessThan(builder, x, y()); })
       .Case([&](MulOp mul) {
         if (!mul.getExact())
           return multiply(builder, x, y());

@@ -3,9 +3,11 @@
 #include "Tensors.h"
 
 #include "Luminal/Conversion/LuminalToLinalg/Passes.h"
+#include "Luminal/Dialect/Luminal/Checks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -158,6 +160,17 @@ void shorten(ConcatOp concat) {
   }
 }
 
+void assertChecks(Block &block) {
+  for (const CheckOutcome &outcome : reduceChecks(block)) {
+    ImplicitLocOpBuilder builder(outcome.failed.getLoc(), outcome.failed.getContext());
+    builder.setInsertionPointAfterValue(outcome.failed);
+    Value failed = tensor::ExtractOp::create(builder, outcome.failed, ValueRange());
+    Value holds =
+        arith::XOrIOp::create(builder, failed, arith::ConstantIntOp::create(builder, 1, 1));
+    cf::AssertOp::create(builder, holds, outcome.message);
+  }
+}
+
 struct ConvertLuminalToLinalg : impl::ConvertLuminalToLinalgBase<ConvertLuminalToLinalg> {
   void runOnOperation() override {
     // An exact product needs its recip, so that goes beside it where the two are in different
@@ -170,8 +183,10 @@ struct ConvertLuminalToLinalg : impl::ConvertLuminalToLinalgBase<ConvertLuminalT
     getOperation()->walk(shorten);
     SmallVector<Block *> blocks;
     getOperation()->walk<WalkOrder::PreOrder>([&](Block *block) { blocks.push_back(block); });
-    for (Block *block : blocks)
+    for (Block *block : blocks) {
+      assertChecks(*block);
       BlockLowering(*block, getOperation()->getLoc()).run();
+    }
   }
 };
 

@@ -3,7 +3,8 @@ luminal_tablegen(LuminalOpsIncGen Dialect/Luminal/LuminalOps.td
   LuminalDialect.cpp.inc "-gen-dialect-defs -dialect=luminal"
   LuminalOps.h.inc -gen-op-decls
   LuminalOps.cpp.inc -gen-op-defs)
-luminal_mlir_library(LuminalDialect Folds.cpp LuminalDialect.cpp Sizes.cpp Source.cpp Verifiers.cpp
+luminal_mlir_library(LuminalDialect
+  Checks.cpp Folds.cpp LuminalDialect.cpp Sizes.cpp Source.cpp Verifiers.cpp
   DEPENDS LuminalOpsIncGen)
 
 luminal_tablegen(LuminalDialectPassesIncGen Dialect/Luminal/Passes.td

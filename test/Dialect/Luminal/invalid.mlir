@@ -440,3 +440,11 @@ func.func private @on_a_result(tensor<4xf32>) -> (tensor<4xf32> {luminal.donated
 
 // expected-error @below {{luminal.donated_to belongs on a function's argument}}
 func.func private @on_a_function(tensor<4xf32>) -> tensor<4xf32> attributes {luminal.donated_to = 0}
+
+// -----
+
+func.func @check_shows_another_shape(%ok: tensor<3xi1>, %ids: tensor<4xi32>) {
+  // expected-error @+1 {{shows 'tensor<4xi32>'; expected the shape of its mask, 'tensor<3xi1>'}}
+  luminal.check %ok, "no", %ids : tensor<3xi1>, tensor<4xi32>
+  return
+}

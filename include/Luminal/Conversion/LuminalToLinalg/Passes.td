@@ -12,13 +12,14 @@ def ConvertLuminalToLinalg : Pass<"convert-luminal-to-linalg"> {
     f16 and bf16 arithmetic is done, and kept, in f32.
 
     A sum of products of two factors becomes a `linalg.generic` with reduction loops, which reads
-    them through their views. A prefix sum is read from a table of running totals.
+    them through their views. A prefix sum is read from a table of running totals. A check becomes a
+    `cf.assert` of its message alone.
 
     Run `--luminal-prepare` first, since this pass takes run-time sizes on trust.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
-    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect", "::mlir::cf::ControlFlowDialect"
   ];
 }
 

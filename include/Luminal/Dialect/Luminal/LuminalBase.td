@@ -12,8 +12,9 @@ def Luminal_Dialect : Dialect {
   let summary = "Tensor programs in twelve primitives";
   let description = [{
     Twelve primitives do all the arithmetic, and twelve more ops name, move or convert elements.
-    Nothing broadcasts implicitly. A matrix product, a softmax or a convolution is a short graph of
-    these ops, and the compiler finds the fast kernel from the graph's algebra.
+    One more, `check`, can fail a run. Nothing broadcasts implicitly. A matrix product, a softmax or
+    a convolution is a short graph of these ops, and the compiler finds the fast kernel from the
+    graph's algebra.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"];
   let hasConstantMaterializer = 1;

@@ -1,4 +1,4 @@
-// The 24 ops of the luminal dialect.
+// The ops of the luminal dialect.
 #ifndef LUMINAL_DIALECT_LUMINAL_LUMINALOPS_TD
 #define LUMINAL_DIALECT_LUMINAL_LUMINALOPS_TD
 
@@ -312,6 +312,30 @@ def Luminal_SelectOp : Luminal_PointwiseOp<"select", "One of two tensors, chosen
   }];
   let arguments = (ins Luminal_MaskTensor:$mask, Luminal_Tensor:$on_true, Luminal_Tensor:$on_false);
   let hasFolder = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// The op that fails a run
+//===----------------------------------------------------------------------===//
+
+def Luminal_CheckOp : Op<Luminal_Dialect, "check", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Fails the run unless a mask holds everywhere";
+  let description = [{
+    The error has the op's line and its message. With a `value` of the mask's shape, the message
+    ends with the largest of its elements at which the mask is false.
+
+    ```mlir
+    luminal.check %positive, "a weight is not positive" : tensor<4x8xi1>
+    luminal.check %known, "there is no token", %ids : tensor<3xi1>, tensor<3xi64>
+    ```
+  }];
+  let arguments = (ins Luminal_MaskTensor:$holds, StrAttr:$message,
+                       Optional<Luminal_IndexTensor>:$value);
+  let assemblyFormat = [{
+    $holds `,` $message (`,` $value^)? attr-dict `:` type($holds) (`,` type($value)^)?
+  }];
+  let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
 }
 
 #endif // LUMINAL_DIALECT_LUMINAL_LUMINALOPS_TD

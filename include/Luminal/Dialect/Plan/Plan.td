@@ -205,6 +205,24 @@ def Plan_CublasOp : Plan_Op<"cublas", [SameVariadicOperandSize,
   let hasVerifier = 1;
 }
 
+def Plan_CheckOp : Plan_Op<"check", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Fails the run if a flag that a kernel stored is set";
+  let description = [{
+    A function's checks follow all its other steps, and the first that fails is reported. The
+    message ends with `value`.
+
+    ```mlir
+    luminal_plan.check %failed, "there is no token", %id : memref<i1>, memref<i64>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[0DTensorOf<[I1]>, MemRefRankOf<[I1], [0]>]>:$failed,
+                       StrAttr:$message,
+                       Optional<AnyTypeOf<[0DTensorOf<[I64]>, MemRefRankOf<[I64], [0]>]>>:$value);
+  let assemblyFormat = [{
+    $failed `,` $message (`,` $value^)? attr-dict `:` type($failed) (`,` type($value)^)?
+  }];
+}
+
 def Plan_WorkspaceOp : Plan_Op<"workspace"> {
   let summary = "The one buffer that holds every temporary";
   let description = [{

@@ -88,8 +88,9 @@ static LogicalResult checkOp(Operation *op) {
       return error() << "gives " << type << expectedTensor;
 
   if (isa_and_present<LuminalDialect>(op->getDialect())) {
-    if (Type type = op->getResult(0).getType(); !isPlainTensor(type))
-      return error() << "gives " << type << expectedTensor;
+    for (Type type : op->getResultTypes())
+      if (!isPlainTensor(type))
+        return error() << "gives " << type << expectedTensor;
     return checkAttributes(op);
   }
   if (auto constant = dyn_cast<arith::ConstantOp>(op))

@@ -1,5 +1,6 @@
 // Luminal's ops are pure, so each waits until a foreign op, or another block, needs its value. An
-// island is then all that this value still needs. Foreign ops never move.
+// island is then all that this value still needs. A check waits for the next foreign op that has an
+// effect. Foreign ops never move.
 #include "Islands.h"
 
 #include "Prepare.h"
@@ -128,7 +129,7 @@ private:
     OpBuilder builder(root->getContext(), this);
     SizeResolver resolver(builder);
     for (Operation &op : block) {
-      if (!isLuminal(&op))
+      if (!isLuminal(&op) || isa<CheckOp>(op))
         continue;
       builder.setInsertionPoint(&op);
       SmallVector<OpFoldResult> sizes = resolver.getSizes(op.getResult(0));
@@ -162,9 +163,9 @@ private:
       }
   }
 
-  static void eraseUnusedLuminalOps(Block &block) {
+  void eraseUnusedLuminalOps(Block &block) const {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isLuminal(&op) && op.use_empty())
+      if (isLuminal(&op) && op.use_empty() && (!isa<CheckOp>(op) || done.contains(&op)))
         op.erase();
   }
 
@@ -178,17 +179,22 @@ private:
 
   void outline(Block &block) {
     DenseMap<Operation *, SetVector<Operation *>> neededBefore;
-    SmallVector<Operation *> deadlines;
+    SmallVector<Operation *> deadlines, checks;
     for (Operation &op : block) {
       if (!isLuminal(&op)) {
         deadlines.push_back(&op);
+        if (op.mightHaveTrait<OpTrait::IsTerminator>() || !isMemoryEffectFree(&op))
+          neededBefore[&op].insert_range(std::exchange(checks, {}));
         continue;
       }
+      if (isa<CheckOp>(op))
+        checks.push_back(&op);
       for (OpOperand &use : op.getUses())
         if (std::optional<Operation *> deadline = deadlineOf(use, block))
           neededBefore[*deadline].insert(&op);
     }
     deadlines.push_back(nullptr);
+    neededBefore[nullptr].insert_range(checks);
     for (Operation *deadline : deadlines) {
       SetVector<Operation *> needed = neededBefore.lookup(deadline);
       needed.remove_if([&](Operation *op) { return done.contains(op); });

@@ -69,9 +69,9 @@ struct LuminalPrepare : luminal::impl::LuminalPrepareBase<LuminalPrepare> {
   /// Of the checks of one condition, only the first can fail.
   static void eraseRepeatedChecks(func::FuncOp function) {
     DenseSet<Value> checked;
-    for (auto check : llvm::make_early_inc_range(function.getOps<cf::AssertOp>()))
-      if (!checked.insert(check.getArg()).second)
-        check.erase();
+    for (Operation &op : llvm::make_early_inc_range(function.getOps()))
+      if (isa<cf::AssertOp, luminal::CheckOp>(op) && !checked.insert(op.getOperand(0)).second)
+        op.erase();
   }
 };
 

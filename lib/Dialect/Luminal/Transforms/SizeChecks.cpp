@@ -37,7 +37,8 @@ public:
         foldInPlace(&op);
       } else if (isa<LuminalDialect>(op.getDialect())) {
         checkTensorOp(&op);
-        checkElementCount(op.getResult(0));
+        for (Value result : op.getResults())
+          checkElementCount(result);
       } else if (isa<func::ReturnOp>(op)) {
         checkDonations();
       }
@@ -156,7 +157,7 @@ private:
     TypeSwitch<Operation *>(op).Case<IotaOp, ExpandOp, ReshapeOp, SliceOp>(
         [&](auto sized) { requireNotNegative(sized.getMixedSizes(), "size"); });
     TypeSwitch<Operation *>(op)
-        .Case<AddOp, MulOp, ModOp, LessThanOp, SelectOp>(
+        .Case<AddOp, MulOp, ModOp, LessThanOp, SelectOp, CheckOp>(
             [&](Operation *) { checkOperandsAgree(std::nullopt); })
         .Case([&](ConcatOp concat) { checkOperandsAgree(concat.getAxis()); })
         .Case<ExpandOp, ReshapeOp, SliceOp, PadOp, WindowOp, ScatterOp>(

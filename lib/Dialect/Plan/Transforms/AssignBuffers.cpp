@@ -46,6 +46,8 @@ public:
       if (isa<LaunchOp, CublasOp>(op))
         assignLaunch(&op);
     assignResults(function.front().getTerminator());
+    for (CheckOp check : function.getOps<CheckOp>())
+      assignLaunch(check);
     return std::move(assignment);
   }
 
@@ -57,7 +59,7 @@ private:
     for (Operation &op : function.getOps()) {
       if (Value source = aliasedTensor(&op))
         origins.try_emplace(op.getResult(0), originOf(source));
-      else if (isa<LaunchOp, CublasOp, func::ReturnOp>(op))
+      else if (isa<LaunchOp, CublasOp, CheckOp, func::ReturnOp>(op))
         for (Value operand : op.getOperands())
           lastUses[originOf(operand)] = &op;
     }

@@ -23,8 +23,8 @@ struct Buffer {
   int64_t first = -1, last = -1;
 };
 
-/// A launch or a library call, with a buffer for each tensor operand; or else a copy from one
-/// buffer to another.
+/// A launch, a library call or a check, with a buffer for each tensor operand; or else a copy from
+/// one buffer to another.
 struct Step {
   mlir::Operation *launch;
   llvm::SmallVector<Buffer *> buffers;

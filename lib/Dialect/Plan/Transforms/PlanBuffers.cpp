@@ -90,7 +90,7 @@ private:
         if (axis < 0 || axis >= std::ssize(all))
           return op.emitOpError("needs a constant axis that its tensor has");
         mapping.map(dim.getResult(), all[axis]);
-      } else if (isa<LaunchOp, CublasOp>(op)) {
+      } else if (isa<LaunchOp, CublasOp, CheckOp>(op)) {
         for (auto [output, result] : llvm::zip(outputsOf(&op), op.getResults()))
           inheritSizes(result, output);
       } else if (auto cast = dyn_cast<tensor::CastOp>(op); cast && isTensor(cast.getType())) {
@@ -191,9 +191,11 @@ private:
     auto place = [&](Value operand) {
       return isa<TensorType>(operand.getType()) ? places[*next++] : mapping.lookup(operand);
     };
-    if (isa<CublasOp>(step.launch)) {
-      CublasOp::create(builder, TypeRange(), llvm::map_to_vector(step.launch->getOperands(), place),
-                       step.launch->getAttrs());
+    if (!isa<LaunchOp>(step.launch)) {
+      OperationState state(step.location, step.launch->getName(),
+                           llvm::map_to_vector(step.launch->getOperands(), place), TypeRange(),
+                           step.launch->getAttrs());
+      static_cast<OpBuilder &>(builder).create(state);
       return;
     }
     auto launch = cast<LaunchOp>(step.launch);
