@@ -1,7 +1,7 @@
 # The runtime's C++ parts, which the tools link directly. No LLVM, MLIR or CUDA headers.
 add_library(LuminalRuntimeCore STATIC
-  Array.cpp Bundle.cpp Command.cpp Cublas.cpp Driver.cpp Files.cpp Graph.cpp MegakernelState.cpp Npy.cpp Program.cpp
-  Process.cpp RecentCalls.cpp Safetensors.cpp Sizes.cpp Tensor.cpp TensorMap.cpp)
+  Array.cpp Bundle.cpp Command.cpp Cublas.cpp Driver.cpp Files.cpp Graph.cpp MegakernelState.cpp Npy.cpp
+  PendingRuns.cpp Program.cpp Process.cpp RecentCalls.cpp Safetensors.cpp Sizes.cpp Tensor.cpp TensorMap.cpp)
 find_package(nlohmann_json 3.9 REQUIRED)
 target_link_libraries(LuminalRuntimeCore PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_link_libraries(LuminalRuntimeCore PUBLIC LuminalBase ${CMAKE_DL_LIBS})

@@ -39,6 +39,11 @@ void Driver::check(int code, const std::string &action) const {
   if (auto *explain =
           reinterpret_cast<decltype(&luminalEmulatorLastError)>(find("luminalEmulatorLastError")))
     explanation = explain();
+  if (code == kFailedAssertion)
+    throw Error(explanation.empty()
+                    ? "a kernel's check failed; the driver has printed its line and "
+                      "message on standard error"
+                    : explanation);
   auto describe = [&](const char *entryPoint) -> std::string {
     auto *lookUp = reinterpret_cast<int (*)(int, const char **)>(find(entryPoint));
     const char *text = nullptr;
@@ -87,9 +92,12 @@ Device::Scope::Scope(const Device &device) : device(device) {
   device.driver.contextGetCurrent(&previous);
   if (previous != device.context)
     device.driver.contextSetCurrent(device.context);
+  // It fails only in a context that is spoilt, which the next call reports.
+  std::ignore = device.driver.exchangeCaptureMode.attempt(&captureMode);
 }
 
 Device::Scope::~Scope() {
+  std::ignore = device.driver.exchangeCaptureMode.attempt(&captureMode);
   if (previous != device.context)
     std::ignore = device.driver.contextSetCurrent.attempt(previous);
 }

@@ -16,7 +16,6 @@ namespace {
 
 struct Gpu {
   Driver driver{""};
-  DriverCall<Handle> eventSynchronize{&driver, "cuEventSynchronize"};
   /// Either side may be the host.
   DriverCall<DevicePointer, DevicePointer, size_t, Handle> copy{&driver, "cuMemcpyAsync"};
   DriverCall<DevicePointer, uint16_t, size_t, Handle> fill16{&driver, "cuMemsetD16Async"};
@@ -124,6 +123,12 @@ LUMINAL_API void mgpuLaunchClusterKernel(Handle kernel, intptr_t clusterX, intpt
   });
 }
 
+/// Here too, so that a host function without tensor maps or cuBLASLt needs only this library.
+LuminalStatus luminalAwaitDefaultStream(uint64_t) {
+  call(&Driver::streamSynchronize, nullptr);
+  return LuminalOk;
+}
+
 /// It waits for the default stream, so that what a caller queued there comes first.
 LUMINAL_API Handle mgpuStreamCreate() { return create(&Driver::streamCreate, 0U); }
 LUMINAL_API void mgpuStreamDestroy(Handle stream) { call(&Driver::streamDestroy, stream); }
@@ -139,9 +144,7 @@ LUMINAL_API void mgpuEventDestroy(Handle event) { call(&Driver::eventDestroy, ev
 LUMINAL_API void mgpuEventRecord(Handle event, Handle stream) {
   call(&Driver::eventRecord, event, stream);
 }
-LUMINAL_API void mgpuEventSynchronize(Handle event) {
-  onGpu([&](const Gpu &gpu, const Driver &) { gpu.eventSynchronize(event); });
-}
+LUMINAL_API void mgpuEventSynchronize(Handle event) { call(&Driver::eventSynchronize, event); }
 
 LUMINAL_API DevicePointer mgpuMemAlloc(uint64_t bytes, Handle, bool isSharedWithHost) {
   return onGpu([&](const Gpu &, const Driver &driver) {

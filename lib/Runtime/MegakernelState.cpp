@@ -14,11 +14,16 @@ MegakernelState::MegakernelState(const Device &device, const Megakernel &megaker
 }
 
 void MegakernelState::addCommands(KernelCommand call, DevicePointer queues,
-                                  std::vector<Command> &commands) const {
+                                  std::optional<Handle> capturingStream,
+                                  std::vector<Command> &commands) {
   constexpr size_t kLastStep = 3;
+  DevicePointer words = counters.pointer();
+  if (capturingStream) {
+    words = capturedCounters.emplace_back(driver, counters.size()).pointer();
+    driver.fill(words, 0, counters.size(), *capturingStream);
+  }
   call.isCooperative = fits;
-  call.operands.insert(call.operands.begin(),
-                       {queues, counters.pointer(), trace ? trace->pointer() : 0, 0});
+  call.operands.insert(call.operands.begin(), {queues, words, trace ? trace->pointer() : 0, 0});
   size_t steps = megakernel.steps.size();
   for (size_t last = steps - countLaunches(); last < steps; ++last) {
     call.operands[kLastStep] = last;

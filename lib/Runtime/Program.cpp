@@ -79,7 +79,7 @@ RecentCalls::Key keyOf(const CallSizes &sizes, const CallBuffers &buffers) {
 
 Program::Program(const Device &device, const Bundle &bundle, const Function &function)
     : device(device), driver(device.driver), function(function),
-      recentCalls(device, function.steps.size()) {
+      recentCalls(device, function.steps.size()), pending(driver) {
   int64_t needed = bundle.ptxCapability;
   if (device.computeCapability < needed ||
       (bundle.ptxIsExact && device.computeCapability != needed))
@@ -159,11 +159,7 @@ void Program::uploadConstants() {
 
 DevicePointer Program::ownWorkspace(size_t bytes, bool isCapturing) {
   if (!workspace || workspace->size() < bytes) {
-    if (isCapturing)
-      throw Error("the workspace cannot be allocated while the stream is being captured; pass an "
-                  "aligned one, or run these sizes once before the capture");
-    if (workspace)
-      driver.contextSynchronize(); // An earlier run may still be using it.
+    pending.finish(); // An earlier run may still be using it.
     workspace.reset();
     workspace = std::make_shared<DeviceBuffer>(driver, bytes);
   }
@@ -177,22 +173,31 @@ void Program::run(const CallSizes &sizes, CallBuffers buffers, Handle stream,
   int captureStatus = 0;
   driver.streamIsCapturing(stream, &captureStatus);
   bool isCapturing = captureStatus != 0;
-  if (megakernels.empty() || isCapturing)
-    return queueSteps(sizes, std::move(buffers), stream, isCapturing, afterLaunch);
-  // All runs share the counters, so they must not overlap.
-  if (std::exchange(lastStream, stream).value_or(stream) != stream)
-    driver.contextSynchronize();
+  if (buffers.workspace % kAlignment != 0)
+    buffers.workspace = 0;
+  if (isCapturing)
+    return queueSteps(sizes, buffers, stream, isCapturing, afterLaunch);
+  // The handle does not tell whether the stream is the last run's: each thread may have its own.
+  bool isExclusive = !megakernels.empty() || (buffers.workspace == 0 && sizes.workspaceBytes > 0);
+  if (isExclusive)
+    pending.awaitTurn(stream);
   if (std::exchange(wasCutShort, true))
     for (const auto &entry : megakernels)
       entry.second.reset(stream);
-  queueSteps(sizes, std::move(buffers), stream, isCapturing, afterLaunch);
+  try {
+    queueSteps(sizes, buffers, stream, isCapturing, afterLaunch);
+  } catch (...) {
+    std::ignore = driver.streamSynchronize.attempt(stream); // Some steps may be queued.
+    throw;
+  }
   wasCutShort = false;
+  pending.add(stream, isExclusive, std::move(buffers.loans));
 }
 
-void Program::queueSteps(const CallSizes &sizes, CallBuffers buffers, Handle stream,
+void Program::queueSteps(const CallSizes &sizes, CallBuffers &buffers, Handle stream,
                          bool isCapturing, const std::function<void(const Launch &)> &afterLaunch) {
   std::vector<CallerBuffer> list = listBuffers(function, sizes, buffers);
-  bool borrowsWorkspace = buffers.workspace != 0 && buffers.workspace % kAlignment == 0;
+  bool borrowsWorkspace = buffers.workspace != 0;
   if (borrowsWorkspace && sizes.workspaceBytes > 0)
     list.push_back({"workspace", 0, &buffers.workspace, static_cast<size_t>(sizes.workspaceBytes),
                     false, true});
@@ -215,7 +220,9 @@ void Program::queueSteps(const CallSizes &sizes, CallBuffers buffers, Handle str
       copiesBack.emplace_back(&aligned, *buffer.pointer);
     *buffer.pointer = aligned.pointer();
   }
-  auto resolve = [&] { return resolveSteps(sizes, buffers); };
+  auto resolve = [&] {
+    return resolveSteps(sizes, buffers, isCapturing ? std::optional(stream) : std::nullopt);
+  };
   if (!isCapturing && staged.empty() && !afterLaunch)
     return recentCalls.run(keyOf(sizes, buffers), resolve, stream);
 
@@ -230,8 +237,8 @@ void Program::queueSteps(const CallSizes &sizes, CallBuffers buffers, Handle str
     driver.streamSynchronize(stream);
 }
 
-std::vector<Command> Program::resolveSteps(const CallSizes &sizes,
-                                           const CallBuffers &buffers) const {
+std::vector<Command> Program::resolveSteps(const CallSizes &sizes, const CallBuffers &buffers,
+                                           std::optional<Handle> capturingStream) {
   auto valueOf = [&](Operand operand) -> uint64_t {
     switch (operand.kind) {
     case Operand::Kind::Argument:
@@ -279,7 +286,8 @@ std::vector<Command> Program::resolveSteps(const CallSizes &sizes,
       call.tensorMaps.push_back(
           encodeTensorMap(driver, call.operands[map.operand], sizes.viewOf(map)));
     if (launch.megakernel)
-      megakernels.at(&launch).addCommands(call, valueOf(launch.megakernel->queues), commands);
+      megakernels.at(&launch).addCommands(call, valueOf(launch.megakernel->queues), capturingStream,
+                                          commands);
     else
       commands.emplace_back(std::move(call));
   }

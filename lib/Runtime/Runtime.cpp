@@ -51,6 +51,18 @@ const Driver &systemDriver() {
   return driver;
 }
 
+/// Upstream's wrappers leave a host function's thread without a context, and use the primary one.
+Device deviceHolding(DevicePointer address) {
+  const Driver &driver = systemDriver();
+  Handle current = nullptr;
+  driver.init(0);
+  driver.contextGetCurrent(&current);
+  std::optional<int> ordinal;
+  if (!current && address != 0)
+    driver.pointerGetAttribute(&ordinal.emplace(), Driver::kDeviceOfPointer, address);
+  return Device(driver, ordinal);
+}
+
 ElementType elementOf(int32_t type) {
   if (type < 0 || type > LuminalI1)
     throw Error("a tensor has the unknown element type ", type);
@@ -115,8 +127,7 @@ void luminalUnload(LuminalProgram *program) {
     return;
   guarded([&] {
     Device::Scope scope(program->device);
-    std::unique_ptr<Program> loaded = std::move(program->program);
-    program->driver.contextSynchronize();
+    program->program.reset();
   });
   delete program;
 }
@@ -184,6 +195,14 @@ LuminalStatus luminalRun(LuminalProgram *program, const LuminalTensor *arguments
   });
 }
 
+LuminalStatus luminalAwaitDefaultStream(uint64_t address) {
+  return guarded([&] {
+    Device device = deviceHolding(address);
+    Device::Scope scope(device);
+    device.driver.streamSynchronize(nullptr);
+  });
+}
+
 LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elementBytes,
                                      int32_t rank, const int64_t *sizes, const int64_t *strides,
                                      const int64_t *box, int32_t swizzleBytes) {
@@ -202,7 +221,9 @@ LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elemen
     std::copy_n(box, rank, view.box.begin());
     if (std::string problem = view.findProblem(); !problem.empty())
       throw Error("a tensor map ", problem);
-    EncodedTensorMap encoded = encodeTensorMap(systemDriver(), address, view);
+    Device device = deviceHolding(address);
+    Device::Scope scope(device);
+    EncodedTensorMap encoded = encodeTensorMap(device.driver, address, view);
     std::memcpy(map, &encoded, sizeof encoded);
   });
 }
@@ -230,7 +251,7 @@ LuminalStatus luminalCallCublas(uint64_t a, uint64_t b, uint64_t c, uint64_t scr
       throw Error("the product ", problem);
     if (isEmpty(product))
       return;
-    Device device(systemDriver());
+    Device device = deviceHolding(c);
     Device::Scope scope(device);
     Cublas library(device.driver);
     PreparedProduct(library, product).enqueue({a, b, c, scratch}, nullptr);

@@ -29,6 +29,12 @@ def cuda(entry_point, *arguments):
     assert getattr(DRIVER, entry_point)(*arguments) == 0, entry_point
 
 
+def free_bytes():
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    cuda("cuMemGetInfo_v2", byref(free), byref(total))
+    return free.value
+
+
 def on_gpu(values, dtype=None):
     return luminal.Array(values, dtype, "cuda")
 
@@ -248,12 +254,47 @@ def test_the_library_s_current_stream_and_pool_are_used(stream):
     assert x.streams == [1]
 
 
-def test_memory_is_given_back(stream):
-    def free_bytes():
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        cuda("cuMemGetInfo_v2", byref(free), byref(total))
-        return free.value
+def test_the_workspace_comes_from_the_library_too(stream):
+    x = luminal.input("x", (3, 4))
+    run = luminal.build([x], luminal.sort(x, 1)[0]).compile("cuda")
+    size = run.report["workspace_bytes"]
+    assert size > 0
+    pool = [on_gpu(0 * A), on_gpu(np.zeros(size, np.int8))]
+    y = run(library_on(stream, pool)(on_gpu(A[:, ::-1])))
+    assert pool == []
+    assert_array_equal(y, A)
 
+
+def test_freeing_leaves_a_capture_valid(stream):
+    run, x, y = compiled(ADD, "cuda"), on_gpu(A), on_gpu(0 * A)
+    other = luminal.parse(APPEND).compile("cuda")
+    doomed = [other, other(on_gpu(np.ones((4, 3), np.float32)), AT, ROW), on_gpu(A)]
+    del other
+    with captured(stream) as replay:
+        doomed.clear()
+        run.run([x, x], stream, [y])
+    replay()
+    assert_array_equal(y, 2 * A)
+
+
+def test_a_borrowed_tensor_lives_until_its_run_has_ended(stream):
+    def free_bytes_after(release):
+        before = free_bytes()
+        release()
+        return free_bytes() - before
+
+    run, x, y = luminal.parse(ADD).compile("cuda"), on_gpu(A), on_gpu(A)
+    borrowed = [Foreign(on_gpu(A)), on_gpu(A)]
+    DRIVER.luminalEmulatorHoldEvents(1)
+    try:
+        run.run(borrowed, stream, [y])
+        assert free_bytes_after(borrowed.clear) == 0
+    finally:
+        DRIVER.luminalEmulatorHoldEvents(0)
+    assert free_bytes_after(lambda: run.run([x, x], stream, [y])) == 2 * A.nbytes
+
+
+def test_memory_is_given_back(stream):
     before = free_bytes()
     result = luminal.parse(ADD).compile("cuda")(A, on_gpu(A))
     assert free_bytes() == before - A.nbytes

@@ -11,6 +11,13 @@ from tool_runner import BUILD
 LIBRARY, DRIVER = BUILD / "lib/libLuminalRuntime.so", BUILD / "lib/emulator/libcuda.so.1"
 # How many calls of a short plan the runtime remembers.
 REMEMBERED = 128
+AROUND_A_RUN = (
+    "cuCtxGetCurrent",
+    "cuThread",
+    "cuStreamIsCapturing",
+    "cuEvent",
+    "cuStreamWaitEvent",
+)
 
 
 class Caller:
@@ -75,8 +82,8 @@ class Recorder:
         self.caller = caller
 
     def run(self, program, arguments, results, *workspace):
-        """The driver calls of a run, but for the two questions that each run asks."""
+        """The driver calls that queue a run's steps. `calls` has the others too, in order."""
         self.library.takeCalls()
         program.run(arguments, results, *workspace, stream=self.caller.stream.value)
-        calls = Counter(self.library.takeCalls().decode().split())
-        return calls - Counter(["cuCtxGetCurrent", "cuStreamIsCapturing"])
+        self.calls = self.library.takeCalls().decode().split()
+        return Counter(call for call in self.calls if not call.startswith(AROUND_A_RUN))

@@ -4,13 +4,14 @@ import os
 import random
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from luminal_graphs import Program, Symbol, argument, f16, f32, i32, layers
 from program_runner import assert_close
-from tool_runner import BUILD, ROOT
+from tool_runner import BUILD, EMULATED_GPU, ROOT
 
 CACHE = (BUILD / "CMakeCache.txt").read_text()
 LLVM = Path(re.findall(r"^LUMINAL_TBLGEN:\w+=(.*)$", CACHE, re.M)[0]).resolve().parents[1]
@@ -150,6 +151,44 @@ def test_tensors_may_stay_on_the_device(tmp_path):
     (source := tmp_path / "device.mlir").write_text(ON_THE_DEVICE)
     command = COMMAND.replace(EXAMPLE, str(source)).replace("=chip=sm_80", "=tensors=device")
     assert_close(read_numbers(run_command(command)), [1, 2, 3, 4], 1e-6)
+
+
+def test_a_failed_check_ends_the_process_with_its_line(tmp_path):
+    check = """%y = luminal.sqrt %x : tensor<4xf32>
+      %small = luminal.less_than %y, %x : tensor<4xf32>
+      luminal.check %small, "a root is not smaller" : tensor<4xi1>"""
+    text = ON_THE_DEVICE.replace("%y = luminal.sqrt %x : tensor<4xf32>", check)
+    (source := tmp_path / "device.mlir").write_text(text)
+    done = run_command(
+        COMMAND.replace(EXAMPLE, str(source)).replace("=chip=sm_80", "=tensors=device")
+    )
+    assert done.returncode == 1
+    assert re.search(r"device.mlir:11: .*a root is not smaller", done.stderr)
+
+
+WITHOUT_A_CONTEXT = """
+import sys
+from ctypes import *
+driver, runtime = CDLL("libcuda.so.1"), CDLL(sys.argv[1])
+context, memory = c_void_p(), c_uint64()
+driver.cuInit(0)
+driver.cuDevicePrimaryCtxRetain(byref(context), 0)
+driver.cuCtxPushCurrent_v2(context)
+driver.cuMemAlloc_v2(byref(memory), c_size_t(1 << 14))
+driver.cuCtxPopCurrent_v2(byref(context))
+lists = [(c_int64 * 2)(*pair) for pair in ((64, 64), (1, 64), (16, 16))]
+print(runtime.luminalAwaitDefaultStream(memory))
+print(runtime.luminalEncodeTensorMap(create_string_buffer(128), memory, 4, 2, *lists, 0))
+print(driver.cuCtxGetCurrent(byref(context)), context.value)
+"""
+
+
+def test_the_runtime_s_calls_need_no_context_and_leave_none():
+    """Upstream's wrappers make a context current only during their own calls."""
+    command = [sys.executable, "-c", WITHOUT_A_CONTEXT, BUILD / "lib/libLuminalRuntime.so"]
+    environment = os.environ | EMULATED_GPU | {"LUMINAL_EMULATOR_CAPABILITY": "90"}
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert printed.split() == ["0", "0", "0", "None"]
 
 
 def test_a_failure_of_the_driver_ends_the_process_with_its_cause():

@@ -109,11 +109,24 @@ def test_a_later_run_is_one_cooperative_launch_and_resets_nothing(caller, record
         assert calls == {"cuLaunchCooperativeKernel": 1}
 
 
-def test_runs_on_two_streams_do_not_overlap(caller, recorder):
+def test_a_run_waits_for_the_last_even_on_a_stream_of_the_same_handle(caller, recorder):
     loaded = caller.load(None)
-    run_again(caller, recorder, loaded, chain(5), 0)
-    caller.call("cuStreamCreate", byref(caller.stream), 0)
-    assert run_again(caller, recorder, loaded, chain(5), 1)["cuCtxSynchronize"] == 1
+    caller.stream = c_void_p(2)  # Each thread's own default stream.
+    for seed in range(2):
+        run_again(caller, recorder, loaded, chain(5), seed)
+    order = ["cuStreamWaitEvent", "cuLaunchCooperativeKernel", "cuEventRecord"]
+    assert [call for call in recorder.calls if call in order] == order
+
+
+def test_each_captured_run_has_counters_of_its_own(caller, recorder):
+    program, graph = chain(5), c_void_p()
+    loaded, arguments, results = caller.prepare(None, *program.random_inputs())
+    loaded.run(arguments, results)
+    caller.call("cuStreamBeginCapture_v2", caller.stream, 0)
+    for _ in range(2):
+        calls = recorder.run(loaded, arguments, results)
+        assert calls == {"cuMemAlloc_v2": 1, "cuMemsetD8Async": 1, "cuLaunchCooperativeKernel": 1}
+    caller.call("cuStreamEndCapture", caller.stream, byref(graph))
 
 
 def test_a_captured_run_can_be_replayed(caller):

@@ -176,18 +176,48 @@ def test_the_callers_capture_outlives_the_workspaces_growth(caller, recorder):
     assert_array_equal(caller.get(results[0]), expected)
 
 
-@pytest.mark.parametrize(
-    ("function", "offset", "message"),
-    [
-        ("chain", 0, "the workspace cannot be allocated while the stream is being captured"),
-        ("variants", 4, "argument 0 must be aligned to 16 bytes while the stream is being"),
-    ],
-)
-def test_what_cannot_be_captured_leaves_the_capture_valid(caller, function, offset, message):
-    program, arguments, results = caller.prepare(function, [1, 2], [3, 4], offset=offset)
+def test_a_capture_needs_no_earlier_run(caller):
+    inputs, expected = chain_case(8)
+    program, arguments, results = caller.prepare("chain", *inputs)
+    graph = capture(caller, lambda: program.run(arguments, results, stream=caller.stream.value))
+    caller.call("cuGraphLaunch", graph, caller.stream)
+    assert_array_equal(caller.get(results[0]), expected)
+
+
+def test_what_cannot_be_captured_leaves_the_capture_valid(caller):
+    program, arguments, results = caller.prepare("variants", [1, 2], [3, 4], offset=4)
 
     def work():
-        with pytest.raises(LuminalError, match=message):
+        with pytest.raises(LuminalError, match="argument 0 must be aligned to 16 bytes while the"):
             program.run(arguments, results, stream=caller.stream.value)
 
     capture(caller, work)
+
+
+def test_unloading_waits_for_its_own_runs_and_leaves_a_capture_valid(caller, recorder):
+    program = caller.load("chain")
+    run_chain(caller, recorder, program, 8)
+    recorder.library.takeCalls()
+    capture(caller, program.unload)
+    calls = recorder.library.takeCalls().decode().split()
+    assert calls.index("cuEventSynchronize") < calls.index("cuMemFree_v2")
+
+
+def test_only_runs_that_share_a_workspace_take_turns(caller, recorder):
+    program, arguments, results = caller.prepare("chain", *chain_case(6)[0])
+    workspace = program.arguments()[0]
+    caller.put(workspace, np.zeros(256))
+    recorder.run(program, arguments, results)
+    recorder.run(program, arguments, results)
+    assert recorder.calls.index("cuStreamWaitEvent") < recorder.calls.index("cuGraphLaunch")
+    recorder.run(program, arguments, results, workspace.data, 1024)
+    assert "cuStreamWaitEvent" not in recorder.calls
+
+
+def test_events_are_used_again(caller, recorder):
+    program, arguments, results = caller.prepare("variants", [1, 2], [0, 0])
+    made = 0
+    for _ in range(100):
+        recorder.run(program, arguments, results)
+        made += recorder.calls.count("cuEventCreate")
+    assert made <= 16

@@ -59,6 +59,8 @@ public:
   static constexpr int kErrorLog = 5, kErrorLogBytes = 6;
   // Values of CUstream_flags, CUstreamCaptureMode and CUevent_flags.
   static constexpr int kNonBlockingStream = 1, kRelaxedCapture = 2, kEventWithoutTiming = 2;
+  // Values of CUresult and CUpointer_attribute.
+  static constexpr int kNotReady = 600, kFailedAssertion = 710, kDeviceOfPointer = 9;
 
   DriverCall<unsigned> init{this, "cuInit"};
   DriverCall<int *, int> deviceGet{this, "cuDeviceGet"};
@@ -72,6 +74,8 @@ public:
   DriverCall<> contextSynchronize{this, "cuCtxSynchronize"};
   DriverCall<Handle> streamSynchronize{this, "cuStreamSynchronize"};
   DriverCall<Handle, int *> streamIsCapturing{this, "cuStreamIsCapturing"};
+  DriverCall<int *> exchangeCaptureMode{this, "cuThreadExchangeStreamCaptureMode"};
+  DriverCall<void *, int, DevicePointer> pointerGetAttribute{this, "cuPointerGetAttribute", "11"};
   DriverCall<Handle *, const void *, unsigned, int *, void **> moduleLoad{this,
                                                                           "cuModuleLoadDataEx"};
   DriverCall<Handle> moduleUnload{this, "cuModuleUnload"};
@@ -113,6 +117,8 @@ public:
   DriverCall<Handle *, unsigned> eventCreate{this, "cuEventCreate", "11"};
   DriverCall<Handle> eventDestroy{this, "cuEventDestroy_v2", "11"};
   DriverCall<Handle, Handle> eventRecord{this, "cuEventRecord", "11"};
+  DriverCall<Handle> eventQuery{this, "cuEventQuery", "11"};
+  DriverCall<Handle> eventSynchronize{this, "cuEventSynchronize", "11"};
   DriverCall<Handle, Handle, unsigned> streamWaitEvent{this, "cuStreamWaitEvent", "11"};
   DriverCall<DevicePointer, uint8_t, size_t, Handle> fill{this, "cuMemsetD8Async", "11"};
   // Only library calls need these.
@@ -145,7 +151,8 @@ public:
   Device &operator=(const Device &) = delete;
   ~Device();
 
-  /// Makes the device's context current for as long as it lives.
+  /// Makes the device's context current for as long as it lives. Meanwhile this thread may
+  /// allocate, free and wait for events without spoiling anyone's stream capture.
   class Scope {
   public:
     explicit Scope(const Device &device);
@@ -156,6 +163,7 @@ public:
   private:
     const Device &device;
     Handle previous = nullptr;
+    int captureMode = Driver::kRelaxedCapture;
   };
 
   const Driver &driver;

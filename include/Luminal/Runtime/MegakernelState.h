@@ -4,6 +4,8 @@
 
 #include "Luminal/Runtime/Command.h"
 
+#include <deque>
+
 namespace luminal::runtime {
 
 class MegakernelState {
@@ -13,8 +15,10 @@ public:
   /// One, unless the device cannot hold the whole grid. Then each step is a launch, in which no
   /// block waits for another.
   size_t countLaunches() const { return fits ? 1 : megakernel.steps.size(); }
-  /// `call` has the launch's own operands.
-  void addCommands(KernelCommand call, DevicePointer queues, std::vector<Command> &commands) const;
+  /// `call` has the launch's own operands. Nobody knows when a captured run is replayed, so it gets
+  /// counters of its own, which the capture clears. All other runs share theirs.
+  void addCommands(KernelCommand call, DevicePointer queues, std::optional<Handle> capturingStream,
+                   std::vector<Command> &commands);
   /// For a run that ended halfway.
   void reset(Handle stream) const;
 
@@ -26,6 +30,7 @@ private:
   const Driver &driver;
   const Megakernel &megakernel;
   DeviceBuffer counters;
+  std::deque<DeviceBuffer> capturedCounters;
   std::optional<DeviceBuffer> trace;
   bool fits = false;
 };

@@ -3,6 +3,7 @@
 #define LUMINAL_RUNTIME_PROGRAM_H
 
 #include "Luminal/Runtime/MegakernelState.h"
+#include "Luminal/Runtime/PendingRuns.h"
 #include "Luminal/Runtime/RecentCalls.h"
 #include "Luminal/Runtime/Sizes.h"
 
@@ -19,9 +20,11 @@ namespace luminal::runtime {
 struct CallBuffers {
   std::vector<DevicePointer> arguments, results;
   DevicePointer workspace = 0;
+  /// The program keeps these until the run has ended, unless it is captured.
+  Loans loans;
 };
 
-/// The device's context must be current while a program is made, run and destroyed.
+/// Make, run and destroy a program within a `Device::Scope`. Destroying it waits for its runs.
 class Program {
 public:
   /// Throws if the device cannot run the bundle. The device and the function must outlive it.
@@ -38,17 +41,20 @@ public:
                                            const std::vector<HostTensor> &arguments,
                                            const std::function<void(const Launch &)> &afterLaunch);
 
+  PendingRuns &pendingRuns() { return pending; }
+
   /// For a launch that has a megakernel. Tracing must start before the first run.
   MegakernelState &stateOf(const Launch &launch) { return megakernels.at(&launch); }
 
 private:
-  void queueSteps(const CallSizes &sizes, CallBuffers buffers, Handle stream, bool isCapturing,
+  void queueSteps(const CallSizes &sizes, CallBuffers &buffers, Handle stream, bool isCapturing,
                   const std::function<void(const Launch &)> &afterLaunch);
   void loadModule(const Bundle &bundle);
   void loadKernels(const Bundle &bundle);
   void uploadConstants();
   DevicePointer ownWorkspace(size_t bytes, bool isCapturing);
-  std::vector<Command> resolveSteps(const CallSizes &sizes, const CallBuffers &buffers) const;
+  std::vector<Command> resolveSteps(const CallSizes &sizes, const CallBuffers &buffers,
+                                    std::optional<Handle> capturingStream);
 
   const Device &device;
   const Driver &driver;
@@ -62,10 +68,11 @@ private:
   /// A graph that the caller captured may be replayed after the workspace has grown.
   std::set<std::shared_ptr<DeviceBuffer>> capturedWorkspaces;
   std::unordered_map<const Launch *, MegakernelState> megakernels;
-  /// Of the last run that was not captured, and whether it failed while it queued its steps.
-  std::optional<Handle> lastStream;
+  /// Whether the last run that was not captured failed while it queued its steps.
   bool wasCutShort = false;
   RecentCalls recentCalls;
+  /// The last member, so that the runs end before what they use is freed.
+  PendingRuns pending;
 };
 
 } // namespace luminal::runtime

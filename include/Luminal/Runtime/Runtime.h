@@ -49,7 +49,7 @@ LUMINAL_API const char *luminalLastError(void);
 LUMINAL_API LuminalStatus luminalLoad(const char *bundlePath, const char *function,
                                       const char *driverPath, LuminalProgram **program);
 
-/// Waits for the context's work and frees the program. Null is allowed.
+/// Waits for the program's runs and frees it, which spoils no stream capture. Null is allowed.
 LUMINAL_API void luminalUnload(LuminalProgram *program);
 
 LUMINAL_API int32_t luminalArgumentCount(const LuminalProgram *program);
@@ -71,15 +71,20 @@ LUMINAL_API LuminalStatus luminalInferResults(const LuminalProgram *program,
                                               int64_t *workspaceBytes);
 
 /// Checks every size, then queues the function on `stream`, a CUstream or null, as one CUDA graph.
-/// With a `workspace` of 0 the program uses one of its own, so its runs must not overlap in time.
-/// Nor may those of a megakernel: a run on another stream than the last waits for the device.
-/// A stream that is being captured gets the kernels one by one.
+/// With a `workspace` of 0 the program uses one of its own. Such runs take turns on the device, as
+/// do those of a megakernel. A stream that is being captured gets the kernels one by one.
 LUMINAL_API LuminalStatus luminalRun(LuminalProgram *program, const LuminalTensor *arguments,
                                      int32_t argumentCount, const LuminalTensor *results,
                                      int32_t resultCount, uint64_t workspace,
                                      int64_t workspaceBytes, void *stream);
 
-/// For host functions, not bundles: writes the 128 bytes of a tiled tensor map through the system's
+// The rest is for host functions, not bundles. Each works in the calling thread's context or, if it
+// has none, in the primary context of the GPU that holds the memory.
+
+/// Waits for the default stream. `address` is any in that GPU's memory, or 0.
+LUMINAL_API LuminalStatus luminalAwaitDefaultStream(uint64_t address);
+
+/// Writes the 128 bytes of a tiled tensor map through the system's
 /// driver. The lists have `rank` entries that count elements, innermost axis first, and
 /// `strides[0]` is ignored. With a size of 0 the map is all zeros.
 LUMINAL_API LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elementBytes,
@@ -87,9 +92,9 @@ LUMINAL_API LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, in
                                                  const int64_t *strides, const int64_t *box,
                                                  int32_t swizzleBytes);
 
-/// For host functions, not bundles: has cuBLASLt run a `luminal_plan.cublas` in the calling
-/// thread's context, and waits for it. The types are LuminalElementTypes. `sizes` has the batch, m,
-/// n and k. `layouts` has an offset, a leading dimension and a batch stride for each of a, b and c.
+/// Has cuBLASLt run a `luminal_plan.cublas`, and waits for it. The types are LuminalElementTypes.
+/// `sizes` has the batch, m, n and k. `layouts` has an offset, a leading dimension and a batch
+/// stride for each of a, b and c.
 LUMINAL_API LuminalStatus luminalCallCublas(uint64_t a, uint64_t b, uint64_t c, uint64_t scratch,
                                             int64_t scratchBytes, const int64_t *sizes,
                                             const int64_t *layouts, int32_t factorType,

@@ -30,7 +30,8 @@ namespace {
 
 constexpr unsigned kGlobalAddressSpace = 1;
 constexpr unsigned kTensorMapBytes = 128, kTensorMapAlignment = 128;
-constexpr StringLiteral kEncoderName = "luminalEncodeTensorMap", kCublasName = "luminalCallCublas";
+constexpr StringLiteral kEncoderName = "luminalEncodeTensorMap", kCublasName = "luminalCallCublas",
+                        kAwaitName = "luminalAwaitDefaultStream";
 
 class HostWriter {
 public:
@@ -45,11 +46,15 @@ public:
           return isa_and_present<plan::PlanDialect>(op.getDialect());
         }))
       return success();
+    if (failed(awaitArguments()))
+      return failure();
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
       if (!isa_and_present<plan::PlanDialect>(op.getDialect()))
         continue;
       if (any_of(op.getOperandTypes(), llvm::IsaPred<TensorType>))
         return op.emitOpError("is still on tensors; run --luminal-plan-buffers first");
+      if (isa<plan::CheckOp>(op))
+        return op.emitOpError("is not a launch yet; run --luminal-report-checks first");
       if (auto launch = dyn_cast<plan::LaunchOp>(op);
           isa<plan::MegakernelOp, plan::AwaitProducersOp>(op) || (launch && launch.getTask()))
         return emitError(op.getLoc(),
@@ -80,6 +85,21 @@ public:
   }
 
 private:
+  /// The caller may still be writing them on the default stream, which upstream's streams ignore.
+  LogicalResult awaitArguments() {
+    auto *first = llvm::find_if(function.getArguments(),
+                                [](Value argument) { return isa<MemRefType>(argument.getType()); });
+    if (first == function.getArguments().end())
+      return success();
+    if (Operation *namesake = waiter ? nullptr : symbols.lookup(kAwaitName))
+      return namesake->emitError("the runtime's wait for the default stream has this name");
+    builder.setInsertionPointToStart(&function.front());
+    builder.setLoc(function.getLoc());
+    callRuntime(waiter, kAwaitName, kernelOperand(addressOf(*first)),
+                "the default stream's work failed");
+    return success();
+  }
+
   Value index(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
 
   Value allocate(MemRefType type, ValueRange sizes) {
@@ -259,7 +279,7 @@ private:
   SymbolTableCollection symbolTables;
   SymbolTable &symbols;
   ImplicitLocOpBuilder builder;
-  func::FuncOp function, encoder, cublas;
+  func::FuncOp function, waiter, encoder, cublas;
   SmallVector<Value> owned;
 };
 

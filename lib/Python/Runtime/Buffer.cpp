@@ -56,19 +56,20 @@ Buffer allocateOnHost(TensorType type) {
 }
 
 Buffer allocateOnGpu(TensorType type, const Device &gpu) {
-  std::shared_ptr<DeviceBuffer> memory(new DeviceBuffer(gpu.driver, type.bytes()),
-                                       [&gpu](DeviceBuffer *old) {
-                                         // Any stream may still be reading it.
-                                         cleanUpOnGpu(gpu, [&] {
-                                           std::unique_ptr<DeviceBuffer> freed(old);
-                                           gpu.driver.contextSynchronize();
-                                         });
-                                       });
+  auto written = std::make_shared<Event>(gpu);
+  // A call that reads it holds it until then. For other libraries' kernels the driver waits.
+  auto release = [&gpu, written](DeviceBuffer *old) {
+    cleanUpOnGpu(gpu, [&] {
+      std::unique_ptr<DeviceBuffer> freed(old);
+      written->await();
+    });
+  };
+  std::shared_ptr<DeviceBuffer> memory(new DeviceBuffer(gpu.driver, type.bytes()), release);
   return {.type = std::move(type),
           .data = std::bit_cast<char *>(memory->pointer()),
           .gpu = gpu.ordinal,
           .owner = memory,
-          .written = std::make_shared<Event>(gpu)};
+          .written = written};
 }
 
 Buffer gatherOnHost(TensorType type, const char *start, const int64_t *strides) {

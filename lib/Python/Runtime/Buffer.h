@@ -31,6 +31,8 @@ struct Buffer {
   const char *whyUnwritable = nullptr;
   /// On a GPU, the end of our latest write. Null for a tensor that is only lent for a call.
   std::shared_ptr<Event> written;
+  /// Whether its library reuses the memory only after what the call's stream has queued.
+  bool followsStream = false;
 
   bool isOnHost() const { return gpu == kHost; }
   runtime::DevicePointer address() const { return reinterpret_cast<uintptr_t>(data); }

@@ -195,6 +195,7 @@ std::optional<Buffer> Importer::borrowDirectly(py::handle value) {
     return std::nullopt;
   chosenStream = current;
   library = api;
+  buffer.followsStream = true;
   return buffer;
 }
 

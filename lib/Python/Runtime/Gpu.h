@@ -30,6 +30,7 @@ public:
   void record(runtime::Handle stream) const { gpu.driver.eventRecord(event, stream); }
   /// Later work on the stream waits for it. The host does not.
   void precede(runtime::Handle stream) const { gpu.driver.streamWaitEvent(stream, event, 0); }
+  void await() const { gpu.driver.eventSynchronize(event); }
 
 private:
   const runtime::Device &gpu;

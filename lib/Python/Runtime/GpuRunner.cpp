@@ -5,6 +5,8 @@
 
 #include "Luminal/Runtime/Error.h"
 
+#include <algorithm>
+
 namespace luminal::python {
 
 using namespace runtime;
@@ -16,13 +18,14 @@ public:
   GpuRunner(const Device &device, Bundle compiled, const std::string &name)
       : device(device), bundle(std::move(compiled)), entry(bundle.findFunction(name)) {
     Device::Scope scope(device);
-    workspaceFree.emplace(device);
     program.emplace(device, bundle, entry);
   }
 
   ~GpuRunner() override {
+    Loans loans;
     cleanUpOnGpu(device, [&] {
-      std::ignore = device.driver.contextSynchronize.attempt();
+      program->pendingRuns().finish();
+      loans = program->pendingRuns().takeReturnedLoans();
       program.reset();
     });
   }
@@ -33,6 +36,16 @@ public:
   void run(Call &call) override {
     CallSizes sizes = computeSizes(entry, call.shapes());
     call.placeResults(entry, sizes.results);
+    auto borrow = [&](const Buffer &buffer) {
+      if (!buffer.isOnHost() && !buffer.followsStream)
+        call.loans.push_back(buffer.owner);
+    };
+    std::ranges::for_each(call.arguments, borrow);
+    for (const std::optional<Buffer> &given : call.results)
+      if (given)
+        borrow(*given);
+    if (call.allocate && sizes.workspaceBytes > 0)
+      call.workspace = call.allocate({ElementType::I8, {sizes.workspaceBytes}});
     // A library's pool is preferred, since the driver waits for the GPU at every free.
     std::vector<Buffer *> withoutEvent;
     for (size_t i = 0; i < call.results.size(); ++i) {
@@ -52,6 +65,7 @@ public:
         queue(call, sizes);
       }
       latest = std::move(sizes);
+      call.returnedLoans = program->pendingRuns().takeReturnedLoans();
     });
   }
 
@@ -75,12 +89,7 @@ private:
       else if (result->written)
         result->written->precede(call.stream);
     }
-    // Calls on different streams share the program's workspace.
-    if (sizes.workspaceBytes > 0)
-      workspaceFree->precede(call.stream);
     runStaged(device, *program, entry, sizes, call);
-    if (sizes.workspaceBytes > 0)
-      workspaceFree->record(call.stream);
     for (const std::optional<Buffer> &result : call.results)
       if (result->written)
         result->written->record(call.stream);
@@ -102,7 +111,6 @@ private:
   const Device &device;
   Bundle bundle;
   const Function &entry;
-  std::optional<Event> workspaceFree;
   std::optional<Program> program;
   std::optional<CallSizes> latest;
   CallMutex mutex;

@@ -4,6 +4,7 @@
 
 #include "Buffer.h"
 
+#include "Luminal/Runtime/PendingRuns.h"
 #include "Luminal/Runtime/Sizes.h"
 
 namespace luminal::python {
@@ -16,6 +17,10 @@ struct Call {
   runtime::Handle stream = nullptr;
   /// May be empty.
   Allocator allocate;
+  /// Without it the program uses its own.
+  std::optional<Buffer> workspace;
+  /// What must outlive this run on the device, and what earlier runs no longer need.
+  runtime::Loans loans, returnedLoans;
 
   std::vector<runtime::Shape> shapes() const;
   /// Checks the caller's buffers against the results' types, and makes each donated result a view

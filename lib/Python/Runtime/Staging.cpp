@@ -17,7 +17,8 @@ void runStaged(const Device &device, Program &program, const Function &function,
                              : buffer.address();
   };
 
-  CallBuffers buffers;
+  CallBuffers buffers{.workspace = call.workspace ? call.workspace->address() : 0,
+                      .loans = call.loans};
   buffers.arguments.reserve(call.arguments.size());
   for (const Buffer &argument : call.arguments) {
     buffers.arguments.push_back(place(argument));

@@ -9,6 +9,8 @@ module attributes {gpu.container_module} {
 
   // CHECK: memref.global "private" constant @[[TABLE:.*]] : memref<2xf32> = dense<[1.0{{.*}}, 2.0{{.*}}]>
   // CHECK-LABEL: func.func @main
+  // CHECK-NOT: gpu.
+  // CHECK: call @luminalAwaitDefaultStream(
   // CHECK: %[[N:.*]] = memref.dim %arg0
   // CHECK: %[[RESULT:.*]] = gpu.alloc (%[[N]]) : memref<?xf32>
   // CHECK: %[[HOST:.*]] = memref.get_global @[[TABLE]]

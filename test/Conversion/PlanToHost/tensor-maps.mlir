@@ -12,8 +12,8 @@ module attributes {gpu.container_module} {
 
   // CHECK: func.func private @luminalEncodeTensorMap(!llvm.ptr, i64, i32, i32, !llvm.ptr, !llvm.ptr, !llvm.ptr, i32) -> i32
   // CHECK-LABEL: func.func @first
-  // CHECK: scf.if
   // CHECK: %[[BASE:.*]] = memref.extract_aligned_pointer_as_index %arg0
+  // CHECK: scf.if
   // CHECK: %[[START:.*]] = arith.addi %[[BASE]], %c128
   // CHECK: %[[MAP:.*]] = llvm.alloca %c128_i64 x i8 {alignment = 128
   // CHECK: %[[ADDRESS:.*]] = arith.index_cast %[[START]]
