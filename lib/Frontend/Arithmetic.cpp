@@ -5,7 +5,7 @@
 
 namespace luminal::frontend {
 
-DType promote(const Tensor &a, const Tensor &b) {
+static DType commonType(const Tensor &a, const Tensor &b) {
   auto kindOf = [](const Tensor &x) { return (x.dtype() != DType::Bool) + isFloat(x.dtype()); };
   if (a.node().isWeak != b.node().isWeak) {
     const Tensor &weak = a.node().isWeak ? a : b, &strong = a.node().isWeak ? b : a;
@@ -14,6 +14,25 @@ DType promote(const Tensor &a, const Tensor &b) {
   if (a.dtype() != b.dtype() && isHalf(a.dtype()) && isHalf(b.dtype()))
     return DType::F32;
   return std::max(a.dtype(), b.dtype());
+}
+
+/// Whether `x` is a bare integer that would wrap in this type.
+static bool overflows(const Tensor &x, DType type) {
+  return x.node().isWeak && x.node().op == Op::Number && !isFloat(x.dtype()) && !isFloat(type) &&
+         type != DType::Bool && cast(x, type).node().integer != x.node().integer;
+}
+
+void requireFit(const Tensor &x, DType type) {
+  if (overflows(x, type))
+    throw Error("the number " + std::to_string(x.node().integer) + " is not a value of " +
+                nameOf(type) + "; convert the tensor to a wider type first");
+}
+
+DType promote(const Tensor &a, const Tensor &b) {
+  DType type = commonType(a, b);
+  requireFit(a, type);
+  requireFit(b, type);
+  return type;
 }
 
 Tensor primitive(Op op, const Tensor &x) { return record({op, x.shape(), x.dtype(), {x}}); }
@@ -74,7 +93,7 @@ Tensor operator-(const Tensor &x) {
 
 Tensor operator-(const Tensor &a, const Tensor &b) {
   DType type = promote(a, b);
-  if (!b.node().isWeak)
+  if (!b.node().isWeak || (!isFloat(type) && !a.node().isWeak))
     return a + -cast(b, type);
   // The negative of an integer 0 is not the -0 that a float needs.
   std::optional<double> number = uniformValue(b);
@@ -82,7 +101,7 @@ Tensor operator-(const Tensor &a, const Tensor &b) {
 }
 
 Tensor operator/(const Tensor &a, const Tensor &b) {
-  DType type = floatFor(promote(a, b));
+  DType type = floatFor(commonType(a, b));
   if (std::optional<double> number = uniformValue(b); number && b.rank() == 0) {
     int exponent = 0;
     bool isPowerOfTwo = std::abs(std::frexp(*number, &exponent)) == 0.5;
@@ -100,10 +119,9 @@ Tensor operator/(const Tensor &a, const Tensor &b) {
 
 /// A bare integer that the other side's type cannot hold must not wrap.
 static std::pair<Tensor, Tensor> comparable(const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+  DType type = commonType(a, b);
   for (const Tensor &x : {a, b})
-    if (!isFloat(type) && x.node().isWeak &&
-        (uniformValue(x) ? uniformValue(cast(x, type)) != uniformValue(x) : type == DType::I8))
+    if (overflows(x, type) || (x.node().isWeak && !uniformValue(x) && type == DType::I8))
       type = DType::I64;
   return {cast(a, type), cast(b, type)};
 }
@@ -195,7 +213,7 @@ Tensor signBit(const Tensor &x) {
 }
 
 Tensor copySign(const Tensor &size, const Tensor &sign) {
-  Tensor x = cast(size, floatFor(promote(size, sign)));
+  Tensor x = cast(size, floatFor(commonType(size, sign)));
   return where(signBit(x) ^ signBit(sign), -x, x);
 }
 

@@ -11,11 +11,11 @@ static std::vector<Tensor> diagonalIndices(const Size &count, int64_t offset) {
 }
 
 Tensor diagonal(const Tensor &x, const Size &count, int64_t offset) {
-  return take(x, diagonalIndices(count, offset), -2);
+  return take(x, diagonalIndices(count, offset), -2, kTrusted);
 }
 
 Tensor putDiagonal(const Tensor &x, const Tensor &values, int64_t offset) {
-  return put(x, diagonalIndices(values.size(-1), offset), values, -2);
+  return put(x, diagonalIndices(values.size(-1), offset), values, -2, false, kTrusted);
 }
 
 Tensor triangle(const Tensor &x, const Size &offset, bool isUpper) {

@@ -34,15 +34,19 @@ public:
         b, "main", b.getFunctionType(typesOf(program.inputs), typesOf(program.results)));
     b.setInsertionPointToEnd(function.addEntryBlock());
     bindInputs(program, function);
-    SmallVector<Value> results = write(program.results);
-    func::ReturnOp::create(b, results);
+    // Written together, the checks keep their places among the writes.
+    SmallVector<Value> written =
+        write(llvm::to_vector(llvm::concat<const Tensor>(program.results, program.checks)));
+    func::ReturnOp::create(b, ArrayRef(written).take_front(program.results.size()));
   }
 
 private:
   Location locate(const Node &node) override {
-    if (!node.place)
-      return b.getUnknownLoc();
-    return FileLineColLoc::get(b.getContext(), node.place->file, node.place->line, 1);
+    return node.place ? locate(*node.place) : b.getUnknownLoc();
+  }
+
+  Location locate(const Place &place) {
+    return FileLineColLoc::get(b.getContext(), place.file, place.line, 1);
   }
 
   OpFoldResult measure(Value tensor, int64_t axis) override {
@@ -79,16 +83,11 @@ private:
       requireSizes(values.at(&tensor.node()), tensor.shape(),
                    tensor.node().text.empty() ? "an input" : tensor.node().text);
     }
-    for (const auto &[name, limits] : program.limits) {
-      auto require = [&, size = Size::named(name)](arith::CmpIPredicate holds, int64_t limit,
-                                                   const std::string &words) {
-        cf::AssertOp::create(b, arith::CmpIOp::create(b, holds, compute(size), number(limit)),
-                             "the size " + size.str() + words + std::to_string(limit));
-      };
-      if (limits.first > 0)
-        require(arith::CmpIPredicate::sge, limits.first, " must be at least ");
-      if (limits.second < INT64_MAX)
-        require(arith::CmpIPredicate::sle, limits.second, " must be at most ");
+    for (const auto &[margin, message, place] : program.requirements) {
+      b.setLoc(place.file.empty() ? function.getLoc() : locate(place));
+      Value have = compute(margin);
+      cf::AssertOp::create(b, arith::CmpIOp::create(b, arith::CmpIPredicate::sge, have, number(0)),
+                           message);
     }
     for (auto [number, result] : program.donations)
       function.setArgAttr(number, donatedToAttrName, b.getI64IntegerAttr(result));

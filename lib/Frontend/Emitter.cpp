@@ -190,6 +190,9 @@ Value Emitter::create(const Node &node) {
     return ReshapeOp::create(b, type, in[0], dynamicValues(node.shape));
   case Op::Resize:
     return withSizes(in[0], node);
+  case Op::Check:
+    CheckOp::create(b, in[1], node.text, in.size() > 2 ? in[2] : Value());
+    return in[0];
   case Op::Slice: {
     SmallVector<Value> starts = dynamicValues(node.sizes);
     return SliceOp::create(b, type, in[0], starts, staticValues(node.sizes), numbers,

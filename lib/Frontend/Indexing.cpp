@@ -24,16 +24,41 @@ Tensor scatter(const Tensor &x, const Tensor &indices, const Tensor &values, int
                  {axis}});
 }
 
-Tensor wrapIndices(const Tensor &indices, const Size &size) {
+Tensor checked(const Tensor &x, const Tensor &holds, const std::string &message,
+               const OptionalTensor &shown) {
+  Recorded check{.op = Op::Check, .shape = x.shape(), .type = x.dtype(), .text = message};
+  check.operands = {cast(x, x.dtype()), cast(holds, DType::Bool)};
+  if (shown) {
+    checkIndexType(*shown);
+    Shape shape = broadcastShapes(holds.shape(), shown->shape());
+    check.operands[1] = broadcastTo(check.operands[1], shape);
+    check.operands.push_back(broadcastTo(*shown, shape));
+  }
+  return record(std::move(check));
+}
+
+Tensor positionsOf(const Tensor &indices, const Size &size, Indexing rules,
+                   const OptionalTensor &matters) {
   checkIndexType(indices);
+  const Node &node = indices.node();
+  if (node.op == Op::Iota && node.shape[node.numbers[0]] == size)
+    return indices;
   Tensor wide = cast(indices, std::max(indices.dtype(), indexTypeFor(size)));
-  return indices.node().op == Op::Iota ? wide : where(wide < 0, wide + size, wide);
+  Tensor positions = rules.wraps && node.op != Op::Iota ? where(wide < 0, wide + size, wide) : wide;
+  if (rules.isTrusted)
+    return positions;
+  Tensor within = positions >= 0 && positions < size;
+  return checked(
+      positions, matters ? within || !*matters : within,
+      "index out of range: " + (size.isStatic() ? "an axis of size " + size.str() : "the axis") +
+          " has no index",
+      indices);
 }
 
 namespace {
 /// Indices into some neighbouring axes, as one index into their product.
 struct Flattened {
-  Flattened(const Tensor &x, const std::vector<Tensor> &indices, int first)
+  Flattened(const Tensor &x, const std::vector<Tensor> &indices, int first, Indexing rules)
       : axis(checkedAxis(first, x.rank())) {
     auto count = static_cast<int>(indices.size());
     if (count == 0 || axis + count > x.rank())
@@ -42,24 +67,16 @@ struct Flattened {
     Size total = productOf(part(x.shape(), axis, axis + count));
     rows = reshape(x, replaced(x.shape(), axis, count, {total}));
     for (int next = 0; next < count; ++next) {
-      const Tensor &given = indices[next];
-      checkIndexType(given);
       const Size &size = x.size(axis + next);
-      Tensor digit = cast(given, count == 1 ? given.dtype() : indexTypeFor(total));
+      Tensor digit = positionsOf(indices[next], size, rules);
+      if (count > 1)
+        digit = cast(digit, indexTypeFor(total));
       position = next == 0 ? digit : position * size + digit;
-      const Node &node = given.node();
-      if (node.op == Op::Iota && node.shape[node.numbers[0]] == size)
-        continue;
-      Tensor within = given >= 0 && given < size;
-      isValid = isValid ? *isValid && within : within;
     }
-    if (count > 1 && isValid)
-      position = where(*isValid, position, -1);
   }
 
   int axis;
   Tensor rows = 0, position = 0;
-  OptionalTensor isValid;
 };
 
 /// `x` with the indexed axes side by side, as NumPy puts them.
@@ -73,7 +90,7 @@ struct Arranged {
       bool isIndexed = next < std::ssize(entries) && entries[next];
       (isIndexed ? order : rest).push_back(next);
       if (isIndexed)
-        indices.push_back(wrapIndices(*entries[next], x.size(next)));
+        indices.push_back(*entries[next]);
     }
     if (!order.empty() && order.back() - order.front() + 1 == std::ssize(order))
       axis = order.front();
@@ -87,35 +104,32 @@ struct Arranged {
 };
 } // namespace
 
-Tensor take(const Tensor &x, const std::vector<Tensor> &indices, int axis) {
-  Flattened flat(x, indices, axis);
-  Tensor taken = gather(flat.rows, flat.position, flat.axis);
-  if (!flat.isValid || !isFloat(x.dtype()))
-    return taken;
-  // A kernel cannot raise an error, and a row of zeros would pass for an answer.
-  Tensor isValid = broadcastTo(*flat.isValid, flat.position.shape());
-  return where(expand(isValid, axisRange(flat.axis, flat.axis + isValid.rank()), taken.shape()),
-               taken, kNan);
+Tensor take(const Tensor &x, const std::vector<Tensor> &indices, int axis, Indexing rules) {
+  Flattened flat(x, indices, axis, rules);
+  return gather(flat.rows, flat.position, flat.axis);
 }
 
 Tensor put(const Tensor &x, const std::vector<Tensor> &indices, const Tensor &values, int axis,
-           bool accumulate) {
-  Flattened flat(x, indices, axis);
+           bool accumulate, Indexing rules) {
+  Flattened flat(x, indices, axis, rules);
   Tensor rows = values;
   for (int rank = flat.rows.rank() - 1 + flat.position.rank(); rows.rank() > rank;)
     rows = squeeze(rows, {0});
-  return reshape(scatter(flat.rows, flat.position, rows, flat.axis, accumulate), x.shape());
+  bool orderShows = productOf(flat.position.shape()).number().value_or(2) > 1 &&
+                    (accumulate ? isFloat(x.dtype()) : productOf(rows.shape()) != 1);
+  auto write = rules.isDeterministic && orderShows ? scatterInOrder : scatter;
+  return reshape(write(flat.rows, flat.position, rows, flat.axis, accumulate), x.shape());
 }
 
-Tensor index(const Tensor &x, const std::vector<OptionalTensor> &indices) {
+Tensor index(const Tensor &x, const std::vector<OptionalTensor> &indices, Indexing rules) {
   Arranged arranged(x, indices);
   if (arranged.indices.empty())
     return x;
-  return take(permute(x, arranged.order), arranged.indices, arranged.axis);
+  return take(permute(x, arranged.order), arranged.indices, arranged.axis, rules);
 }
 
 Tensor indexPut(const Tensor &x, const std::vector<OptionalTensor> &indices, const Tensor &values,
-                bool accumulate) {
+                bool accumulate, Indexing rules) {
   Arranged arranged(x, indices);
   if (arranged.indices.empty())
     return full(x.shape(), accumulate ? x + values : values, x.dtype());
@@ -123,7 +137,8 @@ Tensor indexPut(const Tensor &x, const std::vector<OptionalTensor> &indices, con
   for (int axis = 0; axis < x.rank(); ++axis)
     back[arranged.order[axis]] = axis;
   return permute(
-      put(permute(x, arranged.order), arranged.indices, values, arranged.axis, accumulate), back);
+      put(permute(x, arranged.order), arranged.indices, values, arranged.axis, accumulate, rules),
+      back);
 }
 
 static std::vector<Tensor> indicesAlong(const Tensor &x, const Tensor &indices, int axis) {
@@ -140,13 +155,13 @@ static std::vector<Tensor> indicesAlong(const Tensor &x, const Tensor &indices, 
   return all;
 }
 
-Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis) {
-  return take(x, indicesAlong(x, indices, axis), 0);
+Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis, Indexing rules) {
+  return take(x, indicesAlong(x, indices, axis), 0, rules);
 }
 
 Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
-                bool accumulate) {
-  return put(x, indicesAlong(x, indices, axis), values, 0, accumulate);
+                bool accumulate, Indexing rules) {
+  return put(x, indicesAlong(x, indices, axis), values, 0, accumulate, rules);
 }
 
 /// The primitive only adds. For the others, each place looks at every index of its row.
@@ -170,22 +185,25 @@ static Tensor combineByComparing(const Tensor &x, const Tensor &indices, const T
 }
 
 Tensor combineAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
-                    Combination how, bool keepsOwn) {
+                    Combination how, bool keepsOwn, Indexing rules) {
   if (how != Combination::Sum && how != Combination::Mean)
-    return combineByComparing(x, indices, values, checkedAxis(axis, x.rank()), how, keepsOwn);
-  Tensor total =
-      putAlong(keepsOwn ? x : putAlong(x, indices, 0, axis), indices, values, axis, true);
+    return combineByComparing(x, positionsOf(indices, x.size(axis), rules), values,
+                              checkedAxis(axis, x.rank()), how, keepsOwn);
+  Tensor start = keepsOwn ? x : putAlong(x, indices, 0, axis, false, rules);
+  Tensor total = putAlong(start, indices, values, axis, true, rules);
   if (how == Combination::Sum)
     return total;
   Tensor own = full(x.shape(), keepsOwn ? 1 : 0, DType::I32);
-  Tensor counts = maximum(putAlong(own, indices, 1, axis, true), 1);
+  Tensor counts = maximum(putAlong(own, indices, 1, axis, true, rules), 1);
   return isFloat(x.dtype()) ? total / counts : floorDivide(total, counts);
 }
 
 Tensor putInTurn(const Tensor &x, const Tensor &mask, const Tensor &source) {
   Shape shape = broadcastShapes(x.shape(), mask.shape());
-  Tensor turns = cumsum(reshape(broadcastTo(mask, shape), {-1}), 0) - 1;
-  return where(mask, take(reshape(source, {-1}), {reshape(turns, shape)}, 0), x);
+  Tensor counts = cumsum(reshape(broadcastTo(mask, shape), {-1}), 0), flat = reshape(source, {-1});
+  Tensor turns = checked(counts - 1, counts <= flat.size(0),
+                         "the source has too few elements: the mask takes", counts);
+  return where(mask, gather(flat, reshape(turns, shape), 0), x);
 }
 
 Tensor putSlice(const Tensor &x, const Tensor &values, int axis, const Size &start, int64_t step) {

@@ -19,6 +19,8 @@ enum class Op {
   ScatterAdd,
   /// Its operand, under sizes that a run checks to be the same.
   Resize,
+  /// Its first operand. The others are those of a `luminal.check`.
+  Check,
 };
 // clang-format on
 
@@ -31,7 +33,7 @@ struct Recorded {
   Numbers numbers = {};
   /// A slice's starts, a pad's low and then high amounts, or the value of a SizeValue.
   Shape sizes = {};
-  /// An input's name or a constant's bytes.
+  /// An input's name, a constant's bytes or a check's message.
   std::string text = {};
   /// A Number. An integer has both.
   double real = 0;
@@ -72,6 +74,8 @@ bool isLessItsMaximum(const Tensor &x);
 /// of those, and a quotient by that sum, into the pass that takes the maximum.
 OptionalTensor asNormalisedPowers(const Tensor &x);
 
+/// Throws if `x` is a bare integer that the integer type cannot hold, as NumPy does.
+void requireFit(const Tensor &x, DType type);
 DType promote(const Tensor &a, const Tensor &b);
 /// The type in which a function of floats answers for this one.
 inline DType floatFor(DType type) { return isFloat(type) ? type : DType::F32; }
@@ -118,6 +122,9 @@ inline Shape joined(const Shape &a, const Shape &b) { return replaced(b, 0, 0, a
 Tensor gather(const Tensor &x, const Tensor &indices, int axis);
 Tensor scatter(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
                bool accumulate);
+/// A scatter whose rows meet in an order that the indices alone decide.
+Tensor scatterInOrder(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
+                      bool accumulate);
 
 } // namespace luminal::frontend
 

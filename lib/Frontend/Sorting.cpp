@@ -64,7 +64,7 @@ Picked topk(const Tensor &x, const Size &count, int axis, bool largest) {
   Shape rows{productOf(part(last.shape(), 0, x.rank() - 1)), last.size(-1)};
   Tensor order = reshape(orderOf(reshape(largest ? ~keys : keys, rows)), last.shape());
   order = moveAxis(narrow(order, -1, 0, count), -1, axis);
-  return {takeAlong(x, order, axis), cast(order, DType::I64)};
+  return {takeAlong(x, order, axis, kTrusted), cast(order, DType::I64)};
 }
 
 Picked sort(const Tensor &x, int axis, bool descending) {

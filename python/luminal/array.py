@@ -18,7 +18,9 @@ _DTYPES = (*_FLOATS, "int64", "int32", "int8", "bool")
 class Array:
     """A dense tensor on the host or a GPU. Other libraries take it with their `from_dlpack`."""
 
-    __slots__ = ("_buffer",)
+    # `_lender` is the donated tensor of another library whose memory this is, or None.
+    __slots__ = ("_buffer", "_lender")
+    _lender: object
 
     def __init__(self, values: object, dtype: str | None = None, device: str = "cpu") -> None:
         """Copies a tensor with DLPack, or what NumPy makes an array of.
@@ -33,11 +35,12 @@ class Array:
         except (Error, BufferError, ValueError) as error:
             raise Error(f"cannot make an array of this {type(values).__name__}: {error}") from None
         self._buffer = buffer.copy_to(gpu.ordinal if isinstance(gpu, Gpu) else None)
+        self._lender = None
 
     @classmethod
     def _sharing(cls, buffer: Buffer) -> Array:
         array = cls.__new__(cls)
-        array._buffer = buffer
+        array._buffer, array._lender = buffer, None
         return array
 
     @property

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -35,7 +36,8 @@ class Executable:
         self._device = device
         self._bundle = bundle
         results = runner.results()
-        donations = {donor: index for index, (_, donor) in enumerate(results)}
+        donations = {donor: index for index, (_, donor) in enumerate(results) if donor is not None}
+        self._donations = donations
         self._results = tuple(TensorType(*type) for type, _ in results)
         self._arguments = tuple(
             TensorType(*type, name or None, donations.get(index))
@@ -109,26 +111,40 @@ class Executable:
         handle = None if stream is None else stream_handle(stream)
         if handle and not self._device.startswith("cuda"):
             raise Error(f"a stream was given, but the executable's device is {self._device}")
+        arguments = _listed(args, "args")
         if out is None:
-            buffers = self._runner.run(_unwrap(args, "args"), [], handle, convert_argument)
-            return list(map(Array._sharing, buffers))
-        targets = _listed(out, "out")
-        if len(targets) != len(self._results):
-            raise Error(
-                f"out has the length {len(targets)}; expected {len(self._results)}, with a tensor "
-                f"or None for each result of @{self._runner.name()}"
-            )
-        buffers = self._runner.run(
-            _unwrap(args, "args"), _unwrap(targets, "out"), handle, convert_argument
-        )
-        return [
-            Array._sharing(buffer) if target is None else target
-            for buffer, target in zip(buffers, targets, strict=True)
-        ]
+            targets: Sequence[object] = ()
+            results: list[Any] = list(map(Array._sharing, self._run(arguments, handle, targets)))
+        else:
+            targets = _listed(out, "out")
+            if len(targets) != len(self._results):
+                raise Error(
+                    f"out has the length {len(targets)}; expected {len(self._results)}, with a "
+                    f"tensor or None for each result of @{self._runner.name()}"
+                )
+            results = [
+                Array._sharing(buffer) if target is None else target
+                for buffer, target in zip(
+                    self._run(arguments, handle, targets), targets, strict=True
+                )
+            ]
+        for argument, result in self._donations.items():
+            lender = _note_write(arguments[argument])
+            if type(results[result]) is Array:
+                results[result]._lender = lender
+        for target in targets:
+            _note_write(target)
+        return results
+
+    def _run(
+        self, arguments: Sequence[object], stream: int | None, out: Sequence[object]
+    ) -> list[_runtime.Buffer]:
+        """Autograd does not learn what this writes."""
+        return self._runner.run(_unwrap(arguments), _unwrap(out), stream, convert_argument)
 
     def result_types(self, args: Iterable[object]) -> list[TensorType]:
         """The results of a call, without running it. On the CPU a dynamic size stays None."""
-        types = self._runner.result_types(_unwrap(args, "args"), convert_argument)
+        types = self._runner.result_types(_unwrap(_listed(args, "args")), convert_argument)
         return [TensorType(*type) for type in types]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -141,7 +157,7 @@ class Executable:
         return f"<luminal.Executable @{self._runner.name()} on {self._device}>"
 
 
-def _listed(values: Iterable[object], role: str) -> list[object] | tuple[object, ...]:
+def _listed(values: Iterable[object], role: str) -> Sequence[object]:
     if isinstance(values, list | tuple):
         return values
     # To iterate over a tensor would pass its rows.
@@ -150,5 +166,15 @@ def _listed(values: Iterable[object], role: str) -> list[object] | tuple[object,
     return list(values)
 
 
-def _unwrap(values: Iterable[object], role: str) -> list[object]:
-    return [value._buffer if type(value) is Array else value for value in _listed(values, role)]
+def _note_write(written: object) -> object:
+    """Gives the PyTorch tensor behind it, if any. Autograd then refuses to use its old values."""
+    tensor = written._lender if type(written) is Array else written
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(tensor, torch.Tensor):
+        return None
+    torch.autograd.graph.increment_version(tensor)
+    return tensor
+
+
+def _unwrap(values: Sequence[object]) -> list[object]:
+    return [value._buffer if type(value) is Array else value for value in values]

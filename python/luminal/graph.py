@@ -31,4 +31,4 @@ def build(
             raise Error(f"cannot update {old} with {new}")
         donations[numbers[hash(old)]] = len(outputs)
         outputs.append(new)
-    return Module._trusted(_graph.print_program(arguments, outputs, donations, {}), "<graph>")
+    return Module._trusted(_graph.print_program(arguments, outputs, donations, [], []), "<graph>")

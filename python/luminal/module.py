@@ -56,9 +56,11 @@ class Module:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes text, or bytecode if the name ends in .mlirbc. Both keep the ops' places."""
+        _runtime.write_file(os.fsencode(path), self._contents_for(path))
+
+    def _contents_for(self, path: str | os.PathLike[str]) -> bytes:
         is_bytecode = os.fspath(path).endswith(".mlirbc")
-        contents = self._opt("--emit-bytecode" if is_bytecode else "--mlir-print-debuginfo")
-        _runtime.write_file(os.fsencode(path), contents)
+        return self._opt("--emit-bytecode" if is_bytecode else "--mlir-print-debuginfo")
 
     def run_pipeline(self, pipeline: str) -> Module:
         """The result of passes in MLIR's syntax, such as "cse,luminal-to-gpu{chip=sm_90a}"."""

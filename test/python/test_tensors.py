@@ -125,10 +125,38 @@ def test_sort_is_stable_and_puts_nan_last(device, length):
     np.testing.assert_array_equal(ordered, np.sort(values))
 
 
-def test_an_index_out_of_range_is_not_mistaken_for_a_row():
-    (rows,) = run(lambda x, i: x[i, 1], A, np.array([0, 3, -4]))
-    assert np.array_equal(rows[0], A[0, 1])
-    assert np.isnan(rows[1:]).all()
+@pytest.mark.parametrize("device", ["cpu", "emulator"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x[i, 1],
+        lambda x, i: luminal.index_put(x, [i], 0),
+        lambda x, i: luminal.take_along_axis(x, i[:, None, None], 0),
+        lambda x, i: luminal.put_along_axis(x, i[:, None, None], 0, 0),
+    ],
+)
+def test_an_index_counts_from_the_end_and_must_be_in_range(function, device):
+    x = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
+    from_end, from_start = (run(function, x, np.array([0, i]), device=device) for i in (-2, 1))
+    np.testing.assert_array_equal(from_end, from_start)
+    for index in (3, -4):
+        with pytest.raises(luminal.Error, match=rf"test_tensors.py:\d+:.* 3 has no index {index}"):
+            run(function, x, np.array([0, index]), device=device)
+
+
+def test_a_check_of_one_s_own():
+    def function(x):
+        return luminal.checked(x * 2, x % 2 == 0, "this is odd:", x)
+
+    assert run(function, np.array([2, 4]))[0].tolist() == [4, 8]
+    with pytest.raises(luminal.Error, match="this is odd: 3"):
+        run(function, np.array([2, 3, 4]))
+
+
+def test_small_integers_compare_with_any_number_and_divide_by_it():
+    x = np.array([-128, 44, 127], np.int8)
+    less, same, share = run(lambda x: (x < 300, x == 300, x / 256), x)
+    assert less.all() and not same.any() and share.tolist() == (x / 256).tolist()
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulator"])
@@ -162,6 +190,9 @@ MISTAKES = {
     "depend on values": lambda: X[X > 0],
     "no value until its program runs": lambda: bool(X.sum()),
     "no element type 'uint8'": lambda: X.astype(np.uint8),
+    "300 is not a value of i8": lambda: X.astype("i8") // 300,
+    "-129 is not a value of i8": lambda: luminal.where(X > 0, X.astype("i8"), -129),
+    "128 is not a value of i8": lambda: luminal.pad(X[0, 0].astype("i8"), [1], [1], 128),
     "only integers": lambda: X & X,
     "at most 12 axes": lambda: X.reshape(*[1] * 12, -1),
     "a size is negative": lambda: luminal.input("y", [-2]),

@@ -7,7 +7,7 @@ import luminal
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.export import Dim, export
 from torch.testing import assert_close
@@ -48,6 +48,26 @@ def test_the_files_run_from_the_command_line(device, tmp_path):
         assert_close(torch.from_numpy(np.load(tmp_path / "y.npy")), model(ids))
 
 
+def test_saving_replaces_only_its_own_weights(tmp_path):
+    first, second = (luminal.from_torch(export(nn.Linear(2, 2), (torch.ones(2),))) for _ in "12")
+    weights = tmp_path / "model.safetensors"
+    for imported in (first, second):
+        imported.save(tmp_path / "model.mlir")
+        assert_close(load_file(weights), imported.weights)
+    second.save(tmp_path / "model.mlirbc")
+    with pytest.raises(luminal.Error, match="which is the name of its weights"):
+        first.save(weights)
+
+    checkpoint = second.weights | {"precious": torch.ones(2)}
+    save_file(checkpoint, weights)
+    (tmp_path / "model.mlir").unlink()
+    with pytest.raises(luminal.Error, match=r"would overwrite '.*model.safetensors'"):
+        first.save(tmp_path / "model.mlir")
+    assert not (tmp_path / "model.mlir").exists()
+    second.save(tmp_path / "model.mlir")
+    assert_close(load_file(weights), checkpoint)
+
+
 class Counter(nn.Module):
     def __init__(self):
         super().__init__()
@@ -66,6 +86,17 @@ def test_a_buffer_is_updated_in_place_and_a_range_is_checked():
     for count, message in ((3, "at least 4"), (51, "at most 50")):
         with pytest.raises(luminal.Error, match=message):
             step(torch.ones(count), *weights)
+
+
+def test_a_buffer_that_is_only_written():
+    class Latest(Counter):
+        def forward(self, x):
+            self.total.fill_(2)
+            return x + 1
+
+    imported = luminal.from_torch(export(Latest(), (torch.ones(2),)))
+    imported.module.compile("cpu")(torch.ones(2), *imported.weights.values())
+    assert imported.weights["total"].tolist() == [2] * 100
 
 
 def test_a_size_that_is_derived_from_no_other_input():

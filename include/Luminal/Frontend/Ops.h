@@ -170,26 +170,43 @@ Picked cummin(const Tensor &x, int axis);
 Tensor distances(const Tensor &a, const Tensor &b, double power);
 
 //===--- Indexing.cpp ---===//
-// An index out of range, a negative one too, reads NaN or an integer's 0, and is not written.
 
-/// Makes negative indices count from the end.
-Tensor wrapIndices(const Tensor &indices, const Size &size);
+/// `x`, in a program that fails unless `holds` is true everywhere. The message ends with an element
+/// of `shown` at which it is not.
+Tensor checked(const Tensor &x, const Tensor &holds, const std::string &message,
+               const OptionalTensor &shown = std::nullopt);
+
+/// By default an index out of range fails the run, and so does a negative one.
+struct Indexing {
+  /// Negative indices count from the end.
+  bool wraps = false;
+  /// The caller knows that they are in range.
+  bool isTrusted = false;
+  /// Rows with equal indices give the same bits in every run: the last wins, and sums have one
+  /// order. It costs a sort.
+  bool isDeterministic = false;
+};
+inline constexpr Indexing kTrusted{.isTrusted = true};
+
+/// Positions from 0 along an axis of `size`. Only where `matters` holds must an index be in range.
+Tensor positionsOf(const Tensor &indices, const Size &size, Indexing rules,
+                   const OptionalTensor &matters = std::nullopt);
 /// The indices broadcast together, and their shape replaces as many axes, from `axis` on.
-Tensor take(const Tensor &x, const std::vector<Tensor> &indices, int axis);
+Tensor take(const Tensor &x, const std::vector<Tensor> &indices, int axis, Indexing rules = {});
 Tensor put(const Tensor &x, const std::vector<Tensor> &indices, const Tensor &values, int axis,
-           bool accumulate = false);
-/// NumPy's x[i, :, j], where an empty entry is the colon. Negative indices count from the end.
-Tensor index(const Tensor &x, const std::vector<OptionalTensor> &indices);
+           bool accumulate = false, Indexing rules = {});
+/// NumPy's x[i, :, j], where an empty entry is the colon.
+Tensor index(const Tensor &x, const std::vector<OptionalTensor> &indices, Indexing rules);
 Tensor indexPut(const Tensor &x, const std::vector<OptionalTensor> &indices, const Tensor &values,
-                bool accumulate = false);
+                bool accumulate, Indexing rules);
 /// y[i, j] = x[i, indices[i, j]], for axis 1.
-Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis);
+Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis, Indexing rules);
 Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
-                bool accumulate = false);
+                bool accumulate, Indexing rules);
 enum class Combination : uint8_t { Sum, Mean, Product, Max, Min };
 /// Like `putAlong`, but what lands on one place is combined, and with `keepsOwn` what stood there.
 Tensor combineAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
-                    Combination how, bool keepsOwn);
+                    Combination how, bool keepsOwn, Indexing rules);
 /// The places where `mask` holds get the elements of `source`, in row-major order.
 Tensor putInTurn(const Tensor &x, const Tensor &mask, const Tensor &source);
 /// `x` with what `narrow` would read replaced.

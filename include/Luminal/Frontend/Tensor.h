@@ -62,12 +62,21 @@ struct Place {
 /// Every op that is recorded from now on asks `locate` where it comes from.
 void setLocator(std::shared_ptr<const Place> (*locate)());
 
+/// A run does not start unless `margin` is at least 0.
+struct Requirement {
+  Size margin;
+  std::string message;
+  /// The file is empty if there is no line to blame.
+  Place place = {};
+};
+
 struct Program {
   std::vector<Tensor> inputs, results;
   /// For each input that lends its buffer, by number, the result that takes it.
   std::map<int, int> donations = {};
-  /// The least and the most that some named sizes may be. A run checks them.
-  std::map<std::string, std::pair<int64_t, int64_t>> limits = {};
+  std::vector<Requirement> requirements = {};
+  /// Tensors that are there only for their checks.
+  std::vector<Tensor> checks = {};
 };
 
 /// The program as a verified MLIR module with one function, @main.

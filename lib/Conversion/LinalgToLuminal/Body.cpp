@@ -7,12 +7,14 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace luminal::frontend {
 
-Tensor elementsAt(const Tensor &x, ArrayRef<Tensor> indices) {
+Tensor elementsAt(const Tensor &x, ArrayRef<Tensor> indices, Indexing rules,
+                  const OptionalTensor &isRead) {
   Tensor rest = x;
   std::vector<Tensor> varying;
   for (const Tensor &index : indices) {
@@ -20,9 +22,9 @@ Tensor elementsAt(const Tensor &x, ArrayRef<Tensor> indices) {
     if (index.node().op == Op::Number)
       rest = squeeze(narrow(rest, axis, index.node().integer, 1), {axis});
     else
-      varying.push_back(index);
+      varying.push_back(positionsOf(index, rest.size(axis), rules, isRead));
   }
-  return varying.empty() ? rest : take(rest, varying, 0);
+  return varying.empty() ? rest : take(rest, varying, 0, kTrusted);
 }
 
 bool Body::isOutside(Value value) const {
@@ -45,9 +47,10 @@ std::vector<Tensor> Body::valuesOf(ValueRange list) {
 }
 
 Tensor Body::checked(const Tensor &x) const {
-  if (asserted && !isFloat(x.dtype()))
-    throw Error("its body has an assertion, and only a float result can show that one failed");
-  return broadcastTo(asserted ? where(*asserted, x, kNan) : x, shape);
+  Tensor result = broadcastTo(x, shape);
+  for (const auto &[holds, message] : assertions)
+    result = frontend::checked(result, holds, message);
+  return result;
 }
 
 Tensor Body::compute(Operation *op) {
@@ -61,22 +64,27 @@ Tensor Body::compute(Operation *op) {
     return computeAffine(apply.getMap().getResult(0), valuesOf(apply.getOperands()),
                          apply.getMap().getNumDims());
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
-    return elementsAt(valueOf(extract.getTensor()), valuesOf(extract.getIndices()));
+    return elementsAt(valueOf(extract.getTensor()), valuesOf(extract.getIndices()), {}, isReached);
   if (auto dim = dyn_cast<tensor::DimOp>(op); dim && dim.getConstantIndex())
     return cast(valueOf(dim.getSource()).size(*dim.getConstantIndex()), DType::I64);
   throw Error("its body holds " + op->getName().getStringRef().str());
 }
 
+std::vector<Tensor> Body::runBranch(Block *branch, const Tensor &isTaken) {
+  llvm::SaveAndRestore inside(isReached, isReached && isTaken);
+  return branch ? valuesOf(run(*branch)) : std::vector<Tensor>();
+}
+
 void Body::runKnown(Operation *op) {
-  if (auto check = dyn_cast<cf::AssertOp>(op); check && op->getBlock() == &block) {
-    Tensor holds = valueOf(check.getArg());
-    asserted = asserted ? *asserted && holds : holds;
-  } else if (auto branch = dyn_cast<scf::IfOp>(op); branch && op->getNumResults() > 0) {
+  if (auto check = dyn_cast<cf::AssertOp>(op)) {
+    assertions.emplace_back(valueOf(check.getArg()) || !isReached, check.getMsg());
+  } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
     // No primitive traps, so both sides may run everywhere.
-    std::vector<Tensor> onTrue = valuesOf(run(*branch.thenBlock()));
-    std::vector<Tensor> onFalse = valuesOf(run(*branch.elseBlock()));
+    Tensor condition = valueOf(branch.getCondition());
+    std::vector<Tensor> onTrue = runBranch(branch.thenBlock(), condition);
+    std::vector<Tensor> onFalse = runBranch(branch.elseBlock(), !condition);
     for (auto [result, a, b] : llvm::zip_equal(op->getResults(), onTrue, onFalse))
-      bind(result, where(valueOf(branch.getCondition()), a, b));
+      bind(result, where(condition, a, b));
   } else {
     Tensor result = compute(op);
     bind(op->getResult(0), result);

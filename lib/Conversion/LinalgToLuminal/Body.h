@@ -6,15 +6,18 @@
 
 namespace luminal::frontend {
 
-/// The elements of `x` at these indices, one for each axis, which broadcast together.
-Tensor elementsAt(const Tensor &x, llvm::ArrayRef<Tensor> indices);
+/// The elements of `x` at these indices, one for each axis, which broadcast together. They
+/// must be in range wherever `isRead` holds.
+Tensor elementsAt(const Tensor &x, llvm::ArrayRef<Tensor> indices, Indexing rules = {},
+                  const OptionalTensor &isRead = std::nullopt);
 
 /// Each scalar becomes a tensor with the shape of the loops, or of rank 0 if it is the same at all
 /// points. An argument that is not bound stays unknown, and so does all that is computed from it.
 class Body {
 public:
   Body(Importer &importer, mlir::Block &block, Shape loops)
-      : importer(importer), block(block), shape(std::move(loops)) {}
+      : importer(importer), block(block), shape(std::move(loops)),
+        isReached(full(shape, true, DType::Bool)) {}
 
   const Shape &loops() const { return shape; }
   Shares &shares() { return importer.shares; }
@@ -27,12 +30,12 @@ public:
   bool isKnown(mlir::Value value) const;
   /// Throws if it is not known.
   Tensor valueOf(mlir::Value value);
-  bool hasAssertions() const { return asserted.has_value(); }
-  /// With the shape of the loops, and NaN where one of the body's assertions fails.
+  /// With the shape of the loops, in a program that makes the body's assertions.
   Tensor checked(const Tensor &x) const;
 
 private:
   mlir::ValueRange run(mlir::Block &ops);
+  std::vector<Tensor> runBranch(mlir::Block *branch, const Tensor &isTaken);
   void runKnown(mlir::Operation *op);
   Tensor compute(mlir::Operation *op);
   std::vector<Tensor> valuesOf(mlir::ValueRange list);
@@ -42,7 +45,9 @@ private:
   mlir::Block &block;
   Shape shape;
   llvm::DenseMap<mlir::Value, Tensor> known;
-  OptionalTensor asserted;
+  /// The points that come to the present op.
+  Tensor isReached;
+  std::vector<std::pair<Tensor, std::string>> assertions;
 };
 
 } // namespace luminal::frontend

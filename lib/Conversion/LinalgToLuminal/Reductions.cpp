@@ -204,9 +204,6 @@ Tensor payloadOfWinner(Body &body, const Contest &contest, Value payload, const 
 
 Tensor finalValue(Body &body, const Total &total, ArrayRef<Total> all) {
   std::optional<Step> step = stepOf(body, total.next, total.previous);
-  if (body.hasAssertions() &&
-      (!step || step->kind == Kind::MaxNumber || step->kind == Kind::MinNumber))
-    throw Error("its body has an assertion, and this reduction would hide that one failed");
   if (step) {
     Tensor terms = body.checked(step->term);
     Tensor result = reduce(step->kind, terms, total.axes, total.initial, body.shares());

@@ -89,6 +89,21 @@ OptionalTensor readThroughViews(Tensor x, AffineMap map, const Shape &loops) {
   return expand(permute(squeeze(x, units), order), ascending, loops);
 }
 
+/// Whether the sizes show that the map names no element outside `shape`.
+bool staysInside(AffineMap map, const Shape &loops, const Shape &shape) {
+  SmallVector<std::optional<int64_t>> firsts(loops.size(), 0), lasts;
+  for (const Size &length : loops)
+    lasts.push_back((length - 1).number());
+  return llvm::all_of(llvm::zip(map.getResults(), shape), [&](auto axis) {
+    auto [expression, size] = axis;
+    auto bound = [&, index = expression](bool isUpper) {
+      return getBoundForAffineExpr(index, map.getNumDims(), 0, firsts, lasts, isUpper);
+    };
+    return bound(false).value_or(-1) >= 0 &&
+           bound(true).value_or(INT64_MAX) < size.number().value_or(0);
+  });
+}
+
 Tensor read(const Tensor &x, AffineMap map, const Shape &loops) {
   if (uniformValue(x) || x.rank() == 0)
     return asScalarIfUniform(x);
@@ -99,7 +114,7 @@ Tensor read(const Tensor &x, AffineMap map, const Shape &loops) {
     positions.push_back(iota(loops, loop, DType::I64));
   for (AffineExpr expression : map.getResults())
     indices.push_back(computeAffine(expression, positions, map.getNumDims()));
-  return elementsAt(x, indices);
+  return elementsAt(x, indices, {.isTrusted = staysInside(map, loops, x.shape())});
 }
 
 /// The length of each loop: a number if any operand states one, and else the first operand's word.

@@ -50,13 +50,21 @@ static void bindMovement(py::module_ &module) {
   module.def("narrow", narrow);
   module.def("pick", pick);
   module.def("window", window);
+  module.def("checked", checked, "x"_a, "condition"_a, "message"_a, "value"_a = py::none());
+  py::class_<Indexing>(module, "Indexing")
+      .def(py::init([](bool wraps, bool isTrusted, bool isDeterministic) {
+             return Indexing{wraps, isTrusted, isDeterministic};
+           }),
+           py::kw_only(), "wraps"_a = false, "is_trusted"_a = false, "is_deterministic"_a = false);
   module.def("take", take);
   module.def("put", put);
   module.def("index", index);
-  module.def("index_put", indexPut, "x"_a, "indices"_a, "values"_a, "accumulate"_a = false);
-  module.def("take_along_axis", takeAlong, "x"_a, "indices"_a, "axis"_a);
+  // The package exports these three, which count from the end as NumPy does.
+  py::arg_v rules = "rules"_a = Indexing{.wraps = true};
+  module.def("index_put", indexPut, "x"_a, "indices"_a, "values"_a, "accumulate"_a = false, rules);
+  module.def("take_along_axis", takeAlong, "x"_a, "indices"_a, "axis"_a, rules);
   module.def("put_along_axis", putAlong, "x"_a, "indices"_a, "values"_a, "axis"_a,
-             "accumulate"_a = false);
+             "accumulate"_a = false, rules);
   module.def("put_slice", putSlice);
   module.def("put_in_turn", putInTurn);
   py::enum_<Combination>(module, "Combination")

@@ -50,11 +50,15 @@ static void bindPrograms(py::module_ &module) {
   module.def("set_place", [](const std::optional<std::string> &file, int line) {
     importedPlace = file ? std::make_shared<const Place>(Place{*file, line}) : nullptr;
   });
+  py::class_<Requirement>(module, "Requirement")
+      .def(py::init([](const Size &margin, const std::string &message, const std::string &file,
+                       int line) { return Requirement{margin, message, {file, line}}; }));
   module.def(
       "print_program",
       [](const std::vector<Tensor> &inputs, const std::vector<Tensor> &results,
-         const decltype(Program::donations) &donations, const decltype(Program::limits) &limits) {
-        return printProgram({inputs, results, donations, limits});
+         const decltype(Program::donations) &donations,
+         const std::vector<Requirement> &requirements, const std::vector<Tensor> &checks) {
+        return printProgram({inputs, results, donations, requirements, checks});
       },
       py::call_guard<py::gil_scoped_release>());
 }

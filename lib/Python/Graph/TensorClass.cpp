@@ -71,7 +71,7 @@ static Tensor subscript(const Tensor &whole, const py::object &key) {
       indices.emplace_back(fromPython(py::reinterpret_borrow<py::object>(entry)));
     }
   }
-  return index(x, indices);
+  return index(x, indices, {.wraps = true});
 }
 
 using Binary = Tensor (*)(const Tensor &, const Tensor &);

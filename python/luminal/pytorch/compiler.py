@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._pytree import tree_leaves
 
@@ -17,6 +16,7 @@ from luminal.executable import Executable
 from luminal.module import CompileOptions, Module
 from luminal.pytorch.attention import attention_kept_whole
 from luminal.pytorch.importer import example
+from luminal.pytorch.partition import partition
 from luminal.pytorch.runner import Runner
 from luminal.pytorch.tracing import decompositions
 
@@ -55,6 +55,7 @@ def autograd_settings(options: dict[str, Any] | None) -> dict[str, Any]:
         raise Error(f"there is no option {unknown[0]!r}; expected one of {', '.join(known)}")
     chosen, may_fall_back = settings.pop("device", None), settings.pop("fallback", False)
     settings.setdefault("allow_tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
 
     def compile_graph(traced: torch.fx.GraphModule, _: Sequence[Any]) -> Runner:
         own = _device_of(traced.graph)
@@ -67,13 +68,15 @@ def autograd_settings(options: dict[str, Any] | None) -> dict[str, Any]:
                 observer.append(Compiled(module, executable, time.perf_counter() - start))
             return executable
 
+        # A backward graph is compiled later. The CPU reference is always deterministic.
+        is_deterministic = was_deterministic or torch.are_deterministic_algorithms_enabled()
         with unset_fake_temporarily():
-            return Runner(traced, build, may_fall_back)
+            return Runner(traced, build, may_fall_back, is_deterministic and device != "cpu")
 
     return {
         "fw_compiler": compile_graph,
         "decompositions": decompositions(),
-        "partition_fn": min_cut_rematerialization_partition,
+        "partition_fn": partition,
         "keep_inference_input_mutations": True,
     }
 

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_map_only
 from luminal import _graph
 from luminal._graph import Tensor
 from luminal.errors import Error
+from luminal.pytorch.integers import narrow_operands
 from luminal.pytorch.lowerings import LOWERINGS, Call, name_of
 from luminal.pytorch.symbols import SYMBOLIC, SizeTable
 
@@ -86,9 +87,12 @@ def _bytes_as(x: Tensor, old: torch.Tensor, new: torch.Tensor) -> Tensor:
 class Importer:
     """The tensors of one program. `bring_in` gives those of nodes that are computed elsewhere."""
 
-    def __init__(self, bring_in: Callable[[Node], Any]) -> None:
+    def __init__(self, bring_in: Callable[[Node], Any], is_deterministic: bool) -> None:
         self.sizes = SizeTable()
         self.values: dict[Node, Any] = {}
+        # What the assertions on tensors' values gave. No result needs these.
+        self.checks: list[Tensor] = []
+        self._is_deterministic = is_deterministic
         self._bring_in = bring_in
 
     def value(self, node: Node) -> Any:
@@ -121,11 +125,11 @@ class Importer:
             raise Error("Luminal does not cover this op")
         given = dict(zip((p.name for p in op._schema.arguments), node.args, strict=False))
         given |= node.kwargs
-        arguments = [
-            tree_map_only(Node, self.value, given.get(parameter.name, parameter.default_value))
-            for parameter in op._schema.arguments
-        ]
+        given = {p.name: given.get(p.name, p.default_value) for p in op._schema.arguments}
         traced = example(node)
+        named = tree_map_only(Node, self.value, given)
+        narrow_operands(op, named, tree_map_only(Node, example, given), traced)
+        arguments = list(named.values())
         if op is torch.ops.aten.view.dtype and torch.uint8 in (
             traced.dtype,
             example(node.all_input_nodes[0]).dtype,
@@ -134,7 +138,13 @@ class Importer:
                 _bytes_as(arguments[0], example(node.all_input_nodes[0]), traced), traced
             )
         first = next(iter(traced), None) if isinstance(traced, list | tuple) else traced
-        call = Call([], "", lambda: self._storage(node.all_input_nodes[0]))
+        call = Call(
+            [],
+            "",
+            lambda: self._storage(node.all_input_nodes[0]),
+            self.checks,
+            self._is_deterministic,
+        )
         if isinstance(first, torch.Tensor):
             call.shape, call.dtype = self.sizes.shape(first), name_of(first.dtype)
         result = LOWERINGS[op](call, *arguments, *extra)

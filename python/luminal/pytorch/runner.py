@@ -1,7 +1,8 @@
 """Runs one of AOTAutograd's graphs: a program, and the little around it that is PyTorch's.
 
 Without a fallback that is the noise, drawn first; results that are views of inputs or of each
-other, which must share memory; and assertions.
+other, which must share memory; `as_strided` of an input, which may reach the memory around it; and
+assertions on sizes.
 """
 
 import collections
@@ -17,15 +18,13 @@ from torch.fx import GraphModule, Node, map_arg
 from luminal.errors import Error
 from luminal.executable import Executable
 from luminal.module import Module
-from luminal.pytorch.importer import base_of, example, is_number
+from luminal.pytorch.importer import base_of, describe, example, is_number
 from luminal.pytorch.segment import Segment, Values
 from luminal.pytorch.symbols import evaluate, symbol_places
 from luminal.pytorch.tracing import is_draw
 
 aten = torch.ops.aten
 log = logging.getLogger("luminal")
-
-ASSERTIONS = (aten._assert_async.msg, aten._assert_async.default, aten._assert_scalar.default)
 
 
 def reads_values(node: Node) -> bool:
@@ -36,9 +35,31 @@ def reads_values(node: Node) -> bool:
     )
 
 
+def _offset_guards(node: Node) -> list[Callable[[Values], None]]:
+    """An offset counts from the start of an input's memory. Dynamo does not guard where that is."""
+    place = {aten.as_strided.default: 3, aten.as_strided_scatter.default: 4}.get(node.target)
+    if place is None or len(node.args) <= place or node.args[place] is None:
+        return []
+    updated = [
+        copy.all_input_nodes[0] for copy in node.graph.nodes if copy.target is aten.copy_.default
+    ]
+
+    def guard(source: Node, values: Values) -> None:
+        if (offset := values[source].storage_offset()) != 0:
+            problem = f"it gives an offset, but an input is a slice that starts at {offset}"
+            raise Error(describe(node, f"{problem}; pass a clone"))
+
+    sources = {base_of(node.all_input_nodes[0]), *updated}
+    return [functools.partial(guard, source) for source in sources if source.op == "placeholder"]
+
+
 class Runner:
     def __init__(
-        self, traced: GraphModule, build: Callable[[Module], Executable], may_fall_back: bool
+        self,
+        traced: GraphModule,
+        build: Callable[[Module], Executable],
+        may_fall_back: bool,
+        is_deterministic: bool,
     ) -> None:
         # AOTAutograd then passes one list, which the callee may clear to free tensors early.
         self._boxed_call = True
@@ -66,7 +87,7 @@ class Runner:
             for symbol, read in symbol_places(example(node))
         }
         self._steps: list[Callable[[Values], None]] = []
-        self._plan(graph, may_fall_back)
+        self._plan(graph, may_fall_back, is_deterministic)
         for segment in [step for step in self._steps if isinstance(step, Segment)]:
             inside = set(segment.nodes)
             used = {node for node in inside if not inside.issuperset(self._readers(node))}
@@ -83,16 +104,18 @@ class Runner:
             and (not is_number(user) or reads_values(user))
         ]
 
-    def _plan(self, graph: torch.fx.Graph, may_fall_back: bool) -> None:
-        segment = Segment(self._constants)
-        last: list[Callable[[Values], None]] = []
+    def _plan(self, graph: torch.fx.Graph, may_fall_back: bool, is_deterministic: bool) -> None:
+        segment = Segment(self._constants, is_deterministic)
         eager = set()
         self._without_reading = set()
         for node in graph.nodes:
             if node.op != "call_function" or (is_number(node) and not reads_values(node)):
                 continue
-            if node.target in ASSERTIONS:
-                last.append(functools.partial(self._run_eagerly, node))
+            if node.target is aten._assert_scalar.default or (
+                node.target is aten.as_strided.default and base_of(node).op != "call_function"
+            ):
+                self._without_reading.add(node)
+                self._steps.append(functools.partial(self._run_eagerly, node))
             elif node.target is operator.getitem and node.args[0] in eager:
                 eager.add(node)
                 self._steps.append(functools.partial(self._run_eagerly, node))
@@ -117,8 +140,10 @@ class Runner:
                     log.warning("%s\nIt runs in PyTorch instead.", error)
                     eager.add(node)
                     self._steps += [segment, functools.partial(self._run_eagerly, node)]
-                    segment = Segment(self._constants)
-        self._steps += [segment, *last]
+                    segment = Segment(self._constants, is_deterministic)
+                else:
+                    self._steps[:0] = _offset_guards(node)
+        self._steps.append(segment)
 
     def _value(self, values: Values, node: Node) -> Any:
         if node not in values:

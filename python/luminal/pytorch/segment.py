@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils.dlpack import from_dlpack
 
 from luminal import _graph
 from luminal._graph import Size, Tensor
 from luminal.executable import Executable
 from luminal.module import Module
-from luminal.pytorch.importer import Importer, example, inverse, memory_order
+from luminal.pytorch.importer import Importer, base_of, example, inverse, memory_order
 from luminal.pytorch.lowerings import name_of
+from luminal.pytorch.symbols import as_sizes
 
 # The real value of every node that has run, and of every symbol.
 Values = dict[Any, Any]
@@ -25,18 +25,39 @@ class _Port:
 
     key: Any
     tensor: Tensor
-    # Both are None for the row-major order.
-    to_program: list[int] | None
-    from_program: list[int] | None
+    # None for the row-major order.
+    order: list[int] | None
+    # Numbers, and expressions of symbols.
+    shape: list[Any]
+    dtype: torch.dtype
     device: torch.device
-    # The program takes and gives a uint8 as an i8.
-    is_unsigned: bool
 
     @classmethod
     def of(cls, key: Any, tensor: Tensor, traced: torch.Tensor) -> "_Port":
         order = memory_order(traced)
-        there, back = (None, None) if order == sorted(order) else (order, inverse(order))
-        return cls(key, tensor, there, back, traced.device, traced.dtype == torch.uint8)
+        shape = [n.node.expr if isinstance(n, torch.SymInt) else n for n in traced.shape]
+        return cls(
+            key,
+            tensor,
+            None if order == sorted(order) else order,
+            shape,
+            traced.dtype,
+            traced.device,
+        )
+
+    def allocate(self, values: Values, device: torch.device) -> torch.Tensor:
+        shape = [n if isinstance(n, int) else as_sizes(n, values.__getitem__) for n in self.shape]
+        if self.order:
+            return torch.empty_permuted(shape, self.order, dtype=self.dtype, device=device)
+        return torch.empty(shape, dtype=self.dtype, device=device)
+
+    def for_program(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The same memory. The program takes and gives a uint8 as an i8."""
+        if tensor.requires_grad:
+            tensor = tensor.detach()
+        if self.order:
+            tensor = tensor.permute(self.order)
+        return tensor.view(torch.int8) if self.dtype == torch.uint8 else tensor
 
 
 def _stored_type(traced: torch.Tensor) -> str:
@@ -48,9 +69,9 @@ def _as_stored(tensor: Tensor, traced: torch.Tensor) -> Tensor:
 
 
 class Segment:
-    def __init__(self, constants: Values) -> None:
+    def __init__(self, constants: Values, is_deterministic: bool) -> None:
         self._constants = constants
-        self.importer = Importer(self._bring_in)
+        self.importer = Importer(self._bring_in, is_deterministic)
         self.nodes: list[Node] = []
         self._arguments: dict[Any, _Port] = {}
         self._results: list[_Port] = []
@@ -88,7 +109,7 @@ class Segment:
             for node in self.nodes
             if node in needed and isinstance(traced := example(node), torch.Tensor)
         ]
-        if not self._results and not self._updates:
+        if not (self._results or self._updates or self.importer.checks):
             return False
         inputs = [port.tensor for port in self._arguments.values()]
         # A symbol that is no argument's size comes as the sizes of an empty tensor.
@@ -101,37 +122,32 @@ class Segment:
         numbers = {key: number for number, key in enumerate(self._arguments)}
         donations = {numbers[key]: len(self._results) + n for n, key in enumerate(self._updates)}
         self._updated = [numbers[key] for key in self._updates]
-        text = _graph.print_program(inputs, results, donations, {})
+        self._aliases = [
+            number
+            for key, number in numbers.items()
+            if isinstance(key, Node) and key not in self._updates and base_of(key) in self._updates
+        ]
+        text = _graph.print_program(inputs, results, donations, [], self.importer.checks)
         self._executable = build(Module._trusted(text, "<torch.compile>"))
         device = self._executable.device
         self._device = torch.device(device if device.startswith("cuda") else "cpu")
         return True
 
     def __call__(self, values: Values) -> None:
-        given, arguments = [], []
-        for port in self._arguments.values():
-            tensor = values[port.key]
-            if tensor.requires_grad:
-                tensor = tensor.detach()
-            if port.to_program:
-                tensor = tensor.permute(port.to_program)
-            if port.is_unsigned:
-                tensor = tensor.view(torch.int8)
-            given.append(tensor)
-            arguments.append(tensor.to(self._device).contiguous())
+        given = [port.for_program(values[port.key]) for port in self._arguments.values()]
+        arguments = [tensor.to(self._device).contiguous() for tensor in given]
+        for number in self._aliases:
+            arguments[number] = arguments[number].clone()
         for symbol, parts in self._carried:
             sizes = (max(values[symbol], 0), max(-values[symbol], 0))[:parts]
             arguments.append(torch.empty(*sizes, 0, dtype=torch.int8, device=self._device))
 
-        results = self._executable.run(arguments)
+        results = [port.allocate(values, self._device) for port in self._results]
+        out = list(map(_Port.for_program, self._results, results))
+        # AOTAutograd raises the versions of the inputs that a graph updates.
+        self._executable._run(arguments, None, out)
         for number in self._updated:
             if arguments[number] is not given[number]:
                 given[number].copy_(arguments[number])
-        for port, result in zip(self._results, results, strict=False):
-            tensor = from_dlpack(result).to(port.device)
-            if port.is_unsigned:
-                tensor = tensor.view(torch.uint8)
-            # Autograd treats a view differently, and this must not be one to it.
-            if port.from_program:
-                tensor = tensor.permute(port.from_program).data
-            values[port.key] = tensor
+        for port, result in zip(self._results, results, strict=True):
+            values[port.key] = result.to(port.device)

@@ -82,18 +82,19 @@ def _as_fraction(expression: Any) -> tuple[Any, Any]:
     raise Error(f"a size cannot be computed from {expression}")
 
 
-def _as_sizes(expression: Any, of_symbol: Callable[[Any], Any]) -> Any:
+def as_sizes(expression: Any, of_symbol: Callable[[Any], Any]) -> Any:
+    """Its value, in the sizes or the numbers that `of_symbol` gives."""
     if expression.is_Symbol:
         return of_symbol(expression)
     if expression.is_Number:
         return int(expression) if expression.is_Integer else float(expression)
     name = type(expression).__name__
     if name in _ROUNDINGS:
-        top, bottom = (_as_sizes(part, of_symbol) for part in _as_fraction(expression.args[0]))
+        top, bottom = (as_sizes(part, of_symbol) for part in _as_fraction(expression.args[0]))
         return _ROUNDINGS[name](top, bottom)
     if name not in _FUNCTIONS:
         raise Error(f"a program cannot compute {expression} from its sizes")
-    return _FUNCTIONS[name](*(_as_sizes(part, of_symbol) for part in expression.args))
+    return _FUNCTIONS[name](*(as_sizes(part, of_symbol) for part in expression.args))
 
 
 class SizeTable:
@@ -107,12 +108,17 @@ class SizeTable:
     def convert(self, number: Any) -> Any:
         if not isinstance(number, SYMBOLIC):
             return number
-        expression = number.node.expr
+        return self.convert_expression(number.node.expr, number.node.shape_env)
+
+    def convert_expression(self, expression: Any, shape_env: Any) -> Any:
         if expression not in self._known:
-            traced: Any = number.node.shape_env
-            ranges = traced.var_to_range
-            self._known[expression] = _as_sizes(
-                expression, lambda symbol: self._of_symbol(symbol, ranges[symbol].lower < 0)
+            ranges = shape_env.var_to_range
+            # PyTorch broadcasts a size that it knows to be 1, however that is written.
+            span = shape_env.bound_sympy(expression)
+            is_fixed = expression.is_integer and not expression.is_Symbol and span.is_singleton()
+            self._known[expression] = as_sizes(
+                span.lower if is_fixed else expression,
+                lambda symbol: self._of_symbol(symbol, ranges[symbol].lower < 0),
             )
         return self._known[expression]
 

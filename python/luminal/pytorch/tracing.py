@@ -12,6 +12,9 @@ from luminal.pytorch.lowerings import LOWERINGS
 
 aten = torch.ops.aten
 
+# PyTorch marks only the overload with a message, and would drop this one as dead code.
+torch.fx.has_side_effect(aten._assert_async.default)
+
 # Random ops that read no more of a tensor than its layout, so they can run before the program.
 DRAWS = {
     *(aten.rand, aten.randn, aten.randint, aten.randperm),

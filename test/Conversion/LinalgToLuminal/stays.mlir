@@ -33,14 +33,6 @@ func.func @bodies(%x: tensor<4xf32>, %ids: tensor<4xi64>, %start: tensor<f32>) {
       %next = arith.addf %scaled, %total : f32
       linalg.yield %next : f32
     }
-  // expected-remark @below {{only a float result can show that one failed}}
-  %2 = linalg.generic {indexing_maps = [#each], iterator_types = ["parallel"]}
-    outs(%ids : tensor<4xi64>) {
-  ^bb0(%id: i64):
-    %odd = arith.trunci %id : i64 to i1
-    cf.assert %odd, "even"
-    linalg.yield %id : i64
-  } -> tensor<4xi64>
   // expected-remark @below {{does not name each of its elements once}}
   %3 = linalg.generic {indexing_maps = [#each, affine_map<(i) -> (3 - i)>],
                        iterator_types = ["parallel"]}

@@ -5,20 +5,46 @@ from typing import Any
 from luminal import _graph
 from luminal._graph import Combination, Tensor
 
-from .table import Call, lowers, promoted, with_axis
+from .table import Call, lowers, promoted, wide, with_axis
 
-lowers("embedding")(lambda _, table, ids, *__: _graph.take(table, [ids], 0))
-lowers("index.Tensor")(lambda _, x, indices: _graph.index(x, indices))
+lowers("embedding")(lambda call, table, ids, *_: _graph.take(table, [ids], 0, call.indexing()))
+lowers("index.Tensor")(lambda call, x, at: _graph.index(x, at, call.indexing(wraps=True)))
+# PyTorch's decompositions use this for positions that they have worked out themselves.
+lowers("_unsafe_index.Tensor")(
+    lambda call, x, at: _graph.index(x, at, call.indexing(wraps=True, is_trusted=True))
+)
+
+
+@lowers("_assert_async _assert_async.msg")
+def _assert(call: Call, holds: Tensor, message: str = "an assertion failed") -> None:
+    call.checks.append(_graph.checked(holds, holds, message))
 
 
 @lowers("index_select")
 def _index_select(call: Call, x: Tensor, axis: int, indices: Tensor) -> Tensor:
-    return _graph.take(with_axis(x), [with_axis(indices)], axis).reshape(call.shape)
+    taken = _graph.take(with_axis(x), [with_axis(indices)], axis, call.indexing())
+    return taken.reshape(call.shape)
+
+
+# PyTorch spells these two as `index_put`, which would let a negative index count from the end.
+@lowers("index_copy")
+def _index_copy(
+    call: Call, x: Tensor, axis: int, indices: Tensor, rows: Tensor, adds: bool = False
+) -> Tensor:
+    written = _graph.put(with_axis(x), [with_axis(indices)], rows, axis, adds, call.indexing())
+    return written.reshape(x.shape)
+
+
+@lowers("index_add")
+def _index_add(call: Call, x: Tensor, axis: int, at: Tensor, rows: Tensor, alpha: Any) -> Tensor:
+    if not isinstance(alpha, int | float) or alpha != 1:
+        rows = rows * Tensor(alpha).astype(wide(call.dtype))
+    return _index_copy(call, x, axis, at, rows, True)
 
 
 @lowers("index_put")
 def _index_put(
-    _: Call, x: Tensor, indices: list[Tensor | None], values: Tensor, adds: bool
+    call: Call, x: Tensor, indices: list[Tensor | None], values: Tensor, adds: bool
 ) -> Tensor:
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     # x[mask] = value has a shape that does not depend on the mask.
@@ -26,14 +52,16 @@ def _index_put(
         (axis, mask), value = given[0], values.reshape([])
         mask = mask.reshape(*mask.shape, *[1] * (x.ndim - axis - mask.ndim))
         return _graph.where(mask, x + value if adds else value, x)
-    return _graph.index_put(x, indices, values, adds)
+    return _graph.index_put(x, indices, values, adds, call.indexing(wraps=True))
 
 
 @lowers("gather")
 def _gather(call: Call, x: Tensor, axis: int, indices: Tensor, _: bool) -> Any:
     if 0 in indices.shape:
         return 0
-    return _graph.take_along_axis(with_axis(x), with_axis(indices), axis).reshape(call.shape)
+    return _graph.take_along_axis(with_axis(x), with_axis(indices), axis, call.indexing()).reshape(
+        call.shape
+    )
 
 
 def _within(values: Any, indices: Tensor) -> Any:
@@ -44,19 +72,19 @@ def _within(values: Any, indices: Tensor) -> Any:
     return values
 
 
-def _scatter(x: Tensor, axis: int, indices: Tensor, values: Any, adds: bool) -> Tensor:
+@lowers("scatter.src scatter.value")
+def _scatter(
+    call: Call, x: Tensor, axis: int, indices: Tensor, values: Any, adds: bool = False
+) -> Tensor:
     if 0 in indices.shape:
         return x
     indices = with_axis(indices)
     return _graph.put_along_axis(
-        with_axis(x), indices, _within(values, indices), axis, adds
+        with_axis(x), indices, _within(values, indices), axis, adds, call.indexing()
     ).reshape(x.shape)
 
 
-lowers("scatter.src scatter.value")(
-    lambda _, x, axis, at, values: _scatter(x, axis, at, values, False)
-)
-lowers("scatter_add")(lambda _, x, axis, at, values: _scatter(x, axis, at, values, True))
+lowers("scatter_add")(lambda *arguments: _scatter(*arguments, adds=True))
 
 
 _COMBINATIONS = {
@@ -72,19 +100,25 @@ _COMBINATIONS = {
 
 @lowers("scatter.reduce scatter.value_reduce scatter_reduce.two")
 def _scatter_reduce(
-    _: Call, x: Tensor, axis: int, indices: Tensor, values: Any, how: str, keeps_own: bool = True
+    call: Call, x: Tensor, axis: int, indices: Tensor, values: Any, how: str, keeps_own: bool = True
 ) -> Tensor:
     if 0 in indices.shape:
         return x
     indices = with_axis(indices)
     return _graph.combine_along(
-        with_axis(x), indices, _within(values, indices), axis, _COMBINATIONS[how], keeps_own
+        with_axis(x),
+        indices,
+        _within(values, indices),
+        axis,
+        _COMBINATIONS[how],
+        keeps_own,
+        call.indexing(),
     ).reshape(x.shape)
 
 
 @lowers("masked_scatter")
 def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    if 0 in source.shape or 0 in call.shape:
+    if 0 in call.shape:
         return x
     return _graph.put_in_turn(x, mask, source)
 

@@ -90,12 +90,13 @@ def _max_pool(count: int, _: Call, x: Tensor, *settings: Any) -> Any:
     return _graph.max_pool(x, _pooling(count, *settings))
 
 
-def _max_pool_backward(count: int, _: Call, dy: Tensor, x: Tensor, *settings: Any) -> Tensor:
+def _max_pool_backward(count: int, call: Call, dy: Tensor, x: Tensor, *settings: Any) -> Tensor:
     def flat(t: Tensor) -> Tensor:
         return t.reshape(*t.shape[:-count], math.prod(t.shape[-count:]))
 
     zeros = flat(_graph.full(x.shape, 0, dy.dtype))
-    return _graph.put_along_axis(zeros, flat(settings[-1]), flat(dy), -1, True).reshape(x.shape)
+    winners, rules = flat(settings[-1]), call.indexing(is_trusted=True)
+    return _graph.put_along_axis(zeros, winners, flat(dy), -1, True, rules).reshape(x.shape)
 
 
 def _averaging(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from luminal._graph import Tensor
+from luminal._graph import Indexing, Tensor
 from luminal.errors import Error
 
 _NAMES = {
@@ -32,6 +32,12 @@ class Call:
     dtype: str
     # The elements of the first operand's memory, and the operand's offset and strides in them.
     storage: Callable[[], tuple[Tensor, Any, list[Any]]]
+    # The program's. An assertion adds to them.
+    checks: list[Tensor]
+    is_deterministic: bool
+
+    def indexing(self, *, wraps: bool = False, is_trusted: bool = False) -> Indexing:
+        return Indexing(wraps=wraps, is_trusted=is_trusted, is_deterministic=self.is_deterministic)
 
 
 # A lowering takes the Call and then every argument of the op's schema, in order. Its result is

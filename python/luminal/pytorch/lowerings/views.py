@@ -144,7 +144,10 @@ def _as_strided(
 ) -> Tensor:
     memory, own_offset, _ = call.storage()
     return _graph.take(
-        memory, [_addresses(shape, strides, own_offset if offset is None else offset)], 0
+        memory,
+        [_addresses(shape, strides, own_offset if offset is None else offset)],
+        0,
+        call.indexing(),
     )
 
 
@@ -154,8 +157,13 @@ def _as_strided_scatter(
 ) -> Tensor:
     memory, own_offset, own_strides = call.storage()
     addresses = _addresses(shape, strides, own_offset if offset is None else offset)
-    written = _graph.put(memory, [addresses], values, 0, False)
-    return _graph.take(written, [_addresses(list(x.shape), own_strides, own_offset)], 0)
+    written = _graph.put(memory, [addresses], values, 0, False, call.indexing())
+    return _graph.take(
+        written,
+        [_addresses(list(x.shape), own_strides, own_offset)],
+        0,
+        call.indexing(is_trusted=True),
+    )
 
 
 lowers("tril")(lambda _, x, offset: _graph.triangle(x, offset, False))

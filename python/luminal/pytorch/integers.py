@@ -1,0 +1,46 @@
+"""Where PyTorch's small integers mean something else than the program's would."""
+
+from typing import Any
+
+import torch
+
+from luminal._graph import Size, Tensor
+from luminal.pytorch.lowerings import name_of
+
+_SMALL = (torch.uint8, torch.int8, torch.int32)
+
+
+def _wrapped(value: Any, dtype: torch.dtype) -> Any:
+    limits = torch.iinfo(dtype)
+    if isinstance(value, int):
+        return (value - limits.min) % 2**limits.bits + limits.min
+    converted = Tensor(value).astype(name_of(dtype))
+    return converted % 256 if dtype == torch.uint8 else converted
+
+
+def narrow_operands(op: Any, values: dict[str, Any], examples: dict[str, Any], result: Any) -> None:
+    """Changes the op's arguments, by name, into what its eager kernel would work on."""
+    if isinstance(examples.get("indices"), list):
+        values["indices"] = [
+            index.astype("i1") if traced is not None and traced.dtype == torch.uint8 else index
+            for index, traced in zip(values["indices"], examples["indices"], strict=True)
+        ]
+    is_elementwise = (
+        torch.Tag.pointwise in op.tags or op.overloadpacket is torch.ops.aten.floor_divide
+    )
+    if not is_elementwise or not isinstance(result, torch.Tensor) or result.is_floating_point():
+        return
+    names = [name for name in ("self", "other", "min", "max") if examples.get(name) is not None]
+    common = result.dtype
+    if common == torch.bool and names == ["self", "other"]:
+        operands = (examples[name] for name in names)
+        common = torch.result_type(*(0 if isinstance(x, torch.SymInt) else x for x in operands))
+    if common not in _SMALL:
+        return
+    for name in names:
+        value, limits = values[name], torch.iinfo(common)
+        if name in ("min", "max") and isinstance(value, int):
+            # A bound that the type cannot reach does nothing.
+            values[name] = min(max(value, limits.min), limits.max)
+        elif isinstance(value, int | Size) or examples[name].dtype != common:
+            values[name] = _wrapped(value, common)
