@@ -1,4 +1,7 @@
-"""Measures the benchmarks beside their peers. docs/performance.md has the method."""
+"""Measures the benchmarks beside their peers, and the limits on time and memory.
+
+docs/performance.md has the method.
+"""
 
 import argparse
 import json
@@ -11,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import figures
+import limits
 import model_figures
 import page
 import tables
 from figures import COMPILERS, Key, Results
+from limits import Limit
 from luminal_runtime import LuminalError, find_gpu
 from measure import measure, triton_kinds
 from models import MODELS
@@ -28,7 +33,7 @@ BRIEF_SECONDS, BRIEF_RUNS = 0.25, 5
 
 
 def parse_options() -> argparse.Namespace:
-    names = [*(case.name for case in benchmarks()), *MODELS]
+    names = [*(case.name for case in benchmarks()), *MODELS, *limits.GROUPS]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(names)}")
@@ -98,6 +103,9 @@ def measure_all(cases: list[Case], options: argparse.Namespace) -> tuple[Results
 
 def time_on_gpu(options: argparse.Namespace) -> tuple[dict[str, Any] | None, bool]:
     """Builds the kit for this machine's GPU, if it has one. Its results, and whether all passed."""
+    names = [name for name in options.names if name not in limits.GROUPS]
+    if options.names and not names:
+        return None, True
     try:
         gpu = find_gpu()
     except LuminalError:
@@ -107,7 +115,7 @@ def time_on_gpu(options: argparse.Namespace) -> tuple[dict[str, Any] | None, boo
     kit, chip = options.output / "kit", f"sm_{gpu.capability}{'a' * (gpu.capability == 90)}"
     flags = [f"--build={options.build}", f"--output={kit}", f"--chips={chip}", "--candidates=0"]
     flags += [f"--sm-count={gpu.multiprocessors}"]
-    flags += ["--only", *options.names] if options.names else []
+    flags += ["--only", *names] if names else []
     if subprocess.run([sys.executable, ROOT / "kit/build.py", *flags], check=False).returncode:
         return None, False
     held, passed = json.loads((kit / "manifest.json").read_text()), True
@@ -139,14 +147,32 @@ def measure_models(
     return results, failures
 
 
+def measure_limits(options: argparse.Namespace) -> tuple[dict[str, list[Limit]], dict[Key, str]]:
+    """One at a time, since they are timed."""
+    results, failures = {}, {}
+    for name, measure_group in limits.GROUPS.items():
+        if not options.names or name in options.names:
+            try:
+                results[name] = list(measure_group(options.build))
+            except BenchError as error:
+                failures[Key("host", name, "luminal")] = str(error)
+    return results, failures
+
+
 def record(
-    recorded: Results, measured: Results, is_whole: bool, models: dict[str, model_figures.Figures]
+    recorded: Results,
+    measured: Results,
+    is_whole: bool,
+    models: dict[str, model_figures.Figures],
+    limited: dict[str, list[Limit]],
 ) -> None:
     """Only a whole run has all the times."""
     merged = in_order(figures.exact(recorded | measured))
     sections = tables.exact_sections(merged) | (tables.time_section(measured) if is_whole else {})
     if models.keys() == MODELS.keys():
         sections["models"] = markdown(model_figures.table_of(models))
+    if limited.keys() == limits.GROUPS.keys():
+        sections["limits"] = markdown(limits.table_of(limited))
     document = tables.with_sections(tables.DOCUMENT.read_text(encoding="utf-8"), sections)
     figures.save(merged, versions())
     write_whole(tables.DOCUMENT, document)
@@ -159,7 +185,8 @@ def main() -> bool:
     cases = [case for case in benchmarks() if not options.names or case.name in options.names]
     measured, failures = measure_all(cases, options)
     models, model_failures = measure_models(options)
-    failures |= model_failures
+    limited, limit_failures = measure_limits(options)
+    failures |= model_failures | limit_failures
     recorded_peers = {
         key: each
         for key, each in recorded.items()
@@ -167,7 +194,8 @@ def main() -> bool:
     }
     results = in_order(recorded_peers | measured)
 
-    print("Luminal's figures (Triton's with plain loads, with TMA)\n")
+    if results:
+        print("Luminal's figures (Triton's with plain loads, with TMA)\n")
     for chip in tables.chips_of(results):
         print(markdown(tables.figure_table(results, chip)), end="\n\n")
     verdicts = tables.verdicts_of(results)
@@ -175,6 +203,8 @@ def main() -> bool:
         print(tables.describe_verdicts(verdicts), end="\n\n")
     if models:
         print(markdown(model_figures.table_of(models)), end="\n\n")
+    if limited:
+        print(markdown(limits.table_of(limited)), end="\n\n")
     for key, now in measured.items():
         if worse := figures.regressions(recorded.get(key, {}), now):
             print(f"Worse than recorded, {' '.join(key)}: {'; '.join(worse)}")
@@ -193,10 +223,14 @@ def main() -> bool:
             for chip, each in verdicts.items()
         },
         "models": models,
+        "limits": {
+            name: [asdict(limit) | {"outcome": limit.outcome} for limit in group]
+            for name, group in limited.items()
+        },
         "timings": timings,
     }
     write_whole(options.output / "results.json", json.dumps(contents, indent=1) + "\n")
-    html = page.render(results, figures.history(), versions(), timings)
+    html = page.render(results, figures.history(), versions(), timings, limited)
     write_whole(options.output / "index.html", html)
     if timings is None:
         print("No speed was measured on a GPU.")
@@ -205,7 +239,7 @@ def main() -> bool:
         raise BenchError("nothing was updated, because of the errors above")
     if options.update:
         is_whole = len(cases) == len(benchmarks()) and not (options.chip or options.no_peers)
-        record(recorded, measured, is_whole, models)
+        record(recorded, measured, is_whole, models, limited)
     return gpu_passed and not failures
 
 

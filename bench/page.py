@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+import limits
 from figures import COMPILERS, EXACT, TITLES, Key, Results, Revision
 from tables import benchmarks_of, chips_of, figure_table, spell, verdicts_of
 from verdicts import Table, Verdict, judge_speeds, list_misses, verdict_table
@@ -155,6 +156,7 @@ def render(
     history: Sequence[Revision],
     tools: Mapping[str, str],
     timings: dict[str, Any] | None = None,
+    limited: Mapping[str, Sequence[limits.Limit]] | None = None,
 ) -> str:
     revisions = [*history, Revision("this run", results)]
     versions = " and ".join(f"{tool} {version}" for tool, version in tools.items())
@@ -168,6 +170,7 @@ def render(
         f"<title>Luminal's benchmarks</title><style>{STYLE}</style><h1>Luminal's benchmarks</h1>",
         tag("p", f"With {versions}. Bytes, FLOPs and bank conflicts are emulated."),
         html_verdicts("Without a GPU", verdicts_of(results)),
+        html_table(limits.table_of(limited)) if limited else "",
         gpu_section(timings),
         f"<p>In every chart, less is better.{legend}</p>",
         *(chip_section(results, chip, revisions) for chip in chips_of(results)),

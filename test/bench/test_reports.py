@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import figures
+import growth
+import limits
 import page
 import pytest
 import tables
@@ -39,6 +41,32 @@ def test_the_command(tmp_path):
     assert results["tools"] == json.loads(figures.RECORDED.read_text())["tools"]
     assert results["targets"]["sm_80"][-1]["compared"] == 1 and results["timings"] is None
     assert "Without a GPU" in done.stdout and "<svg" in (tmp_path / "index.html").read_text()
+
+
+def test_the_command_shows_limits_beside_their_targets(tmp_path):
+    done = bench(tmp_path, "stalls")
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())
+    (limit,) = results["limits"]["stalls"]
+    assert limit["value"] > 0 and limit["most"] == 20 and not results["figures"]
+    assert limit["subject"] in done.stdout
+    assert limit["subject"] in (tmp_path / "index.html").read_text()
+
+
+def test_a_limit_is_missed_above_its_target_and_by_nan():
+    group = [limits.Limit("A token", value, 30, "s") for value in (30, 30.5, float("nan"))]
+    assert [row[2:] for row in limits.table_of({"token": group})[1:]] == [
+        ["30.0 s", "30 s", "met"],
+        ["30.5 s", "30 s", "not met"],
+        ["nan s", "30 s", "not met"],
+    ]
+
+
+def test_a_commands_peak_memory_is_its_own():
+    """Linux starts a child's peak at its parent's size."""
+    held = b"1" * (300 << 20)
+    cost = growth.cost_of(sys.executable, "-c", "b'1' * (100 << 20)")
+    assert 100 << 20 < cost.peak_bytes < len(held)
 
 
 def test_an_unknown_benchmark(tmp_path):

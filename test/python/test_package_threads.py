@@ -1,11 +1,10 @@
-"""Ctrl-C, the GIL, and threads."""
+"""Ctrl-C, the GIL, and threads. `./dev bench` measures how soon Ctrl-C takes effect."""
 
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from threading import Timer
 import luminal
 import numpy as np
 import pytest
+from large_programs import different_kernels
 from numpy.testing import assert_array_equal
 from package_programs import ADD, HOST_DEVICES, PAIRS, compiled
 
@@ -28,7 +28,6 @@ def interrupted(handler=signal.default_int_handler):
     """Ctrl-C comes from a thread of Python's, which can run only if the GIL is released."""
     previous = signal.signal(signal.SIGINT, handler)
     timer = Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-    start = time.monotonic()
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -36,7 +35,6 @@ def interrupted(handler=signal.default_int_handler):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
-    assert time.monotonic() - start < 10
 
 
 def test_ctrl_c_stops_a_run_and_changes_nothing(device):
@@ -48,22 +46,7 @@ def test_ctrl_c_stops_a_run_and_changes_nothing(device):
 
 
 def test_ctrl_c_stops_a_compilation(device, tmp_path, monkeypatch):
-    # No two kernels are alike, so each is compiled.
-    steps = "\n".join(
-        f"""%p{i} = luminal.pad %x{i}, %zero low [0, 0] high [1, 0]
-                : tensor<{i + 2}x{i + 2}xf32> -> tensor<{i + 3}x{i + 2}xf32>
-            %s{i} = luminal.sum_reduce %p{i} axes [1]
-                : tensor<{i + 3}x{i + 2}xf32> -> tensor<{i + 3}xf32>
-            %x{i + 1} = luminal.expand %s{i} axes [1]
-                : tensor<{i + 3}xf32> -> tensor<{i + 3}x{i + 3}xf32>"""
-        for i in range(5000)
-    )
-    result = "tensor<5002x5002xf32>"
-    module = luminal.parse(f"""
-        func.func @main(%x0: tensor<2x2xf32>, %zero: tensor<f32>) -> {result} {{
-          {steps}
-          return %x5000 : {result}
-        }}""")
+    module = luminal.parse(different_kernels(5000))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     children = Path(f"/proc/self/task/{os.getpid()}/children")
     before = children.read_text()

@@ -1,0 +1,81 @@
+"""The limits on the host's time and memory. No test holds them, since a busy machine would fail."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import growth
+import package_times
+from tables import spell
+from toolchain import ROOT
+from verdicts import Table
+
+MOST_GROWTH = 15
+MOST_TOKEN_SECONDS, MOST_INTERRUPT_SECONDS, MOST_STALLED_SECONDS = 30, 10, 20
+
+
+@dataclass(frozen=True)
+class Limit:
+    subject: str
+    value: float
+    most: float
+    unit: str
+    # What the value was computed from.
+    detail: str = ""
+
+    @property
+    def outcome(self) -> str:
+        return "met" if self.value <= self.most else "not met"
+
+
+def _growth(build: Path) -> Iterator[Limit]:
+    for name, small, large in growth.measure(build):
+        seconds = f"{spell(small.seconds)} to {spell(large.seconds)} s"
+        yield Limit(f"Time: {name}", large.seconds / small.seconds, MOST_GROWTH, "times", seconds)
+        peaks = f"{small.peak_bytes / 1e6:.0f} to {large.peak_bytes / 1e6:.0f} MB"
+        ratio = large.peak_bytes / small.peak_bytes
+        yield Limit(f"Memory: {name}", ratio, MOST_GROWTH, "times", peaks)
+
+
+def _stalls(build: Path) -> Iterator[Limit]:
+    """Each file has its flags in its first line."""
+    seconds = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        compiler = [build / "bin/luminal-compile", "--emit=ptx", "-o", f"{scratch}/kernels.ptx"]
+        for path in (ROOT / "test/programs/Inputs").glob("stalled_*.mlir"):
+            flags = path.read_text().splitlines()[0].split()[1:]
+            seconds[path.name] = growth.cost_of(*map(str, compiler), path, *flags).seconds
+    slowest = max(seconds, key=seconds.__getitem__)
+    subject = "Compiling the slowest program of dynamic sizes"
+    yield Limit(subject, seconds[slowest], MOST_STALLED_SECONDS, "s", slowest)
+
+
+def _token(build: Path) -> Iterator[Limit]:
+    for device, seconds in package_times.measure("token", build).items():
+        yield Limit(f"A token of GPT-2, {device}", seconds, MOST_TOKEN_SECONDS, "s")
+
+
+def _interrupt(build: Path) -> Iterator[Limit]:
+    for work, seconds in package_times.measure("interrupt", build).items():
+        yield Limit(f"Ctrl-C stops {work}", seconds, MOST_INTERRUPT_SECONDS, "s")
+
+
+# By their names on the command line.
+GROUPS: dict[str, Callable[[Path], Iterator[Limit]]] = {
+    "growth": _growth,
+    "stalls": _stalls,
+    "token": _token,
+    "interrupt": _interrupt,
+}
+
+
+def table_of(groups: Mapping[str, Sequence[Limit]]) -> Table:
+    def row(limit: Limit) -> list[str]:
+        figure = f"{spell(float(limit.value))} {limit.unit}"
+        figure += f" ({limit.detail})" if limit.detail else ""
+        return [limit.subject, figure, f"{limit.most} {limit.unit}", limit.outcome]
+
+    return [["Name", "Subject", "Measured", "At most", "Outcome"]] + [
+        [name, *row(limit)] for name, group in groups.items() for limit in group
+    ]

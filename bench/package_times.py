@@ -1,0 +1,82 @@
+"""Times the Python package in a process of its own, which finds the build in its environment."""
+
+import json
+import os
+import runpy
+import signal
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from threading import Timer
+
+import numpy as np
+from large_programs import different_kernels
+from models import MODELS
+from toolchain import ROOT, BenchError, call, cpu_seconds
+
+_MARK = "seconds: "
+_INTERRUPT_AFTER = 0.5
+
+
+def _token_seconds() -> dict[str, float]:
+    """The slowest of GPT-2's first tokens on each device, the prompt's step included."""
+    import transformers
+
+    generate = runpy.run_path(str(ROOT / "examples/generate.py"))
+    name = MODELS["gpt2"].hub_name
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    prompt = transformers.AutoTokenizer.from_pretrained(name).encode("The capital of France")
+    slowest = {}
+    for device, count in (("cpu", 20), ("emulator", 3)):
+        stream, times = generate["Generator"](model, device, 32).stream(prompt), []
+        for _ in range(count):
+            start = cpu_seconds()
+            next(stream)
+            times.append(cpu_seconds() - start)
+        slowest[device] = max(times)
+    return slowest
+
+
+def _seconds_to_stop(work: Callable[[], object]) -> float:
+    timer = Timer(_INTERRUPT_AFTER, os.kill, (os.getpid(), signal.SIGINT))
+    start = time.monotonic()
+    timer.start()
+    try:
+        work()
+    except KeyboardInterrupt:
+        return time.monotonic() - start - _INTERRUPT_AFTER
+    finally:
+        timer.cancel()
+    raise BenchError("the work ended before it was interrupted")
+
+
+def _interrupt_seconds() -> dict[str, float]:
+    """From Ctrl-C to KeyboardInterrupt, in work that would take minutes."""
+    import luminal
+
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x = luminal.input("x", ("length",))
+    pairs = luminal.build([x], (x[:, None] + x).max(1))
+    kernels, long = luminal.parse(different_kernels(5000)), np.ones(2_000_000, np.float32)
+    seconds = {}
+    for device in ("cpu", "emulator"):
+        seconds[f"a run, {device}"] = _seconds_to_stop(partial(pairs.compile(device), long))
+        seconds[f"a compilation, {device}"] = _seconds_to_stop(partial(kernels.compile, device))
+    return seconds
+
+
+_KINDS = {"token": _token_seconds, "interrupt": _interrupt_seconds}
+
+
+def measure(kind: str, build: Path) -> dict[str, float]:
+    settings = {"LUMINAL_BUILD_DIR": str(build), "LUMINAL_CACHE_DIR": ""}
+    printed = call(sys.executable, __file__, kind, **settings)
+    seconds: dict[str, float] = json.loads(printed.rpartition(_MARK)[2].splitlines()[0])
+    return seconds
+
+
+if __name__ == "__main__":
+    print(f"\n{_MARK}{json.dumps(_KINDS[sys.argv[1]]())}")
