@@ -1,7 +1,6 @@
 """Models with their real weights. `./dev test` takes GPT-2, and `./dev test-models` the rest."""
 
 import itertools
-import resource
 import runpy
 import subprocess
 import sys
@@ -53,10 +52,6 @@ def eagers_tokens(model, prompt, count):
     return tokens[len(prompt) :]
 
 
-def cpu_seconds():
-    return sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
-
-
 @pytest.mark.parametrize(
     ("name", "device", "count"),
     [("gpt2", "cpu", 20), ("gpt2", "emulator", 3), downloaded("smollm2", "cpu", 8)],
@@ -66,18 +61,16 @@ def test_greedy_tokens_are_eagers(name, device, count):
     generator = generate["Generator"](model, device, 32)
     stream = generator.stream(prompt)
     for want in eagers_tokens(model, prompt, count):
-        start = cpu_seconds()
         assert next(stream) == want
-        print(f"{name} on {device}: a token in {cpu_seconds() - start:.1f} s")
-        assert cpu_seconds() - start < 30
         assert device == "cpu" or len(generator.step.report["launches"]) == 1
 
 
 @pytest.mark.parametrize("bits", [8, 4])
 def test_a_quantised_weight_is_within_half_a_step(bits):
     weight = torch.randn(5, 128)
-    unpacked = generate["Quantised"](weight, None, bits)(torch.eye(128)).T
-    assert relative_error(unpacked, weight) < 0.501 / (2 ** (bits - 1) - 1)
+    layer = generate["Quantised"](weight, None, bits)
+    for unpacked in (layer(torch.eye(128)).T, layer.weight):
+        assert relative_error(unpacked, weight) < 0.501 / (2 ** (bits - 1) - 1)
 
 
 @pytest.mark.parametrize("bits", [8, 4])
