@@ -78,6 +78,51 @@ tosa.select %m, %x, %y : (!m, !x, !y) -> !z"""
     check_both(program(body, **arrays, real=real, i=i, j=j, b=i.astype(np.int8)))
 
 
+def negations(width):
+    zero = f"tensor<1xi{width}>"
+    x = np.array([-(2 ** (width - 1)), 1 - 2 ** (width - 1), -1, 0, 1, 2 ** (width - 1) - 1])
+    body = f"""%zero = "tosa.const"() {{values = dense<0> : {zero}}} : () -> {zero}
+tosa.negate %x, %zero, %zero : (!x, {zero}, {zero}) -> !x"""
+    return program(body, x=x.astype(TYPES[f"i{width}"]))
+
+
+@pytest.mark.parametrize("device", ["cpu", "emulator"])
+@pytest.mark.parametrize("width", [8, 32, 64])
+def test_the_lowest_integer_saturates_when_negated(check, width, device):
+    case, most = negations(width), 2 ** (width - 1) - 1
+    check(case, device=device, want=[np.array([most, most, 1, 0, -1, -most])])
+    # Upstream has no wider type in which to negate i64.
+    if width < 64:
+        check(case, device=device)
+
+
+@pytest.mark.parametrize("element", ["i8", "i32", "i64"])
+def test_integers_at_their_limits(check, pairs, element):
+    limits = np.iinfo(TYPES[element])
+    x, y = pairs([limits.min, limits.min + 1, -3, 0, 1, 100, limits.max], TYPES[element])
+    body = each("tosa.@ %x : (!x) -> !x", "abs bitwise_not")
+    body += each("tosa.@ %x, %y : (!x, !y) -> !x", "add sub maximum minimum")
+    body += each("tosa.@ %x, %y : (!x, !y) -> tensor<49xi1>", "equal greater greater_equal")
+    body += each("tosa.cast %x : (!x) -> tensor<49x@>", "i1 i8 i32 i64 f16 bf16 f32")
+    body += each(
+        "tosa.reduce_@ %x {axis = 0 : i32} : (!x) -> tensor<1x" + element + ">", "max min sum"
+    )
+    body += f"""tosa.clamp %x {{min_val = -128 : {element}, max_val = 99 : {element}}} : (!x) -> !x
+tosa.argmax %x {{axis = 0 : i32}} : (!x) -> tensor<i32>
+tosa.logical_left_shift %x, %by : (!x, !by) -> !x
+tosa.arithmetic_right_shift %x, %by {{round = false}} : (!x, !by) -> !x"""
+    by = np.repeat(np.array([0, 1, 2, 3, 6, limits.bits - 2, limits.bits - 1], x.dtype), 7)
+    check(program(body, x=x, y=y, by=by))
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16", "f32"])
+def test_a_cast_to_integers_rounds_to_even_and_saturates(check, element):
+    sizes = [0.5, 1.5, 2.5, 126.5, 127.5, 128, 128.5, 129, 2049, 65504, 2.0**31, 2.0**63, np.inf]
+    with np.errstate(over="ignore"):
+        x = np.array([*sizes, *(-size for size in sizes)]).astype(TYPES[element])
+    check(program(each("tosa.cast %x : (!x) -> tensor<26x@>", "i1 i8 i32"), x=x))
+
+
 def test_reductions_and_layout(check_both, normal):
     body = CONSTANTS + shapes(
         pad=[1, 0, 0, 2, 1, 1], flat=[-1, 5], start=[1, 0, 2], size=[1, 3, 2], times=[2, 1, 3]

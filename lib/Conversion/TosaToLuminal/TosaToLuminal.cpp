@@ -171,6 +171,12 @@ Tensor converted(In in) {
   return rounds ? round(in[0]) : in[0];
 }
 
+/// The lowest integer saturates.
+Tensor negated(In in) {
+  Tensor x = in.unquantised({1, 2})[0];
+  return isFloat(x.dtype()) ? -x : -maximum(x, lowestOf(x.dtype()) + 1);
+}
+
 Tensor product(In in) {
   in.unquantised({2});
   // Narrow integers multiply into i32.
@@ -228,7 +234,7 @@ Conversion findElementwise(StringRef name) {
       .Case("maximum", [](In in) { return larger(in, in.bare(0), in.bare(1)); })
       .Case("minimum", [](In in) { return smaller(in, in.bare(0), in.bare(1)); })
       .Case("mul", product)
-      .Case("negate", [](In in) { return -in.unquantised({1, 2})[0]; })
+      .Case("negate", negated)
       .Case("pow", [](In in) { return ieeePow(in.real(0), in.real(1)); })
       .Case("reciprocal", [](In in) { return in.shares().divide(1, in.real(0)); })
       .Case("rsqrt", [](In in) { return rsqrt(in.real(0)); })
