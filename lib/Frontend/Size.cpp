@@ -1,6 +1,7 @@
 #include "Luminal/Frontend/Size.h"
 
 #include <algorithm>
+#include <sstream>
 #include <tuple>
 
 namespace luminal::frontend {
@@ -103,6 +104,33 @@ Size operator*(const Size &a, const Size &b) {
   return {std::move(terms), 0};
 }
 
+/// 128 bits, so that different texts never meet by chance.
+static std::string digestOf(const std::string &text) {
+  std::hash<std::string> hash;
+  std::ostringstream digest;
+  digest << "<size " << std::hex << hash(text) << '.' << hash({text.rbegin(), text.rend()}) << '>';
+  return digest.str();
+}
+
+/// Operands are shared, but a text repeats them, and could double with each step. A digest in place
+/// of a long one bounds the work of printing and of comparing.
+static Size::Factor combine(Size::Factor::Kind kind, std::string text, const Size &a, const Size &b,
+                            bool isNeverNegative) {
+  constexpr size_t kLongestText = 500;
+  // Emitting and freeing a size recurse.
+  constexpr int kMostDepth = 10000;
+  int depth = 1;
+  for (const Size *operand : {&a, &b})
+    for (const auto &term : operand->terms())
+      for (const Size::Factor &factor : term.first)
+        depth = std::max(depth, factor.depth + 1);
+  if (depth > kMostDepth)
+    throw Error("a size nests more than " + std::to_string(kMostDepth) + " divisions and maxima");
+  if (text.size() > kLongestText)
+    text = digestOf(text);
+  return {kind, std::move(text), {a, b}, isNeverNegative, depth};
+}
+
 Size operator/(const Size &a, const Size &b) {
   if (b == 0)
     throw Error("a size is divided by zero");
@@ -130,10 +158,26 @@ Size operator/(const Size &a, const Size &b) {
     return quotient;
   if (remainder.isStatic() && b.isStatic())
     return quotient + remainder / b;
-  return quotient + Size(Size::Factor{Size::Factor::Quotient,
-                                      "((" + remainder.str() + ")//(" + b.str() + "))",
-                                      {remainder, b},
-                                      remainder.isNeverNegative() && b.isNeverNegative()});
+  return quotient +
+         Size(combine(Size::Factor::Quotient, "((" + remainder.str() + ")//(" + b.str() + "))",
+                      remainder, b, remainder.isNeverNegative() && b.isNeverNegative()));
+}
+
+/// max(max(p, q) + c, r) = max(p + c, r) if q + c <= r. This gives p + c.
+static std::optional<Size> withoutLowerBound(const Size &size, const Size &r) {
+  // Sums of larger ones might overflow.
+  constexpr int64_t kLargestShift = INT32_MAX;
+  int64_t c = size.constantTerm();
+  if (size.terms().size() != 1 || c > kLargestShift || c < -kLargestShift)
+    return std::nullopt;
+  const auto &[factors, coefficient] = *size.terms().begin();
+  if (coefficient != 1 || factors.size() != 1 || factors[0].kind != Size::Factor::Larger)
+    return std::nullopt;
+  const Shape &operands = factors[0].operands;
+  for (int q : {0, 1})
+    if (operands[q].isStatic() && (r - operands[q] - c).isNeverNegative())
+      return operands[1 - q] + c;
+  return std::nullopt;
 }
 
 Size largerOf(const Size &a, const Size &b) {
@@ -141,12 +185,14 @@ Size largerOf(const Size &a, const Size &b) {
     return a;
   if ((b - a).isNeverNegative())
     return b;
+  if (std::optional<Size> simpler = withoutLowerBound(a, b))
+    return largerOf(*simpler, b);
+  if (std::optional<Size> simpler = withoutLowerBound(b, a))
+    return largerOf(a, *simpler);
   if (b.str() < a.str())
     return largerOf(b, a);
-  return Size(Size::Factor{Size::Factor::Larger,
-                           "max(" + a.str() + ", " + b.str() + ")",
-                           {a, b},
-                           a.isNeverNegative() || b.isNeverNegative()});
+  return Size(combine(Size::Factor::Larger, "max(" + a.str() + ", " + b.str() + ")", a, b,
+                      a.isNeverNegative() || b.isNeverNegative()));
 }
 
 Size fromStart(const Size &position, const Size &size) {

@@ -228,16 +228,18 @@ Tensor slice(const Tensor &x, int axis, const std::optional<Size> &start,
                                    (at == -1 ? !stop : stop && *stop - 1 == at))
     return narrow(x, axis, fromStart(at, size), 1);
   Size first = step > 0 ? 0 : -1, last = size + first;
-  auto clamped = [&](const Size &at) {
+  auto position = [&](const std::optional<Size> &at, const Size &otherwise) {
     // No tensor is this long, and sums of such bounds do not overflow.
     constexpr int64_t kFar = int64_t{1} << 60;
-    if (at.isStatic() && (at.constantTerm() >= kFar || at.constantTerm() <= -kFar))
-      return at.constantTerm() > 0 ? last : first;
-    return smallerOf(largerOf(fromStart(at, size), first), last);
+    if (at && at->isStatic() && (at->constantTerm() >= kFar || at->constantTerm() <= -kFar))
+      return at->constantTerm() > 0 ? last : first;
+    return at ? fromStart(*at, size) : otherwise;
   };
-  Size from = start ? clamped(*start) : step > 0 ? first : last;
-  Size to = stop ? clamped(*stop) : step > 0 ? last : first;
-  Size distance = largerOf(step > 0 ? to - from : from - to, 0);
+  // Each end is clamped on its own side only, since past the other the slice is empty anyway.
+  Size low = largerOf(position(step > 0 ? start : stop, first), first);
+  Size high = smallerOf(position(step > 0 ? stop : start, last), last);
+  Size from = step > 0 ? smallerOf(low, last) : largerOf(high, first);
+  Size distance = largerOf(high - low, 0);
   Size stride = Size(step) * (step > 0 ? 1 : -1);
   return narrow(x, axis, from, (distance + stride - 1) / stride, step);
 }

@@ -58,9 +58,12 @@ private:
 /// What a polynomial cannot take apart.
 struct Size::Factor {
   enum Kind { Name, Quotient, Larger } kind;
+  /// Its formula or, if that is long, a digest of it. Equal texts are equal factors.
   std::string text;
   std::vector<Size> operands;
   bool isNeverNegative;
+  /// Of factors within factors.
+  int depth = 0;
   bool operator==(const Factor &other) const { return kind == other.kind && text == other.text; }
 };
 
