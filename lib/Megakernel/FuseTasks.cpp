@@ -5,6 +5,7 @@
 #include "Steps.h"
 #include "Variants.h"
 
+#include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Support/Tasks.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

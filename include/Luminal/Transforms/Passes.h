@@ -14,10 +14,6 @@ namespace luminal {
 /// From the search's kernels to a `gpu.module` and launches on tensors.
 void addTilePasses(mlir::OpPassManager &passes);
 
-/// The search records its target on the module, for the later passes and the bundle.
-inline constexpr llvm::StringLiteral chipAttrName = "luminal.chip";
-inline constexpr llvm::StringLiteral multiprocessorsAttrName = "luminal.multiprocessors";
-
 } // namespace luminal
 
 #endif // LUMINAL_TRANSFORMS_PASSES_H

@@ -19,6 +19,9 @@ namespace luminal {
 inline constexpr llvm::StringLiteral donatedToAttrName = "luminal.donated_to";
 /// On a function argument: the name by which a file of weights gives its value.
 inline constexpr llvm::StringLiteral nameAttrName = "luminal.name";
+/// On a module: the target that the search planned for, which later passes and the bundle follow.
+inline constexpr llvm::StringLiteral chipAttrName = "luminal.chip";
+inline constexpr llvm::StringLiteral multiprocessorsAttrName = "luminal.multiprocessors";
 
 /// Whether this is a ranked tensor whose element type, rank and size the language allows.
 bool isLuminalTensor(mlir::Type type);
