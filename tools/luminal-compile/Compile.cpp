@@ -1,6 +1,7 @@
 #include "Compile.h"
 
 #include "Luminal/Dialect/Luminal/Graphs.h"
+#include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Pipelines/Pipelines.h"
 #include "Luminal/Runtime/Error.h"
@@ -70,6 +71,15 @@ void setOptions(PipelineOptions &options, const Flags &flags) {
   flags.checkLanguage();
 }
 
+/// Kernels that came already lowered may hold instructions that the chip lacks. LLVM finds those,
+/// and has no way to return from that.
+[[noreturn]] void refuseKernels(void *flags, const char *reason, bool) {
+  const Flags &given = *static_cast<const Flags *>(flags);
+  llvm::errs() << given.sourceName << ": error: this module's kernels cannot be compiled for "
+               << given.chip << ": " << reason << "\n";
+  std::_Exit(EXIT_FAILURE);
+}
+
 } // namespace
 
 FailureOr<runtime::Bundle> compile(ModuleOp module, Flags flags, search::Explanation *explanation) {
@@ -97,6 +107,9 @@ FailureOr<runtime::Bundle> compile(ModuleOp module, Flags flags, search::Explana
   if (explanation)
     search::nameKernels(*explanation, module);
 
+  std::optional<llvm::ScopedFatalErrorHandler> handler;
+  if (hasKernels)
+    handler.emplace(refuseKernels, &flags);
   FailureOr<runtime::Bundle> bundle = translateToBundle(module, flags.target());
   if (failed(bundle) || flags.emit != "bundle")
     return bundle;

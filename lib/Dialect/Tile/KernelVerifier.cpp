@@ -1,6 +1,8 @@
-// Checks a kernel as a whole: its schedule, and that its body is what its form promises the passes.
+// Checks a kernel as a whole: its schedule, that its chip can run it, and that its body is what its
+// form promises the passes.
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Support/Tasks.h"
+#include "Luminal/Target/Chip.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -50,6 +52,59 @@ bool mayStandIn(Form form, Operation *op) {
           ReleaseOp, TakeTurnOp, PassTurnOp, AwaitProducersOp>(op))
     return form >= Form::Pipelined;
   return isPointwise(op) || isa<ExpandOp, MappedOp>(op);
+}
+
+std::optional<Chip> chipOf(KernelOp kernel) {
+  auto module = kernel->getParentOfType<ModuleOp>();
+  auto name = module ? module->getAttrOfType<StringAttr>(chipAttrName) : StringAttr();
+  return name ? findChip(name.getValue()) : std::nullopt;
+}
+
+/// What the schedule asks for and the chip does not have, or null. Shared memory is checked where
+/// it is allocated.
+const char *findLack(const Chip &chip, const Schedule &schedule) {
+  bool hasWarpgroups = chip.warpgroupFlopsPerCycle > 0;
+  if (schedule.warpgroups && !hasWarpgroups)
+    return "warpgroups";
+  if (schedule.clusterAxis >= 0 && !hasWarpgroups)
+    return "clusters";
+  if (schedule.opaque && !chip.hasOpaqueFragments)
+    return "opaque fragments";
+  if (schedule.task && chip.language == Language::Metal)
+    return "megakernel tasks";
+  if (schedule.stages > 1 && chip.language == Language::Metal)
+    return "asynchronous copies for several stages";
+  return nullptr;
+}
+
+/// Likewise for an op of the body.
+const char *findLack(const Chip &chip, const Schedule &schedule, Operation *op) {
+  auto write = dyn_cast<WriteOp>(op);
+  auto read = dyn_cast<ReadOp>(op);
+  if (((write && write.getBulk()) || (read && read.getInPlace()) || isa<DrainOp>(op)) &&
+      chip.warpgroupFlopsPerCycle == 0)
+    return "bulk copies";
+  if (((write && write.getAsync()) || isa<CommitOp, WaitOp>(op)) &&
+      chip.language == Language::Metal)
+    return "asynchronous copies";
+  if (isa<MmaOp>(op) && !schedule.opaque && chip.hasOpaqueFragments)
+    return "fragments that are not opaque";
+  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
+  return !chip.hasF64 && llvm::any_of(op->getResultTypes(), isF64) ? "f64" : nullptr;
+}
+
+LogicalResult verifyChip(KernelOp kernel) {
+  std::optional<Chip> chip = chipOf(kernel);
+  if (!chip)
+    return success();
+  Schedule schedule = kernel.readSchedule();
+  const char *lack = findLack(*chip, schedule);
+  kernel.getBody()->walk(
+      [&](Operation *op) { lack = lack ? lack : findLack(*chip, schedule, op); });
+  if (!lack)
+    return success();
+  return kernel.emitOpError() << "cannot run on the module's chip: " << StringRef(chip->name)
+                              << " has no " << lack;
 }
 
 class BodyVerifier {
@@ -191,5 +246,5 @@ LogicalResult KernelOp::verifyRegions() {
   BodyVerifier verifier(*this);
   WalkResult walk = getBody()->walk<WalkOrder::PreOrder>(
       [&](Operation *op) { return WalkResult(verifier.verify(op)); });
-  return failure(walk.wasInterrupted());
+  return walk.wasInterrupted() ? failure() : verifyChip(*this);
 }
