@@ -8,7 +8,8 @@ luminal_precompile(LuminalSearchCore)
 
 luminal_mlir_library(LuminalSearch
   CandidatePrograms.cpp Checks.cpp Export.cpp Graph.cpp Grouping.cpp Import.cpp IntegerFacts.cpp
-  Nesting.cpp Normalize.cpp Numbers.cpp Partition.cpp Places.cpp PlanWriter.cpp Scales.cpp Search.cpp
+  Nesting.cpp Normalize.cpp Numbers.cpp Partition.cpp PartitionedGraph.cpp Places.cpp PlanWriter.cpp
+  Scales.cpp Search.cpp
   LINK LuminalIdentity LuminalPlanDialect LuminalSearchCore LuminalTileDialect)
 target_include_directories(LuminalSearch PRIVATE .)
 

@@ -3,10 +3,8 @@
 #include "Candidates.h"
 #include "Greedy.h"
 #include "Import.h"
-#include "Normalize.h"
-#include "Partition.h"
+#include "PartitionedGraph.h"
 #include "PlanWriter.h"
-#include "Scales.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Search/Candidates.h"
@@ -40,6 +38,10 @@ public:
 
   /// Nothing if one is unknown, or if the function's checks refuse the size.
   std::optional<SmallVector<int64_t>> numbersOf(func::FuncOp function, const Graph &graph) {
+    // In the program's order each operand is known already, so a long chain needs no deep stack.
+    for (Operation &op : function.front())
+      for (Value result : op.getResults())
+        fold(result);
     for (auto check : function.getOps<cf::AssertOp>())
       if (IntegerAttr holds = fold(check.getArg()); !holds || holds.getValue().isZero())
         return std::nullopt;
@@ -86,8 +88,8 @@ std::string writeProgram(const Plan &plan, const Imported &imported, const Group
   MLIRContext *context = group.roots[0].getContext();
   ImplicitLocOpBuilder builder(UnknownLoc::get(context), context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getLoc());
-  (*module)->setAttr("luminal.chip", builder.getStringAttr(chip.name));
-  (*module)->setAttr("luminal.multiprocessors", builder.getI64IntegerAttr(chip.multiprocessors));
+  (*module)->setAttr(chipAttrName, builder.getStringAttr(chip.name));
+  (*module)->setAttr(multiprocessorsAttrName, builder.getI64IntegerAttr(chip.multiprocessors));
   builder.setInsertionPointToStart(module->getBody());
   auto function = func::FuncOp::create(builder, "main", builder.getFunctionType({}, {}));
   Block *body = function.addEntryBlock();
@@ -140,19 +142,21 @@ public:
   Lister(const Options &options, const CandidateRequest &request)
       : planner(options), request(request) {}
 
-  void add(func::FuncOp function) {
-    normalize(function);
-    gatherScales(function);
-    Graph graph(function);
-    std::vector<Group> groups = partition(graph, planner);
+  LogicalResult add(func::FuncOp function) {
+    std::unique_ptr<PartitionedGraph> partitioned = rewriteAndPartition(function, planner);
+    if (!partitioned)
+      return failure();
+    Graph &graph = partitioned->graph;
     auto numbers = SizeFolder(request.dynamicSize).numbersOf(function, graph);
     if (!numbers) {
       emitWarning(function.getLoc())
           << "this function cannot run with " << request.dynamicSize
           << " for each run-time size, so it is not tuned; try another --dynamic-size";
-      return;
+      return success();
     }
-    for (const Group &group : groups) {
+    for (const Group &group : partitioned->groups) {
+      if (graph.blockOpAt(group.roots[0]))
+        continue;
       std::optional<Imported> imported = importKernel(graph, group.roots, group.inputs);
       if (!imported)
         continue;
@@ -160,6 +164,7 @@ public:
       if (uses[key]++ == 0)
         addKernel(key, *imported, group, *numbers);
     }
+    return success();
   }
 
   json::Array takeKernels() {
@@ -214,19 +219,20 @@ private:
 
 } // namespace
 
-std::string listCandidates(ModuleOp module, const Options &options,
-                           const CandidateRequest &request) {
+FailureOr<std::string> listCandidates(ModuleOp module, const Options &options,
+                                      const CandidateRequest &request) {
   module.getContext()->loadDialect<tile::TileDialect, cf::ControlFlowDialect>();
   Lister lister(options, request);
   for (auto function : module.getOps<func::FuncOp>())
-    lister.add(function);
+    if (failed(lister.add(function)))
+      return failure();
   json::Value listing = json::Object{{"version", kFormatVersion},
                                      {"compiler", compilerIdentity()},
                                      {"chip", std::string(options.chip.name)},
                                      {"multiprocessors", options.chip.multiprocessors},
                                      {"allow_tf32", options.allowTf32},
                                      {"kernels", lister.takeKernels()}};
-  return llvm::formatv("{0:1}\n", listing);
+  return llvm::formatv("{0:1}\n", listing).str();
 }
 
 } // namespace luminal::search

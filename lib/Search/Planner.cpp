@@ -34,6 +34,11 @@ const Plan &Planner::plan(const Kernel &kernel) {
   return entry->second = found.value_or(candidates.greedy());
 }
 
+std::string Planner::recipeOf(const Kernel &kernel) const {
+  Candidates candidates(kernel, options, false);
+  return candidates.hasRecipes() ? candidates.search().str() : "";
+}
+
 std::optional<Plan> Planner::follow(const Kernel &kernel, const TunedRecipe &tuned) const {
   std::optional<Plan> found;
   if (tuned.recipe == kLibraryRecipe)
@@ -46,7 +51,7 @@ std::optional<Plan> Planner::follow(const Kernel &kernel, const TunedRecipe &tun
 }
 
 const Plan &Planner::choose(const Kernel &kernel, const TunedRecipe *tuned) {
-  auto [entry, isNew] = choices.try_emplace(kernel.key());
+  auto [entry, isNew] = choices.try_emplace({kernel.key(), tuned});
   if (!isNew)
     return entry->second;
   std::optional<Plan> found = options.useCublas ? planLibraryCall(kernel, options) : std::nullopt;

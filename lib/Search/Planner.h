@@ -14,6 +14,8 @@ public:
   double estimateCycles(const Kernel &kernel, double toBeat);
   /// The best that the model finds in the options' budget.
   const Plan &plan(const Kernel &kernel);
+  /// Which recipe that plan is. It searches anew.
+  std::string recipeOf(const Kernel &kernel) const;
   /// The plan to run: a library's where the options ask for it, else the `tuned` one if that is a
   /// recipe of this kernel, else the model's.
   const Plan &choose(const Kernel &kernel, const TunedRecipe *tuned);
@@ -28,7 +30,8 @@ private:
   std::optional<Plan> follow(const Kernel &kernel, const TunedRecipe &tuned) const;
 
   std::map<std::string, Bounded> estimates;
-  std::map<std::string, Plan> plans, choices;
+  std::map<std::string, Plan> plans;
+  std::map<std::pair<std::string, const TunedRecipe *>, Plan> choices;
 };
 
 } // namespace luminal::search

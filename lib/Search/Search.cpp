@@ -5,15 +5,12 @@
 #include "Explain/Explain.h"
 #include "Extensions/ExportBlockOp.h"
 #include "Extensions/Rewrite.h"
-#include "Extensions/Table.h"
 #include "Import.h"
 #include "Megakernels.h"
-#include "Nesting.h"
-#include "Normalize.h"
-#include "Partition.h"
+#include "PartitionedGraph.h"
 #include "Places.h"
 #include "PlanWriter.h"
-#include "Scales.h"
+#include "Recipe.h"
 
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"
@@ -30,7 +27,7 @@ namespace {
 /// Writes the kernels before the function's return, where every size is known and checked.
 class HostWriter {
 public:
-  HostWriter(func::FuncOp function, Graph &graph, Planner &planner, const TunedRecipes &tuned)
+  HostWriter(func::FuncOp function, Graph &graph, Planner &planner, const TunedKernels &tuned)
       : function(function), graph(graph), planner(planner), tuned(tuned),
         builder(function.getLoc(), function.front().getTerminator()),
         launches(builder, castNumbers()) {}
@@ -42,12 +39,16 @@ public:
       return success();
     }
     std::optional<Imported> imported = importKernel(graph, group.roots, group.inputs);
-    const Plan *plan = imported ? &choosePlan(*imported) : nullptr;
+    const TunedKernel *known = imported ? findTuned(imported->kernel) : nullptr;
+    const Plan *plan = imported ? &choosePlan(*imported, known) : nullptr;
     if (!plan || !std::isfinite(plan->cycles))
       return emitError(builder.getLoc())
              << (planner.options.plansTasks() ? "no task that fits a megakernel"
                                               : "no kernel that fits the chip")
              << " computes this value: it has too many operands or too many axes";
+    if (known && !plan->tuned && imported->rules.empty() &&
+        failed(checkUntunedPlan(imported->kernel, *plan, *known)))
+      return failure();
     decisions.push_back({&group, std::move(*imported), plan});
     return success();
   }
@@ -139,24 +140,44 @@ private:
     stored.map(site.result, exportBlockOp(builder, launches, site, plan, buffers));
   }
 
+  const TunedKernel *findTuned(const Kernel &kernel) const {
+    auto entry = tuned.empty() ? tuned.end() : tuned.find(tuningKeyOf(kernel, planner.options));
+    return entry == tuned.end() ? nullptr : &entry->second;
+  }
+
+  static bool callsLibrary(const Plan &plan) {
+    return !plan.launches.empty() && plan.launches[0].library;
+  }
+
   /// What was measured, or handed to a library, is not given up for a rule.
-  const Plan &choosePlan(Imported &imported) {
-    const Plan &plan = choosePlan(imported.kernel);
-    if (plan.tuned || (!plan.launches.empty() && plan.launches[0].library))
+  const Plan &choosePlan(Imported &imported, const TunedKernel *known) {
+    const TunedRecipe *best = known && known->best ? &*known->best : nullptr;
+    const Plan &plan = planner.choose(imported.kernel, best);
+    if (best && !plan.tuned && !planner.options.useCublas)
+      emitWarning(builder.getLoc()) << "the tuning database's recipe '" << best->recipe
+                                    << "' is not one of this kernel's, so the model chooses";
+    if (plan.tuned || callsLibrary(plan))
       return plan;
     takeFastestRewrite(imported, planner);
     return imported.rules.empty() ? plan : planner.choose(imported.kernel, nullptr);
   }
 
-  const Plan &choosePlan(const Kernel &kernel) {
-    auto entry = tuned.empty() ? tuned.end() : tuned.find(tuningKeyOf(kernel, planner.options));
-    if (entry == tuned.end())
-      return planner.choose(kernel, nullptr);
-    const Plan &plan = planner.choose(kernel, &entry->second);
-    if (!plan.tuned && !planner.options.useCublas)
-      emitWarning(builder.getLoc()) << "the tuning database's recipe '" << entry->second.recipe
-                                    << "' is not one of this kernel's, so the model chooses";
-    return plan;
+  /// A plan that the database did not choose must not be one that it speaks against.
+  LogicalResult checkUntunedPlan(const Kernel &kernel, const Plan &plan, const TunedKernel &known) {
+    if (known.failed.empty())
+      return success();
+    bool isLibraryCall = plan.launches.size() == 1 && callsLibrary(plan);
+    if (!isLibraryCall && known.wasTried && !known.best)
+      return emitError(builder.getLoc())
+             << "the tuning database says that this kernel failed its check, and has no right "
+                "candidate in its place; run luminal-tune with more --candidates";
+    std::string recipe = isLibraryCall ? std::string(kLibraryRecipe) : planner.recipeOf(kernel);
+    if (known.failed.contains(recipe))
+      return emitError(builder.getLoc())
+             << "the tuning database says that this kernel's recipe '" << recipe
+             << "' failed its check; "
+             << (isLibraryCall ? "leave out use-cublas" : "run luminal-tune with these options");
+    return success();
   }
 
   SmallVector<Value> dynamicSizesOf(Value tensor) {
@@ -177,7 +198,7 @@ private:
   func::FuncOp function;
   Graph &graph;
   Planner &planner;
-  const TunedRecipes &tuned;
+  const TunedKernels &tuned;
   ImplicitLocOpBuilder builder;
   PlanWriter launches;
   IRMapping stored;
@@ -199,33 +220,19 @@ void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
 
 } // namespace
 
-LogicalResult formKernels(func::FuncOp function, const Options &options, const TunedRecipes &tuned,
+LogicalResult formKernels(func::FuncOp function, const Options &options, const TunedKernels &tuned,
                           const ExplainRequest *request) {
-  // A kernel's other buffers are its result and its sizes.
-  int mostInputs = options.chip.mostBuffers - 2;
-  normalize(function, mostInputs);
-  const ExtensionTable *extensions = ExtensionTable::find(function.getContext());
-  FailureOr<DenseSet<Operation *>> matched = DenseSet<Operation *>();
-  if (extensions)
-    matched = findMatchedOps(function, extensions->blockOps);
-  if (failed(matched))
-    return failure();
-  gatherScales(function, *matched);
-  reduceRowsFirst(function, *matched);
-  Graph graph(function, mostInputs);
   Planner planner(options);
-  BlockSites sites;
-  if (extensions) {
-    graph.outsideRules = extensions->rules;
-    if (failed(sites.choose(function, extensions->blockOps, graph, planner)))
-      return failure();
-  }
   std::vector<PassedOver> passedOver;
-  std::vector<Group> groups = partition(graph, planner, request ? &passedOver : nullptr);
+  std::unique_ptr<PartitionedGraph> partitioned =
+      rewriteAndPartition(function, planner, request ? &passedOver : nullptr);
+  if (!partitioned)
+    return failure();
+  Graph &graph = partitioned->graph;
   HostWriter writer(function, graph, planner, tuned);
   if (failed(writer.checkIndexedAxes()))
     return failure();
-  for (const Group &group : groups)
+  for (const Group &group : partitioned->groups)
     if (failed(writer.decide(group)))
       return failure();
   Options forTasks = options;

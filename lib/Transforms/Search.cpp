@@ -69,7 +69,7 @@ struct SearchPass : Generated<Derived> {
         search::findMegakernels(this->megakernel.getValue()).value_or(options.megakernels);
     if (chip->language == Language::Metal)
       options.megakernels = search::Megakernels::Off;
-    FailureOr<search::TunedRecipes> tuned = search::TunedRecipes();
+    FailureOr<search::TunedKernels> tuned = search::TunedKernels();
     if (!this->tuningDatabase.empty())
       tuned = search::readTuningDatabase(this->tuningDatabase, *chip, module.getLoc());
     if (failed(tuned))

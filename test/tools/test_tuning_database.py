@@ -181,8 +181,8 @@ def test_the_compiler_and_the_pipeline_take_the_stored_choice(tools):
     import_times(tools, (2, "wrong", EMULATOR))
     expect(3)
     import_times(tools, (0, "faulted"), (3, "wrong"))
-    warning = tools.call("luminal-compile", "program.mlir", *CHIP, "--tuning-db=t.db", "-o", "b")
-    assert "failed its check, and has no right one" in warning
+    errors = tools.call("luminal-compile", "program.mlir", *CHIP, "--tuning-db=t.db", status=1)
+    assert "failed its check, and has no right candidate" in errors
 
 
 def obey_permissions():

@@ -94,19 +94,24 @@ void addEnvironment(Key &key) {
     key.add(variable);
 }
 
-/// What the database chooses, and not its bytes, which change with every result.
+/// What the database chooses and rules out, and not its bytes, which change with every result.
 bool addTunedRecipes(Key &key, const Flags &flags, MLIRContext &context) {
   // The search reads it again, and reports what is wrong with it.
   ScopedDiagnosticHandler quiet(&context, [&](Diagnostic &diagnostic) {
     key.add(diagnostic.str());
     return success();
   });
-  FailureOr<search::TunedRecipes> recipes =
+  FailureOr<search::TunedKernels> kernels =
       search::readTuningDatabase(flags.tuningDatabase, flags.target(), UnknownLoc::get(&context));
-  if (failed(recipes))
+  if (failed(kernels))
     return false;
-  for (const auto &[kernel, tuned] : *recipes)
-    key.add(kernel, tuned.recipe, tuned.measured, std::bit_cast<int64_t>(tuned.microseconds));
+  for (const auto &[kernel, tuned] : *kernels) {
+    key.add(kernel, tuned.wasTried, tuned.best.has_value(), tuned.failed.size());
+    if (const auto &best = tuned.best)
+      key.add(best->recipe, best->measured, std::bit_cast<int64_t>(best->microseconds));
+    for (const std::string &recipe : tuned.failed)
+      key.add(recipe);
+  }
   return true;
 }
 

@@ -15,8 +15,8 @@ struct CandidateRequest {
 };
 
 /// JSON, as docs/tuning.md describes it, for a module that `--luminal-prepare` has left.
-std::string listCandidates(mlir::ModuleOp module, const Options &options,
-                           const CandidateRequest &request);
+mlir::FailureOr<std::string> listCandidates(mlir::ModuleOp module, const Options &options,
+                                            const CandidateRequest &request);
 
 } // namespace luminal::search
 

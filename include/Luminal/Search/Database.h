@@ -7,8 +7,8 @@
 
 namespace luminal::search {
 
-/// The best recipe of each kernel that was tuned for this chip with this compiler.
-mlir::FailureOr<TunedRecipes> readTuningDatabase(const std::string &path, const Chip &chip,
+/// Each kernel that has a best recipe or a failed one, for this chip and this compiler.
+mlir::FailureOr<TunedKernels> readTuningDatabase(const std::string &path, const Chip &chip,
                                                  mlir::Location loc);
 
 } // namespace luminal::search

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 namespace luminal::search {
 
@@ -59,8 +60,17 @@ struct TunedRecipe {
   double microseconds;
 };
 
+/// What a tuning database knows of one kernel.
+struct TunedKernel {
+  std::optional<TunedRecipe> best;
+  /// The recipes that failed their check on this chip, with any number of multiprocessors.
+  std::set<std::string> failed;
+  /// Whether candidates were run for this number of multiprocessors.
+  bool wasTried = false;
+};
+
 /// By the kernel's key.
-using TunedRecipes = std::map<std::string, TunedRecipe>;
+using TunedKernels = std::map<std::string, TunedKernel>;
 
 } // namespace luminal::search
 

@@ -11,7 +11,7 @@ namespace luminal::search {
 /// Replaces the `luminal` ops of a function that `--luminal-prepare` has left by kernels. They are
 /// explained if there is a `request`.
 llvm::LogicalResult formKernels(mlir::func::FuncOp function, const Options &options,
-                                const TunedRecipes &tuned, const ExplainRequest *request);
+                                const TunedKernels &tuned, const ExplainRequest *request);
 
 } // namespace luminal::search
 

@@ -18,11 +18,11 @@ constexpr int kMillisecondsToWait = 60000;
 constexpr const char *kChoices = R"(
   SELECT kernel, recipe, measured, microseconds FROM choices
   WHERE compiler = ? AND chip = ? AND multiprocessors = ?)";
-constexpr const char *kFailedFirstChoices = R"(
-  SELECT kernel, min(location) FROM results
-  WHERE compiler = ? AND chip = ? AND multiprocessors = ?
-    AND (compiler, chip, kernel, baseline) IN dropped
-  GROUP BY kernel)";
+constexpr const char *kFailures = R"(
+  SELECT DISTINCT kernel, recipe, EXISTS (
+    SELECT 1 FROM results r
+    WHERE (r.compiler, r.chip, r.kernel, r.multiprocessors) = (?1, ?2, d.kernel, ?3))
+  FROM dropped d WHERE compiler = ?1 AND chip = ?2)";
 
 using Connection = std::unique_ptr<sqlite3, decltype(&sqlite3_close)>;
 using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
@@ -72,7 +72,7 @@ std::string findProblem(const Connection &connection) {
 
 } // namespace
 
-FailureOr<TunedRecipes> readTuningDatabase(const std::string &path, const Chip &chip,
+FailureOr<TunedKernels> readTuningDatabase(const std::string &path, const Chip &chip,
                                            Location loc) {
   auto fail = [&](const std::string &why) {
     return emitError(loc) << "cannot read the tuning database '" << path << "': " << why;
@@ -95,25 +95,26 @@ FailureOr<TunedRecipes> readTuningDatabase(const std::string &path, const Chip &
   if (std::string problem = findProblem(connection); !problem.empty())
     return fail(problem);
 
-  TunedRecipes recipes;
-  auto choose = [&](const Statement &row) {
-    recipes[readText(row, 0)] = {readText(row, 1), sqlite3_column_int(row.get(), 2) != 0,
-                                 sqlite3_column_double(row.get(), 3)};
+  TunedKernels kernels;
+  auto addChoice = [&](const Statement &row) {
+    kernels[readText(row, 0)] = {.best = TunedRecipe{readText(row, 1),
+                                                     sqlite3_column_int(row.get(), 2) != 0,
+                                                     sqlite3_column_double(row.get(), 3)},
+                                 .wasTried = true};
   };
-  auto warn = [&](const Statement &row) {
-    if (!recipes.contains(readText(row, 0)))
-      emitWarning(loc) << "the tuning database '" << path << "' says that the kernel at "
-                       << readText(row, 1)
-                       << " failed its check, and has no right one in its place";
+  auto addFailure = [&](const Statement &row) {
+    TunedKernel &kernel = kernels[readText(row, 0)];
+    kernel.failed.insert(readText(row, 1));
+    kernel.wasTried = sqlite3_column_int(row.get(), 2) != 0;
   };
-  if (!forEachRow(connection, kChoices, chip, choose) ||
-      !forEachRow(connection, kFailedFirstChoices, chip, warn))
+  if (!forEachRow(connection, kChoices, chip, addChoice) ||
+      !forEachRow(connection, kFailures, chip, addFailure))
     return fail(sqlite3_errmsg(opened));
-  if (recipes.empty())
+  if (llvm::none_of(kernels, [](const auto &entry) { return entry.second.wasTried; }))
     emitWarning(loc) << "the tuning database '" << path << "' has nothing for " << chip.name
                      << " with " << chip.multiprocessors << " multiprocessors and Luminal "
                      << compilerIdentity();
-  return recipes;
+  return kernels;
 }
 
 } // namespace luminal::search
