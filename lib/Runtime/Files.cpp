@@ -4,37 +4,77 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <fcntl.h>
-#include <filesystem>
+#include <random>
 #include <set>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+namespace fs = std::filesystem;
+
 namespace luminal::runtime {
 namespace {
 
-[[noreturn]] void failToWrite(const std::string &path, int code) {
-  throw Error("cannot write '", path, "': ", std::strerror(code));
+constexpr std::string_view kHiddenStart = ".luminal-", kHiddenEnd = ".part";
+constexpr std::chrono::hours kAbandonedAfter{1};
+
+void require(bool hasWorked) {
+  if (!hasWorked)
+    throw std::system_error(errno, std::generic_category());
 }
 
-/// Writes and closes; returns 0 or an errno.
-int fill(int descriptor, std::string_view contents) {
-  if (descriptor < 0)
-    return errno;
-  int code = writeAll(descriptor, contents) ? 0 : errno;
-  return close(descriptor) != 0 && code == 0 ? errno : code;
-}
-
-/// A file that is removed again unless it was renamed.
-struct Temporary {
-  std::string path, target;
-  ~Temporary() {
-    if (!path.empty())
-      unlink(path.c_str());
+/// Runs `body`, and names the file in what it throws.
+void writing(const std::string &path, const auto &body) {
+  try {
+    body();
+  } catch (const std::system_error &error) {
+    throw Error("cannot write ", path == "-" ? "to standard output" : concat("'", path, "'"), ": ",
+                error.code().message());
   }
+}
+
+void writeStream(const OutputFile &file) {
+  int descriptor = file.path == "-" ? dup(STDOUT_FILENO)
+                                    : open(file.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  require(descriptor >= 0);
+  bool isWritten = writeAll(descriptor, file.contents);
+  require(close(descriptor) == 0 && isWritten);
+}
+
+fs::path hiddenNameBeside(const fs::path &target) {
+  std::random_device random;
+  return target.parent_path() / concat(kHiddenStart, std::hex, random(), random(), kHiddenEnd);
+}
+
+/// Their age tells, since the writer may be on another machine.
+void removeAbandoned(const fs::path &folder) {
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder, ignored), end; entry != end; entry.increment(ignored)) {
+    std::string name = entry->path().filename();
+    if (name.starts_with(kHiddenStart) && name.ends_with(kHiddenEnd) &&
+        entry->last_write_time(ignored) < fs::file_time_type::clock::now() - kAbandonedAfter)
+      unlink(entry->path().c_str());
+  }
+}
+
+/// Signals to this thread wait until it ends.
+class HeldSignals {
+public:
+  HeldSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+  }
+  HeldSignals(const HeldSignals &) = delete;
+  HeldSignals &operator=(const HeldSignals &) = delete;
+  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+
+private:
+  sigset_t before;
 };
 
 } // namespace
@@ -62,7 +102,7 @@ std::string readFile(const std::string &path) {
 
 MappedFile::MappedFile(const std::string &path) {
   // Opening a pipe just to look at it would end its writer.
-  if (std::error_code ignored; path != "-" && std::filesystem::is_regular_file(path, ignored)) {
+  if (std::error_code ignored; path != "-" && fs::is_regular_file(path, ignored)) {
     int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
     if (descriptor >= 0) {
       off_t size = lseek(descriptor, 0, SEEK_END);
@@ -92,53 +132,94 @@ bool writeAll(int descriptor, std::string_view bytes) {
   return true;
 }
 
-void writeFiles(const std::vector<OutputFile> &files) {
-  std::deque<Temporary> temporaries;
-  std::vector<const OutputFile *> streams;
-  std::set<std::string> targets;
-  for (const OutputFile &file : files) {
-    struct stat status{};
-    bool exists = stat(file.path.c_str(), &status) == 0;
-    if (exists && S_ISDIR(status.st_mode) && file.path != "-")
-      failToWrite(file.path, EISDIR);
-    // A pipe or a device cannot be replaced by a rename.
-    if (file.path == "-" || (exists && !S_ISREG(status.st_mode))) {
-      streams.push_back(&file);
-      continue;
-    }
-    std::error_code problem;
-    std::filesystem::path target = std::filesystem::absolute(file.path, problem);
-    if (!problem)
-      target = std::filesystem::weakly_canonical(target, problem);
-    if (problem)
-      failToWrite(file.path, problem.value());
-    if (!targets.insert(target).second)
-      throw Error("'", file.path, "' is named for two outputs");
+bool isStream(const std::string &path) {
+  std::error_code ignored;
+  return path == "-" || path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/self/fd/") || fs::is_other(path, ignored);
+}
 
-    std::string path;
-    int descriptor = -1, attempt = 0;
-    do {
-      path = target.parent_path() / concat(".luminal-", getpid(), "-", attempt++, ".part");
-      descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor < 0 && errno == EEXIST);
-    if (descriptor < 0)
-      failToWrite(file.path, errno);
-    Temporary &temporary = temporaries.emplace_back();
-    temporary.path = path;
-    temporary.target = target;
-    if (int code = fill(descriptor, file.contents))
-      failToWrite(file.path, code);
+fs::path followLinks(const std::string &path) {
+  constexpr int kMostLinks = 40;
+  std::error_code problem;
+  fs::path target = fs::absolute(path, problem);
+  for (int links = 0; links < kMostLinks && fs::is_symlink(target, problem); ++links)
+    target = target.parent_path() / fs::read_symlink(target, problem);
+  fs::path canonical = fs::weakly_canonical(target, problem);
+  return problem ? target : canonical;
+}
+
+PendingFile::PendingFile(fs::path target, fs::perms permissions) : target(std::move(target)) {
+  auto mode = static_cast<mode_t>(permissions);
+  fs::path folder = fs::absolute(this->target).parent_path();
+  descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+  if (descriptor >= 0)
+    return;
+  removeAbandoned(folder);
+  hiddenName = hiddenNameBeside(this->target);
+  descriptor = open(hiddenName.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+  require(descriptor >= 0);
+}
+
+PendingFile::~PendingFile() {
+  close(descriptor);
+  if (!hiddenName.empty())
+    unlink(hiddenName.c_str());
+}
+
+void PendingFile::setPermissions(fs::perms permissions) const {
+  // Some file systems have none to set.
+  fchmod(descriptor, static_cast<mode_t>(permissions));
+}
+
+void PendingFile::append(std::string_view bytes) const {
+  // NFS reports a full disk when a descriptor is closed.
+  require(writeAll(descriptor, bytes) && close(dup(descriptor)) == 0);
+}
+
+void PendingFile::commit() {
+  HeldSignals held;
+  if (hiddenName.empty()) {
+    std::string self = concat("/proc/self/fd/", descriptor);
+    auto linkAs = [&](const fs::path &name) {
+      return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (linkAs(target))
+      return;
+    // Only a rename replaces a file.
+    hiddenName = hiddenNameBeside(target);
+    require(linkAs(hiddenName));
   }
+  require(rename(hiddenName.c_str(), target.c_str()) == 0);
+  hiddenName.clear();
+}
+
+void writeFiles(const std::vector<OutputFile> &files) {
+  std::vector<const OutputFile *> streams, regular;
+  for (const OutputFile &file : files)
+    (isStream(file.path) ? streams : regular).push_back(&file);
+
+  std::deque<PendingFile> pending;
+  std::set<fs::path> targets;
+  for (const OutputFile *file : regular)
+    writing(file->path, [&] {
+      fs::path target = followLinks(file->path);
+      if (!targets.insert(target).second)
+        throw Error("'", file->path, "' is named for two outputs");
+      fs::file_status old = fs::status(target);
+      if (fs::is_directory(old))
+        throw std::system_error(EISDIR, std::generic_category());
+      fs::perms permissions =
+          fs::exists(old) ? old.permissions() & fs::perms::all : fs::perms{0666};
+      PendingFile &next = pending.emplace_back(target, permissions);
+      if (fs::exists(old))
+        next.setPermissions(permissions);
+      next.append(file->contents);
+    });
   for (const OutputFile *file : streams)
-    if (int code = fill(file->path == "-" ? dup(STDOUT_FILENO)
-                                          : open(file->path.c_str(), O_WRONLY | O_CLOEXEC),
-                        file->contents))
-      failToWrite(file->path, code);
-  for (Temporary &temporary : temporaries) {
-    if (rename(temporary.path.c_str(), temporary.target.c_str()) != 0)
-      failToWrite(temporary.target, errno);
-    temporary.path.clear();
-  }
+    writing(file->path, [&] { writeStream(*file); });
+  HeldSignals held;
+  for (size_t i = 0; i < regular.size(); ++i)
+    writing(regular[i]->path, [&] { pending[i].commit(); });
 }
 
 } // namespace luminal::runtime

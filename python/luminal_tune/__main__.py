@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -23,6 +24,12 @@ COMPILER_OPTIONS = {
     "--search-steps": ("N", "as for luminal-compile"),
     "--search-seed": ("N", "as for luminal-compile"),
 }
+
+
+class Parser(ArgumentParser):
+    def print_help(self, file: object = None) -> None:
+        """ArgumentParser's own ignores a write that fails."""
+        print(self.format_help(), end="")
 
 
 def positive(convert: Callable[[str], float]) -> Callable[[str], float]:
@@ -56,7 +63,7 @@ def add_device_options(parser: ArgumentParser) -> None:
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    parser = ArgumentParser(prog="luminal-tune", description=__doc__, allow_abbrev=False)
+    parser = Parser(prog="luminal-tune", description=__doc__, allow_abbrev=False)
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(name: str, run: Callable[[Namespace], int], meaning: str) -> ArgumentParser:
@@ -92,15 +99,31 @@ def parse(words: Sequence[str]) -> Namespace:
     return options
 
 
-def main(words: Sequence[str]) -> int:
-    options = parse(words)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def flush_output() -> None:
     try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it ends, and exit with a status of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise TuneError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def run(words: Sequence[str]) -> int:
+    if sys.stdout is None:
+        raise TuneError("cannot write to standard output: it is closed")
+    try:
+        options = parse(words)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         return int(options.run(options))
+    finally:
+        flush_output()
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        return run(words)
     except TuneError as error:
         message = str(error)
-    except BrokenPipeError:
-        return 1
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:

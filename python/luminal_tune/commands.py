@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from . import files
 from .database import Database
 from .jobs import DROPPED, Job, Outcome, Result, Settled, Target, TuneError, divide, find_settled
+from .outputs import refuse_overwrite, write_whole
 from .progress import Progress
 from .report import describe_choices, describe_job
 from .supervisor import LocalPool
@@ -99,6 +100,7 @@ def conclude(database: Database, kernels: set[tuple[Target, str]]) -> int:
 
 
 def tune(options: Namespace) -> int:
+    refuse_overwrite(options.tuning_db, options.programs)
     with closing(open_pool(options)) as pool:
         # Of two flags, the later counts.
         compiler = open_compiler(pool.devices[0].compiler_flags() + options.flags)
@@ -113,10 +115,11 @@ def tune(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> int:
+    refuse_overwrite(options.output, options.programs)
     compiler = open_compiler(options.flags)
     jobs = compiler.make_jobs(*compiler.list_kernels(options.programs), settled=())
     contents = files.pack(jobs)
-    files.write_whole(options.output, contents)
+    write_whole(options.output, contents)
     count = sum(len(job.candidates) for job in jobs)
     size = f"{len(contents) / 2**20:.1f} MiB"
     print(f"Wrote {count} candidates for {len(jobs)} kernels to {options.output} ({size})")
@@ -124,6 +127,7 @@ def export(options: Namespace) -> int:
 
 
 def time_exported(options: Namespace) -> int:
+    refuse_overwrite(options.output, [options.candidates])
     jobs = files.read_candidates(options.candidates)
     with closing(Database(None)) as database, closing(open_pool(options)) as pool:
 
@@ -139,6 +143,7 @@ def time_exported(options: Namespace) -> int:
 
 
 def import_results(options: Namespace) -> int:
+    refuse_overwrite(options.tuning_db, options.results)
     results = [result for path in options.results for result in files.read_results(path)]
     with closing(Database(options.tuning_db)) as database:
         print(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import json
 import math
-import os
 import shutil
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 from .jobs import EMULATOR, Candidate, Job, Outcome, Result, Target, TuneError
+from .outputs import write_whole
 
 CANDIDATES, RESULTS = "Luminal candidates", "Luminal tuning results"
 VERSION = 1
@@ -35,23 +35,11 @@ def copy_runtime(build: Path, folder: Path, with_emulator: bool) -> None:
     shutil.copy(package.with_name("luminal_runtime.py"), folder)
 
 
-def write_whole(path: Path, contents: bytes) -> None:
-    """A kill leaves the old file or the new one."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(contents)
-        return
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        partial.write_bytes(contents)
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise TuneError(f"cannot write {path}: {error.strerror}") from None
-
-
 def parse(path: Path, text: bytes, kind: str) -> dict[str, Any]:
-    document = json.loads(text)
+    try:
+        document = json.loads(text)
+    except RecursionError:
+        raise ValueError("its brackets are nested too deeply") from None
     if not isinstance(document, dict) or document.get("format") != kind:
         raise TuneError(f"{path} is not a file of {kind}")
     if document.get("version") != VERSION:

@@ -1,13 +1,17 @@
 #include "CommandLine.h"
 
 #include "Luminal/Runtime/Error.h"
+#include "Luminal/Runtime/Files.h"
 #include "Luminal/Target/Chip.h"
 
 #include <algorithm>
 #include <charconv>
+#include <csignal>
+#include <fcntl.h>
 #include <getopt.h>
 #include <iomanip>
 #include <iostream>
+#include <unistd.h>
 
 namespace luminal::tools {
 
@@ -82,14 +86,16 @@ std::vector<std::string> CommonFlags::compilerArguments() const {
   return arguments;
 }
 
-static void printHelp(const char *usage, const std::vector<Option> &options) {
-  std::cout << usage << "\n\n";
+static std::string helpOf(const char *usage, const std::vector<Option> &options) {
+  std::ostringstream text;
+  text << usage << "\n\n";
   for (const Option &option : options) {
     std::string form = option.letter ? concat("-", option.letter, ", ") : "";
     std::string value = option.value ? concat("=", option.value) : "";
     form += concat("--", option.name, option.mayOmitValue ? concat("[", value, "]") : value);
-    std::cout << "  " << std::left << std::setw(35) << form << ' ' << option.help << '\n';
+    text << "  " << std::left << std::setw(35) << form << ' ' << option.help << '\n';
   }
+  return text.str();
 }
 
 static void apply(const Option &option, const char *given) {
@@ -139,9 +145,9 @@ std::optional<std::string> parseCommandLine(int argc, char **argv, const char *u
   }
 
   if (wantsHelp)
-    printHelp(usage, options);
+    runtime::writeFiles({{"-", helpOf(usage, options)}});
   else if (wantsVersion)
-    std::cout << "Luminal " LUMINAL_VERSION "\n";
+    runtime::writeFiles({{"-", "Luminal " LUMINAL_VERSION "\n"}});
   else if (argc - optind != 1)
     throw Error("expected one program, but got ", argc - optind, "; --help shows how");
   else
@@ -150,6 +156,13 @@ std::optional<std::string> parseCommandLine(int argc, char **argv, const char *u
 }
 
 int runTool(const char *name, const std::function<int()> &body) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // The next file to be opened would become a standard stream that is closed. This one is of no
+  // use.
+  for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   try {
     return body();
   } catch (const Error &error) {

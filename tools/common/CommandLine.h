@@ -1,4 +1,4 @@
-// What luminal-compile and luminal-run share of their command lines. It needs no LLVM.
+// What the tools share of their command lines. It needs no LLVM.
 #ifndef LUMINAL_TOOLS_COMMON_COMMANDLINE_H
 #define LUMINAL_TOOLS_COMMON_COMMANDLINE_H
 
@@ -24,7 +24,7 @@ struct Option {
 /// The value of the option `name` as a number from `least` to `most`. Throws if it is none.
 unsigned parseNumber(const char *name, const std::string &text, unsigned least, unsigned most);
 
-/// The flags that both tools take.
+/// The flags that luminal-compile and luminal-run take.
 struct CommonFlags {
   std::string chip, megakernel, function, report, tuningDatabase, strategy;
   int multiprocessors = 0;
@@ -41,7 +41,8 @@ struct CommonFlags {
 std::optional<std::string> parseCommandLine(int argc, char **argv, const char *usage,
                                             std::vector<Option> options);
 
-/// Runs a tool's body, and turns an exception into a message and an exit status.
+/// Runs a tool's body, and turns an exception into a message and an exit status. Any write that
+/// cannot be done then fails as on a full disk, and does not end the process by a signal.
 int runTool(const char *name, const std::function<int()> &body);
 
 } // namespace luminal::tools

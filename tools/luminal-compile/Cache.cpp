@@ -76,15 +76,15 @@ void Cache::store(StringRef key, StringRef warnings, StringRef bundle) const {
   if (warnings.size() + bundle.size() > kMostCachedBytes ||
       fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
     return;
-  // One that a killed process leaves behind has the prefix too, and is evicted in its turn.
-  llvm::Expected<fs::TempFile> file =
-      fs::TempFile::create(pathOf(key) + "-%%%%%%%%", fs::owner_read | fs::owner_write);
-  if (!file)
-    return llvm::consumeError(file.takeError());
   std::string contents = (llvm::Twine(warnings.size()) + "\n" + warnings + bundle).str();
-  bool isWhole = runtime::writeAll(file->FD, kFirstLine.str() + checksumOf(key, contents)) &&
-                 runtime::writeAll(file->FD, contents);
-  llvm::consumeError(isWhole ? file->keep(pathOf(key)) : file->discard());
+  try {
+    using std::filesystem::perms;
+    runtime::PendingFile file(pathOf(key), perms::owner_read | perms::owner_write);
+    file.append(kFirstLine.str() + checksumOf(key, contents));
+    file.append(contents);
+    file.commit();
+  } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch): pruning may make room
+  }
 
   using std::chrono::seconds;
   llvm::pruneCache(folder, {.Interval = seconds(0),

@@ -1,10 +1,10 @@
 #include "Flags.h"
+#include "Overwrites.h"
 
 #include "Luminal/Pipelines/Pipelines.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 
-#include <filesystem>
 #include <unistd.h>
 
 namespace luminal::tools {
@@ -69,14 +69,6 @@ void checkTogether(const Flags &flags) {
       throw Error("--", name, " is only for --emit=candidates");
 }
 
-/// Beside the source, unless that is a stream.
-std::string defaultManifestOf(const std::string &output) {
-  std::error_code ignored;
-  bool isStream =
-      output == "-" || output.starts_with("/dev/std") || std::filesystem::is_other(output, ignored);
-  return isStream ? "" : output + ".json";
-}
-
 } // namespace
 
 void Flags::checkLanguage() const {
@@ -115,13 +107,18 @@ std::optional<Flags> parseFlags(int argc, char **argv) {
   checkTogether(flags);
   if (flags.emit == "metal" && flags.chip.empty())
     flags.chip = kAppleChip;
-  if (flags.emit == "metal" && flags.manifest.empty())
-    flags.manifest = defaultManifestOf(flags.output);
+  if (flags.emit == "metal" && flags.manifest.empty() && !runtime::isStream(flags.output))
+    flags.manifest = flags.output + ".json";
   if (flags.emit == "bundle" && flags.output == "-" && isatty(STDOUT_FILENO)) {
     if (!flags.explains())
       throw Error("a bundle is not text; name a file for it with -o");
     flags.output.clear();
   }
+  refuseOverwrites({{"the output", flags.output},
+                    {"the manifest", flags.manifest},
+                    {"the report", flags.report},
+                    {"the page", flags.page}},
+                   {{"the program", flags.path}, {"the tuning database", flags.tuningDatabase}});
   return flags;
 }
 

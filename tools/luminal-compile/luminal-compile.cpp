@@ -12,8 +12,6 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Signals.h"
 
-#include <csignal>
-
 using namespace mlir;
 using namespace luminal;
 using namespace luminal::tools;
@@ -142,8 +140,6 @@ int run(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
-  // A limit on the size of files then fails a write, as a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
   // LLVM has only process-wide switches for these, which are for a tool to set and not for a
   // library. 32-bit shared-memory addresses save registers and fold into their loads. GVN's search
   // for repeated loads takes up to a quarter of the time, and a tile is loaded once anyway.

@@ -1,2 +1,2 @@
 add_executable(luminal-opt luminal-opt.cpp)
-target_link_libraries(luminal-opt PRIVATE LuminalPipelines)
+target_link_libraries(luminal-opt PRIVATE LuminalPipelines LuminalToolsCommon)

@@ -1,6 +1,11 @@
 // mlir-opt with Luminal's dialects, passes and pipelines.
+#include "CommandLine.h"
+#include "Overwrites.h"
+
 #include "Luminal/Dialect/Luminal/Source.h"
 #include "Luminal/Pipelines/Registration.h"
+#include "Luminal/Runtime/Error.h"
+#include "Luminal/Runtime/Files.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Support/FileUtilities.h"
@@ -8,48 +13,77 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
+#include "llvm/Support/Regex.h"
 
-static int fail(const llvm::Twine &message) {
-  llvm::errs() << "error: " << message << "\n";
-  return EXIT_FAILURE;
+using namespace luminal;
+using runtime::Error;
+using tools::NamedFile;
+
+namespace {
+
+/// The files that passes are to read. MLIR does not tell what their options hold.
+std::vector<NamedFile> findDatabases(llvm::ArrayRef<char *> words) {
+  llvm::Regex option(R"(tuning-db=("[^"]*"|'[^']*'|\{[^}]*\}|[^ }]*))");
+  std::vector<NamedFile> databases;
+  llvm::SmallVector<llvm::StringRef> found;
+  for (llvm::StringRef word : words)
+    for (; option.match(word, &found); word = word.substr(found[0].end() - word.begin()))
+      databases.push_back({"the tuning database", found[1].trim("\"'{}").str()});
+  return databases;
 }
 
-static int writeFile(const std::string &path, llvm::StringRef contents) {
-  std::string error;
-  std::unique_ptr<llvm::ToolOutputFile> file = mlir::openOutputFile(path, &error);
-  if (!file)
-    return fail(error);
-  file->os() << contents;
-  file->os().flush();
-  if (std::error_code code = file->os().error()) {
-    file->os().clear_error();
-    return fail("cannot write '" + path + "': " + code.message());
+std::string crashReproducerPath() {
+  llvm::cl::Option *option =
+      llvm::cl::getRegisteredOptions().lookup("mlir-pass-pipeline-crash-reproducer");
+  return static_cast<llvm::cl::opt<std::string> *>(option)->getValue();
+}
+
+void checkFiles(const std::string &inputPath, const std::string &outputPath,
+                const mlir::MlirOptMainConfig &config, std::vector<NamedFile> otherInputs) {
+  std::vector<NamedFile> outputs{{"the reproducer", config.getReproducerFilename().str()},
+                                 {"the crash reproducer", crashReproducerPath()},
+                                 {"the remarks", config.getRemarksOutputFile()}};
+  NamedFile program{"the program", inputPath}, output{"the output", outputPath};
+  tools::refuseOverwrites(outputs, {program});
+  // As with mlir-opt, the result may replace the program. But expected errors count as success,
+  // and leave no result.
+  if (config.shouldVerifyDiagnostics() || runtime::isStream(outputPath))
+    otherInputs.push_back(program);
+  otherInputs.push_back({"the IRDL file", config.getIrdlFile().str()});
+  outputs.push_back(output);
+  tools::refuseOverwrites(outputs, otherInputs);
+}
+
+/// Standard output gets each part of a split input as it is done, even if another fails.
+int flushStandardOutput(mlir::LogicalResult result) {
+  llvm::outs().flush();
+  if (std::error_code code = llvm::outs().error()) {
+    llvm::outs().clear_error();
+    throw Error("cannot write to standard output: ", code.message());
   }
-  file->keep();
-  return EXIT_SUCCESS;
+  return mlir::asMainReturnCode(result);
 }
 
-int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
+int run(int argc, char **argv) {
   llvm::cl::opt<std::string> sourceName(
       "source-name", llvm::cl::desc("What messages call the program; by default its path"));
   mlir::DialectRegistry registry;
-  luminal::registerDialects(registry);
-  luminal::registerPasses();
+  registerDialects(registry);
+  registerPasses();
   auto [inputPath, outputPath] =
       mlir::registerAndParseCLIOptions(argc, argv, "Luminal's pass driver\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
   if (config.shouldShowDialects() || config.shouldListPasses())
-    return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
+    return flushStandardOutput(mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
+  checkFiles(inputPath, outputPath, config, findDatabases({argv, argv + argc}));
 
   std::string error;
   std::unique_ptr<llvm::MemoryBuffer> input = mlir::openInputFile(inputPath, &error);
   if (!input)
-    return fail(error);
+    throw Error(error);
   llvm::StringRef name = sourceName.empty() ? input->getBufferIdentifier() : sourceName;
   llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> source =
-      luminal::decodeSource({input->getBuffer(), name});
+      decodeSource({input->getBuffer(), name});
   if (!source) {
     llvm::errs() << toString(source.takeError()) << "\n";
     return EXIT_FAILURE;
@@ -57,12 +91,18 @@ int main(int argc, char **argv) {
   input = std::move(*source);
 
   if (outputPath == "-")
-    return mlir::asMainReturnCode(
-        mlir::MlirOptMain(llvm::outs(), std::move(input), registry, config));
-  // A file is only opened once there is a whole result to put in it.
-  std::string output;
-  llvm::raw_string_ostream stream(output);
+    return flushStandardOutput(mlir::MlirOptMain(llvm::outs(), std::move(input), registry, config));
+  std::vector<runtime::OutputFile> files{{outputPath}};
+  llvm::raw_string_ostream stream(files[0].contents);
   if (llvm::failed(mlir::MlirOptMain(stream, std::move(input), registry, config)))
     return EXIT_FAILURE;
-  return writeFile(outputPath, output);
+  runtime::writeFiles(files);
+  return EXIT_SUCCESS;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv, /*InstallPipeSignalExitHandler=*/false);
+  return tools::runTool("luminal-opt", [&] { return run(argc, argv); });
 }

@@ -25,16 +25,18 @@ public:
     std::string file;
   };
 
-  explicit Weights(const std::vector<std::string> &paths) {
-    for (const std::string &path : paths) {
+  explicit Weights(const Request &request) {
+    for (const std::string &path : request.weights) {
       if (!path.ends_with(".json")) {
         add(path);
         continue;
       }
       // Shards are often links into a cache, so the folder is the path's and not its target's.
       std::filesystem::path folder = std::filesystem::path(path).parent_path();
-      for (const std::string &shard : readShardIndex(readFile(path), path))
+      for (const std::string &shard : readShardIndex(readFile(path), path)) {
+        refuseOverwrites(request.written(), {{"the weights", folder / shard}});
         add(folder / shard);
+      }
     }
   }
 
@@ -114,7 +116,7 @@ HostTensor convert(const Function &function, size_t index, const Shape &shape,
 } // namespace
 
 std::vector<HostTensor> readInputs(const Request &request, const Function &function) {
-  Weights weights(request.weights);
+  Weights weights(request);
   checkInputCount(request, function, weights);
   if (!request.outputs.empty() && request.outputs.size() != function.results.size())
     throw Error::at(function.place, "the function has ", counted(function.results.size(), "result"),

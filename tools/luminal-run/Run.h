@@ -3,6 +3,7 @@
 #define LUMINAL_TOOLS_LUMINAL_RUN_RUN_H
 
 #include "CommandLine.h"
+#include "Overwrites.h"
 #include "Report.h"
 
 #include "Luminal/Runtime/Driver.h"
@@ -19,6 +20,8 @@ struct Request : CommonFlags {
 
   bool isBundle() const { return runtime::looksLikeBundle(program) || path.ends_with(".bundle"); }
   bool isMetal() const { return path.ends_with(".metal"); }
+  /// All that the run will write.
+  std::vector<NamedFile> written() const;
 };
 
 struct Outcome {

@@ -17,6 +17,13 @@ std::filesystem::path installedFile(const char *relativePath) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / relativePath;
 }
 
+std::vector<NamedFile> Request::written() const {
+  std::vector<NamedFile> files{{"the report", report}, {"the trace", trace}};
+  for (const std::string &output : outputs.empty() ? std::vector<std::string>{"-"} : outputs)
+    files.push_back({"the output", output});
+  return files;
+}
+
 namespace {
 
 constexpr const char *kUsage =
@@ -61,18 +68,31 @@ void checkStandardInput(const Request &request) {
     throw Error("'-' is named twice, but standard input holds only one file");
 }
 
-void print(const HostTensor &tensor) {
+void checkOutputs(const Request &request) {
+  std::vector<NamedFile> read{{"the program", request.path},
+                              {"the tuning database", request.tuningDatabase},
+                              {"the manifest", request.isMetal() ? request.path + ".json" : ""}};
+  for (const std::string &path : request.inputs)
+    read.push_back({"the input", path});
+  for (const std::string &path : request.weights)
+    read.push_back({"the weights", path});
+  refuseOverwrites(request.written(), read);
+}
+
+std::string summaryOf(const HostTensor &tensor) {
   constexpr int64_t kMost = 16;
   ElementType type = tensor.type.element;
   int64_t bytes = bytesOf(type), count = std::ssize(tensor.data) / bytes;
-  std::cout << tensor.type.str() << ':';
+  std::ostringstream text;
+  text << tensor.type.str() << ':';
   for (int64_t i = 0; i < std::min(count, kMost); ++i) {
     if (isFloat(type))
-      std::cout << ' ' << loadFloat(type, &tensor.data[i * bytes]);
+      text << ' ' << loadFloat(type, &tensor.data[i * bytes]);
     else
-      std::cout << ' ' << loadInteger(bytes, &tensor.data[i * bytes]);
+      text << ' ' << loadInteger(bytes, &tensor.data[i * bytes]);
   }
-  std::cout << (count > kMost ? " ...\n" : "\n");
+  text << (count > kMost ? " ...\n" : "\n");
+  return text.str();
 }
 
 int run(int argc, char **argv) {
@@ -95,6 +115,7 @@ int run(int argc, char **argv) {
     return EXIT_SUCCESS;
   request.path = *path;
   checkStandardInput(request);
+  checkOutputs(request);
   request.program = readFile(*path);
 
   Outcome outcome;
@@ -106,7 +127,7 @@ int run(int argc, char **argv) {
   std::vector<OutputFile> files;
   for (size_t i = 0; i < outcome.results.size(); ++i) {
     if (request.outputs.empty())
-      print(outcome.results[i]);
+      files.push_back({"-", summaryOf(outcome.results[i])});
     else
       files.push_back({request.outputs[i], writeNpy(outcome.results[i])});
   }
@@ -114,7 +135,6 @@ int run(int argc, char **argv) {
     files.push_back({request.report, outcome.report});
   if (!request.trace.empty())
     files.push_back({request.trace, outcome.trace});
-  std::cout.flush();
   writeFiles(files);
   return EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #ifndef LUMINAL_RUNTIME_FILES_H
 #define LUMINAL_RUNTIME_FILES_H
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,11 +32,39 @@ inline std::string displayName(const std::string &path) { return path == "-" ? "
 /// Writes every byte to an open file. Returns false, with errno set, if it cannot.
 bool writeAll(int descriptor, std::string_view bytes);
 
+/// Whether the path names something that is written as it is and cannot be replaced: a pipe, a
+/// device, or a file that this process has open, as `/dev/stdout` does.
+bool isStream(const std::string &path);
+
+/// The absolute path that writing to this one creates or replaces. It need not exist.
+std::filesystem::path followLinks(const std::string &path);
+
+/// A file that has no name until it is whole, so that no way of ending the process leaves a part.
+/// A file system that has no such files, as NFS, gets a hidden one, and a later write to that
+/// folder removes those that were abandoned. All errors are thrown as `std::system_error`.
+class PendingFile {
+public:
+  PendingFile(std::filesystem::path target, std::filesystem::perms permissions);
+  PendingFile(const PendingFile &) = delete;
+  PendingFile &operator=(const PendingFile &) = delete;
+  ~PendingFile();
+
+  /// Sets the permissions, whatever the umask is.
+  void setPermissions(std::filesystem::perms permissions) const;
+  void append(std::string_view bytes) const;
+  /// Puts it in the target's place at once.
+  void commit();
+
+private:
+  std::filesystem::path target, hiddenName;
+  int descriptor;
+};
+
 struct OutputFile {
   std::string path, contents;
 };
 
-/// Writes each file under a temporary name beside it, and renames them once all are written.
+/// No file is replaced until all are written. One that is replaced keeps its permissions.
 void writeFiles(const std::vector<OutputFile> &files);
 
 } // namespace luminal::runtime
