@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from luminal_graphs import Program
+from luminal_tune import outputs
 
 ROOT = Path(__file__).resolve().parents[1]
 NVIDIA = Path(str(importlib.metadata.distribution("triton").locate_file("triton/backends/nvidia")))
@@ -98,6 +99,4 @@ def compile_program(
 
 def write_whole(path: Path, text: str) -> None:
     """An interruption leaves the old file."""
-    partial = path.with_name(path.name + ".part")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    outputs.write_whole(path, text.encode())

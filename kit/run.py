@@ -22,6 +22,7 @@ from typing import Any
 import manifest
 from forker import Fork, Forker
 from luminal_runtime import Gpu, LuminalError, find_gpu
+from luminal_tune.outputs import write_whole
 from manifest import DECODING, KIT
 from values import worst_error
 from verdicts import judge_speeds, list_misses, markdown, verdict_table
@@ -306,9 +307,8 @@ def main() -> int:
             rows[kind].append(attempt(step, entry))
             # What is known so far survives an interruption.
             results = {"version": RESULTS_VERSION, "gpu": asdict(gpu), "chip": session.chip}
-            partial = options.output.with_name(options.output.name + ".part")
-            partial.write_text(json.dumps(results | rows, indent=1, allow_nan=False) + "\n")
-            partial.replace(options.output)
+            text = json.dumps(results | rows, indent=1, allow_nan=False) + "\n"
+            write_whole(options.output, text.encode())
 
     print(f"{gpu.name}, {gpu.multiprocessors} multiprocessors; programs for {session.chip}")
     if not (gpu.emulated or options.checks_only or options.no_fork):
