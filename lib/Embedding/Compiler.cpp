@@ -1,5 +1,6 @@
 #include "Luminal/Compiler.h"
 
+#include "Luminal/Dialect/Luminal/Depth.h"
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Pipelines/Pipelines.h"
 #include "Luminal/Search/Explanation.h"
@@ -13,6 +14,8 @@ using namespace mlir;
 
 FailureOr<std::string> luminal::compileToBundle(ModuleOp module, StringRef options,
                                                 std::string *explanation) {
+  if (std::optional<TooDeep> found = findTooDeep(module))
+    return emitError(found->place, found->message);
   Location loc = module.getLoc();
   PipelineOptions parsed;
   std::string problem;

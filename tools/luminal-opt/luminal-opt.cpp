@@ -83,7 +83,7 @@ int run(int argc, char **argv) {
     throw Error(error);
   llvm::StringRef name = sourceName.empty() ? input->getBufferIdentifier() : sourceName;
   llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> source =
-      decodeSource({input->getBuffer(), name});
+      decodeSource({input->getBuffer(), name}, registry);
   if (!source) {
     llvm::errs() << toString(source.takeError()) << "\n";
     return EXIT_FAILURE;

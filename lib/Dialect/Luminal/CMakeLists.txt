@@ -4,7 +4,8 @@ luminal_tablegen(LuminalOpsIncGen Dialect/Luminal/LuminalOps.td
   LuminalOps.h.inc -gen-op-decls
   LuminalOps.cpp.inc -gen-op-defs)
 luminal_mlir_library(LuminalDialect
-  Checks.cpp Folds.cpp LuminalDialect.cpp Sizes.cpp Source.cpp Verifiers.cpp
+  BytecodeScan.cpp Checks.cpp Depth.cpp Folds.cpp LuminalDialect.cpp Sizes.cpp Source.cpp
+  TextScan.cpp Verifiers.cpp
   DEPENDS LuminalOpsIncGen)
 
 luminal_tablegen(LuminalDialectPassesIncGen Dialect/Luminal/Passes.td

@@ -1,6 +1,12 @@
 // Luminal in someone else's process: contexts share nothing, and threads change nothing.
 #include "Host.h"
 
+#include "Luminal/Compiler.h"
+#include "Luminal/Pipelines/Registration.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Diagnostics.h"
+
 #include <fstream>
 #include <future>
 #include <sstream>
@@ -89,6 +95,30 @@ TEST(Guest, AFailureIsADiagnosticAndTheContextGoesOn) {
   EXPECT_NE(host.compile(kRoots), "");
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
+}
+
+TEST(Guest, AModuleThatIsNestedTooDeeplyIsRefused) {
+  using namespace mlir;
+  DialectRegistry registry;
+  luminal::registerDialects(registry);
+  MLIRContext context(registry);
+  std::string errors;
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    llvm::raw_string_ostream(errors) << diagnostic.getLocation() << ": " << diagnostic << "\n";
+  });
+  Location place = FileLineColLoc::get(&context, "model.py", 7, 1), calls = place;
+  AffineExpr sum = getAffineDimExpr(0, &context);
+  for (int i = 0; i < 100000; ++i) {
+    calls = CallSiteLoc::get(place, calls);
+    sum = getAffineBinaryOpExpr(AffineExprKind::Add, sum, getAffineDimExpr(i % 2, &context));
+  }
+  OwningOpRef<ModuleOp> module = ModuleOp::create(calls);
+  EXPECT_TRUE(failed(luminal::compileToBundle(*module, "")));
+  EXPECT_HAS(errors, "\"model.py\":7:1): 'builtin.module' op: its location is nested more than");
+  (*module)->setLoc(place);
+  (*module)->setAttr("test.map", AffineMapAttr::get(AffineMap::get(2, 0, sum)));
+  EXPECT_TRUE(failed(luminal::compileToBundle(*module, "")));
+  EXPECT_HAS(errors, "an attribute is nested more than 4096 deep");
 }
 
 TEST(Guest, PipelinesGoByNameAndMayBeRegisteredTwice) {

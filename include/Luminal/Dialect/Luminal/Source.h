@@ -12,8 +12,9 @@
 namespace luminal {
 
 /// A copy that MLIR's parser can take: bytecode as it is, and text as UTF-8 without a byte-order
-/// mark. An error is ready to print, with its place.
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> decodeSource(llvm::MemoryBufferRef file);
+/// mark. It is within the limits of Depth.h. An error is ready to print, with its place.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+decodeSource(llvm::MemoryBufferRef file, const mlir::DialectRegistry &registry);
 
 /// Decodes the file into `sources` and parses it. Null after a diagnostic.
 mlir::OwningOpRef<mlir::ModuleOp> parseProgram(llvm::MemoryBufferRef file, llvm::SourceMgr &sources,
