@@ -8,6 +8,7 @@ namespace luminal::frontend {
 static Numbers asNumbers(const Axes &axes) { return {axes.begin(), axes.end()}; }
 
 Tensor full(const Shape &shape, const Tensor &value, DType type) {
+  requireFit(value, type);
   return broadcastTo(cast(value, type), shape);
 }
 
@@ -255,6 +256,7 @@ Tensor pad(const Tensor &x, const Shape &low, const Shape &high, const Tensor &f
   if (std::ssize(low) != x.rank() || std::ssize(high) != x.rank() || fill.rank() != 0)
     throw Error("padding " + describe(x.shape()) +
                 " takes two amounts for each axis, and one fill");
+  requireFit(fill, x.dtype());
   Shape amounts = joined(low, high), shape = x.shape();
   for (size_t side = 0; side < amounts.size(); ++side) {
     amounts[side] = largerOf(amounts[side], 0);

@@ -55,6 +55,7 @@ FAMILIES = {
     "gpt2": {},
     # ALiBi.
     "bloom": {},
+    "mpt": {},
     # LongRoPE, whose frequencies switch at a length.
     "phi3": {
         "num_hidden_layers": 2,
