@@ -248,7 +248,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16", "float16"])
     parser.add_argument("--weights", choices=["int8", "int4"], help="quantise the inner layers")
     parser.add_argument(
-        "--megakernel", default="on", choices=["on", "auto", "off"], help="on: one launch a token"
+        "--megakernel", default="on", choices=["on", "auto", "off"], help="on: one kernel a token"
     )
     parser.add_argument("--tokens", type=int, default=40, help="how many to add at most")
     parser.add_argument("--temperature", type=float, default=0.8, help="0 takes the likeliest")

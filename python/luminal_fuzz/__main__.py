@@ -13,7 +13,7 @@ from .checker import PATHS, Checker, Failure
 from .shrinker import shrink
 
 BUILD = Path(__file__).parents[2] / "build"
-SLOW_SECONDS = 5
+SLOW_SECONDS, STUCK_SECONDS = 5, 20
 
 
 def processor_seconds() -> float:
@@ -54,7 +54,7 @@ def main() -> int:
     kinds: Counter[str] = Counter()
     skipped = 0
     with tempfile.TemporaryDirectory() as scratch:
-        checker = Checker(flags.tools.resolve(), Path(scratch))
+        checker = Checker(flags.tools.resolve(), Path(scratch), STUCK_SECONDS)
         for seed in range(flags.seed, flags.seed + flags.count):
             case, before = generate(seed, flags.megakernel), processor_seconds()
             if flags.metal:

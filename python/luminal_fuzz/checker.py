@@ -20,8 +20,8 @@ from .intervals import Interval
 PATHS = ("emulator", "cpu", "numpy")
 # What the compiler writes for each device that takes its kernels.
 COMPILED = {"emulator": "bundle", "metal-host": "metal"}
-# A tool that uses more is stuck. The limit on the clock leaves room for a busy machine.
-PROCESSOR_SECONDS, CLOCK_SECONDS = 20, 300
+# A tool that takes longer hangs, even on a busy machine.
+CLOCK_SECONDS = 300
 
 
 class Failure(Exception):
@@ -38,6 +38,8 @@ class Checker:
 
     tools: Path
     folder: Path
+    # What one tool may use.
+    processor_seconds: int | None = None
 
     def check(self, case: Case, paths: Sequence[str] = PATHS) -> list[Interval]:
         """Raises a Failure, or gives the bounds that the results kept."""
@@ -88,7 +90,7 @@ class Checker:
                 text=True,
                 errors="replace",
                 timeout=CLOCK_SECONDS,
-                preexec_fn=limit_processor_time,
+                preexec_fn=self.limit_processor_time,
                 check=False,
             )
         except subprocess.TimeoutExpired:
@@ -99,9 +101,9 @@ class Checker:
             kind = gist(done.stderr) if done.returncode == 1 else f"status {done.returncode}"
             raise Failure(path, f"{words[0]}: {kind}", done.stderr[:3000])
 
-
-def limit_processor_time() -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
+    def limit_processor_time(self) -> None:
+        if seconds := self.processor_seconds:
+            resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 def gist(message: str) -> str:
