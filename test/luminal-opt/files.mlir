@@ -12,7 +12,7 @@
 // RUN: not luminal-opt %t.absent.mlir 2>&1 | FileCheck %s --check-prefix=NO-INPUT
 // NO-INPUT: cannot open input file '{{.*}}absent.mlir'
 // RUN: not luminal-opt %s -o %t.absent/out 2>&1 | FileCheck %s --check-prefix=NO-FOLDER
-// NO-FOLDER: cannot open output file
+// NO-FOLDER: cannot write '{{.*}}.absent/out': No such file
 
 // RUN: luminal-opt --show-dialects | FileCheck %s --check-prefix=DIALECTS
 // DIALECTS: luminal

@@ -14,7 +14,7 @@ import pytest
 from luminal_tune.database import Database
 from luminal_tune.outputs import write_whole
 from safetensors.numpy import save_file
-from tool_runner import BUILD, ROOT, Tools
+from tool_runner import BUILD, ROOT, Tools, identity_of
 from tuning_cases import wait_until
 
 PROGRAM = """
@@ -111,6 +111,13 @@ def test_outputs_may_share_a_device_or_a_stream(folder: Path) -> None:
     earlier, result, report = (folder / "log").read_text().split("\n", 2)
     assert (earlier, result) == ("earlier", "tensor<5xf32>: 0 1 4 9 16")
     assert json.loads(report)["device"] == "emulator"
+
+
+def test_more_outputs_than_files_may_be_open_by_default(folder: Path) -> None:
+    (folder / "many.mlir").write_text(identity_of(*["5xf32>"] * 40))
+    words = " ".join(f"--input=x.npy --output=out{n}.npy" for n in range(40))
+    assert shell(folder, f"ulimit -Sn 20; luminal-run many.mlir --device=cpu {words}")[0] == 0
+    assert len(list(folder.glob("out*.npy"))) == 40
 
 
 def test_a_link_is_written_through(folder: Path) -> None:

@@ -11,6 +11,7 @@
 #include <getopt.h>
 #include <iomanip>
 #include <iostream>
+#include <sys/resource.h>
 #include <unistd.h>
 
 namespace luminal::tools {
@@ -155,7 +156,7 @@ std::optional<std::string> parseCommandLine(int argc, char **argv, const char *u
   return std::nullopt;
 }
 
-int runTool(const char *name, const std::function<int()> &body) {
+static void prepareForWriting() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   // The next file to be opened would become a standard stream that is closed. This one is of no
@@ -163,6 +164,15 @@ int runTool(const char *name, const std::function<int()> &body) {
   for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     if (fcntl(stream, F_GETFD) < 0)
       open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  // Every output is open until the last one is whole.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+int runTool(const char *name, const std::function<int()> &body) {
+  prepareForWriting();
   try {
     return body();
   } catch (const Error &error) {

@@ -90,7 +90,7 @@ std::string scanBytecode(llvm::MemoryBufferRef file, const DialectRegistry &regi
     return problem;
   // MLIR recurses over regions, so the stack has room for a level in every byte. Only the pages
   // that are touched take memory.
-  constexpr size_t kLeastStack = 8 << 20, kMostStack = 1 << 30, kStackPerByte = 1024;
+  constexpr size_t kLeastStack = 8 << 20, kMostStack = 256 << 20, kStackPerByte = 1024;
   std::optional<unsigned> stack =
       std::min(kLeastStack + kStackPerByte * file.getBufferSize(), kMostStack);
   llvm::thread(stack, [&] { problem = readOnTrial(file, registry); }).join();

@@ -79,15 +79,14 @@ private:
 
   void followBrackets(StringRef token) {
     char c = token[0];
-    bool isInAngles = !open.empty() && open.back().character == '<';
-    if (StringRef("([{<").contains(c)) {
-      open.push_back({c, depth() + (previous != "loc")});
-    } else if (isInAngles && (c == '>' || (c == '=' && previous == "<"))) {
-      // In `d0 >= 0` and `d0 <= 0` they are no brackets.
+    if (StringRef("([{<").contains(c))
+      return open.push_back({c, depth() + (previous != "loc")});
+    if (open.empty())
+      return;
+    // In `d0 >= 0` and `d0 <= 0` they are no brackets.
+    bool endsAngles = open.back().character == '<' && (c == '>' || (c == '=' && previous == "<"));
+    if (endsAngles || StringRef(")]}").contains(c))
       open.pop_back();
-    } else if (StringRef(")]}").contains(c) && !open.empty()) {
-      open.pop_back();
-    }
   }
 
   /// MLIR's parser recurses at each operator, and an expression holds none of these separators.

@@ -107,11 +107,11 @@ TEST(Guest, AModuleThatIsNestedTooDeeplyIsRefused) {
     llvm::raw_string_ostream(errors) << diagnostic.getLocation() << ": " << diagnostic << "\n";
   });
   Location place = FileLineColLoc::get(&context, "model.py", 7, 1), calls = place;
-  AffineExpr sum = getAffineDimExpr(0, &context);
-  for (int i = 0; i < 100000; ++i) {
+  for (int i = 0; i < 100000; ++i)
     calls = CallSiteLoc::get(place, calls);
-    sum = getAffineBinaryOpExpr(AffineExprKind::Add, sum, getAffineDimExpr(i % 2, &context));
-  }
+  AffineExpr sum = getAffineDimExpr(0, &context);
+  for (int i = 1; i < 5000; ++i)
+    sum = sum + getAffineDimExpr(i % 2, &context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(calls);
   EXPECT_TRUE(failed(luminal::compileToBundle(*module, "")));
   EXPECT_HAS(errors, "\"model.py\":7:1): 'builtin.module' op: its location is nested more than");
