@@ -21,10 +21,11 @@ def call(request, tmp_path):
     return lambda *arguments, **more: Runner(device, tmp_path)(*arguments, flags=flags, **more)
 
 
-def showing(element, shape="?x3x"):
-    return f"""func.func @main(%ok: tensor<{shape}i1>, %v: tensor<{shape}{element}>) -> tensor<{shape}{element}> {{
-      luminal.check %ok, "a \\22bad\\22 %s \\C3\\A9 value", %v : tensor<{shape}i1>, tensor<{shape}{element}>
-      return %v : tensor<{shape}{element}>
+def showing(element):
+    mask, values = "tensor<?x3xi1>", f"tensor<?x3x{element}>"
+    return f"""func.func @main(%ok: {mask}, %v: {values}) -> {values} {{
+      luminal.check %ok, "a \\22bad\\22 %s \\C3\\A9 value", %v : {mask}, {values}
+      return %v : {values}
     }}"""
 
 
@@ -46,7 +47,7 @@ def test_a_check_that_holds_changes_nothing(call, rows):
 
 
 def test_the_mask_and_the_value_must_agree(call):
-    with pytest.raises(RunError, match="luminal.check: operands 0 and 1 must have the same size"):
+    with pytest.raises(RunError, match=r"luminal.check: operands 0 and 1 must have the same size"):
         call(showing("i64"), np.ones((2, 3), bool), np.ones((1, 3), np.int64))
 
 

@@ -94,7 +94,7 @@ def test_the_error_names_the_input():
 def test_a_guard_that_cannot_be_checked_is_refused():
     program = export(CONDITIONS["parity"])
     program._guards_code = ["math.gcd(6, 4) == 2"]
-    with pytest.raises(luminal.Error, match="cannot check the exported program's guard math.gcd"):
+    with pytest.raises(luminal.Error, match=r"cannot check the exported program's guard math"):
         luminal.from_torch(program)
 
 

@@ -102,7 +102,10 @@ def test_a_failed_assertion_stops_later_writes(device, needs_gradient):
 
 
 def test_an_assertion_alone_is_a_program(device):
-    ours = luminal_compile(lambda x: torch._assert_async(x), device)
+    def function(x):
+        torch._assert_async(x)
+
+    ours = luminal_compile(function, device)
     ours(tensor(2.0))
     with pytest.raises(luminal.Error, match="an assertion failed"):
         ours(tensor(0.0))

@@ -70,8 +70,8 @@ class ImportedModel:
             ):
                 return True
         raise Error(
-            f"saving '{program}' would overwrite '{file}', which holds other weights; choose another "
-            "name or folder, or remove that file"
+            f"saving '{program}' would overwrite '{file}', which holds other weights; choose "
+            "another name or folder, or remove that file"
         )
 
 

@@ -86,14 +86,14 @@ def _inputs_by_name(program: ExportedProgram, examples: list[Any]) -> dict[str, 
     positional, keywords = tree_unflatten(examples, program.call_spec.in_spec)
     signature: Any = program.module_call_graph[0].signature
     named = dict(zip(signature.forward_arg_names or [], positional, strict=False)) | keywords
-    inputs = {"flat_args": examples, "args": positional, "kwargs": keywords}
+    inputs: dict[str, Any] = {"flat_args": examples, "args": positional, "kwargs": keywords}
     for name, value in named.items():
         stem, _, number = name.rpartition("_")
         if number.isdigit() and stem not in inputs:
             inputs[stem] = {}
         if number.isdigit() and isinstance(inputs[stem], dict):
             inputs[stem][int(number)] = value
-    return inputs | named
+    return {**inputs, **named}
 
 
 def _combine(margins: list[Any], takes_least: bool) -> Any:
@@ -149,7 +149,7 @@ class Guards:
             for axis, size in enumerate(getattr(example(node), "shape", ()))
             if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol
         }
-        self._shape_env = next(
+        self._shape_env: Any = next(
             (
                 size.node.shape_env
                 for node in inputs

@@ -1,8 +1,8 @@
 """Cuts a training step into its forward and backward graphs.
 
-PyTorch's partitioner lets the backward graph recompute cheap values. Two programs may fuse and round
-those differently, which is harmless until a last bit decides something: `x == x.amax()` may then
-hold nowhere. Such decisions are made in the forward graph, and saved.
+PyTorch's partitioner lets the backward graph recompute cheap values. Two programs may fuse and
+round those differently, which is harmless until a last bit decides something: `x == x.amax()` may
+then hold nowhere. Such decisions are made in the forward graph, and saved.
 """
 
 import math
@@ -62,7 +62,9 @@ def _is_exact(node: Node) -> bool:
 
 def _unsafe_decisions(backward: GraphModule) -> set[str]:
     """The names of the nodes that decide by a value which this graph has recomputed."""
-    from_gradients, recomputed, unsafe = set(), set(), set()
+    from_gradients: set[Node] = set()
+    recomputed: set[Node] = set()
+    unsafe = set()
     for node in backward.graph.nodes:
         operands = node.all_input_nodes
         if node.op == "placeholder" and "tangents" in str(node.target):

@@ -37,7 +37,8 @@ def reads_values(node: Node) -> bool:
 
 def _offset_guards(node: Node) -> list[Callable[[Values], None]]:
     """An offset counts from the start of an input's memory. Dynamo does not guard where that is."""
-    place = {aten.as_strided.default: 3, aten.as_strided_scatter.default: 4}.get(node.target)
+    places: dict[Any, int] = {aten.as_strided.default: 3, aten.as_strided_scatter.default: 4}
+    place = places.get(node.target)
     if place is None or len(node.args) <= place or node.args[place] is None:
         return []
     updated = [

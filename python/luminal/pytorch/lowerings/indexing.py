@@ -84,7 +84,7 @@ def _scatter(
     ).reshape(x.shape)
 
 
-lowers("scatter_add")(lambda *arguments: _scatter(*arguments, adds=True))
+lowers("scatter_add")(lambda call, x, axis, at, values: _scatter(call, x, axis, at, values, True))
 
 
 _COMBINATIONS = {
