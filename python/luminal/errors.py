@@ -1,5 +1,5 @@
 """The package's exception."""
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """A program, an option or an input is wrong, or a device failed. It says where and why."""

@@ -21,6 +21,7 @@ STAGES = [
     "convert-luminal-to-gpu",
     "luminal-plan-buffers",
     "luminal-fuse-tasks",
+    "luminal-report-checks",
 ]
 TO_NVVM = ["gpu.module(convert-luminal-kernels-to-nvvm)", "luminal-load-byval-operands"]
 

@@ -24,7 +24,8 @@ def test_the_graphs_cover_the_language():
     cases = [generate(seed) for seed in SEEDS]
     nodes = [(case, node) for case in cases for node in case.nodes()]
     ops = re.findall(r"^#### `luminal\.(\w+)`", (ROOT / "docs/reference.md").read_text(), re.M)
-    assert len(ops) == 24
+    assert len(ops) == 25
+    ops.remove("check")  # It gives no value to bound.
     assert {node.op for _, node in nodes} == {*ops, "argument", "constant", "size"}
     assert {node.dtype for _, node in nodes} == set(DTYPES)
     assert {node.rank for _, node in nodes} == set(range(13))

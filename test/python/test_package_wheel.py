@@ -86,8 +86,8 @@ def test_pip_builds_all_that_it_installs(tmp_path):
     configure = ["cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, "--log-level=ERROR"]
     subprocess.run([*configure, *(f"-D{each}" for each in settings)], check=True)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    listing = ["ninja", "-t", "inputs", *project["tool"]["scikit-build"]["build"]["targets"]]
-    built = subprocess.check_output(listing, cwd=tmp_path, text=True).split()
+    listing = ["ninja", "-t", "commands", *project["tool"]["scikit-build"]["build"]["targets"]]
+    built = re.findall(r" -o (\S+)", subprocess.check_output(listing, cwd=tmp_path, text=True))
     scripts = "".join(script.read_text() for script in tmp_path.rglob("cmake_install.cmake"))
     files = set(re.findall(rf'"{re.escape(str(tmp_path))}/([^"]+)"', scripts))
     installed = {name for name in files if not re.search(r"\.cmake$|\$\{|:", name)}

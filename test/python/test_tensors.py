@@ -192,7 +192,7 @@ MISTAKES = {
     "no element type 'uint8'": lambda: X.astype(np.uint8),
     "300 is not a value of i8": lambda: X.astype("i8") // 300,
     "-129 is not a value of i8": lambda: luminal.where(X > 0, X.astype("i8"), -129),
-    "128 is not a value of i8": lambda: luminal.pad(X[0, 0].astype("i8"), [1], [1], 128),
+    "128 is not a value of i8": lambda: luminal.pad(X[0].astype("i8"), [1], [1], 128),
     "only integers": lambda: X & X,
     "at most 12 axes": lambda: X.reshape(*[1] * 12, -1),
     "a size is negative": lambda: luminal.input("y", [-2]),

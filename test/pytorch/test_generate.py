@@ -113,11 +113,14 @@ def test_logits_are_eagers_on_both_sides_of_the_window(family):
     assert_logits_are_eagers(tiny(family), "cpu", one_by_one + prompts)
 
 
-def test_a_step_is_one_launch_that_updates_its_cache_in_place():
+def test_a_step_is_one_kernel_that_updates_its_cache_in_place():
     steps = [(0, 3), (3, 4), (4, 5), (5, 11), (11, 12)]
     model = tiny("gemma2", num_hidden_layers=1, layer_types=["sliding_attention"])
     step = assert_logits_are_eagers(model, "emulator", steps).step
-    assert len(step.report["launches"]) == 1
+    assert [each["kernel"] for each in step.report["launches"]] == [
+        "main_megakernel",
+        "main_checks",
+    ]
     donated = [argument.shape for argument in step.arguments if argument.donated_to is not None]
     assert donated == [(1, 2, CAPACITY, 16)] * 2
 

@@ -62,7 +62,8 @@ def test_greedy_tokens_are_eagers(name, device, count):
     stream = generator.stream(prompt)
     for want in eagers_tokens(model, prompt, count):
         assert next(stream) == want
-        assert device == "cpu" or len(generator.step.report["launches"]) == 1
+        kernels = [launch["kernel"] for launch in generator.step.report["launches"]]
+        assert kernels == ([] if device == "cpu" else ["main_megakernel", "main_checks"])
 
 
 @pytest.mark.parametrize("bits", [8, 4])

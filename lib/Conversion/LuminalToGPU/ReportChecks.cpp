@@ -180,7 +180,7 @@ struct LuminalReportChecks : luminal::impl::LuminalReportChecksBase<LuminalRepor
     auto modules = module.getOps<gpu::GPUModuleOp>();
     auto kernels = llvm::find_if(modules, isOurs);
     std::optional<ReportWriter> writer;
-    for (func::FuncOp function : graphsOf(module)) {
+    for (auto function : module.getOps<func::FuncOp>()) {
       auto checks = llvm::to_vector(function.getOps<plan::CheckOp>());
       if (checks.empty())
         continue;

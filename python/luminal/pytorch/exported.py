@@ -1,5 +1,6 @@
 """An exported program as a module and its weights."""
 
+import copy
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -134,7 +135,10 @@ class _Import:
 def from_torch(exported: ExportedProgram) -> ImportedModel:
     if not isinstance(exported, ExportedProgram):
         raise Error(f"expected the result of torch.export.export, not a {type(exported).__name__}")
-    program = exported.run_decompositions(decompositions())
+    # To trace the guards' Python would narrow each `and` and `or` to the example's case.
+    unguarded: Any = copy.copy(exported)
+    unguarded._guards_code = []
+    program = unguarded.run_decompositions(decompositions())
     program.graph.eliminate_dead_code()
     imported = _Import(program)
     results: list[Tensor] = []
