@@ -139,3 +139,14 @@ def test_layers_that_share_an_index_share_its_check(compiled):
         [torch.zeros(8, 3) for _ in range(6)], tensor([2, 5]), TABLE[:2]
     )
     assert len(compiled[0].executable.report["launches"]) == 6 + 2
+
+
+def test_a_check_reads_a_run_time_number_of_indices_once():
+    table, at = luminal.input("table", (100, 64)), luminal.input("at", ("n",), "i64")
+    look_up = luminal.build([table, at], table[at]).compile("emulator")
+
+    def loaded(count):
+        look_up(torch.ones(100, 64), torch.arange(count) % 100)
+        return sum(launch["global_load_bytes"] for launch in look_up.report["launches"])
+
+    assert 0 < loaded(8192) <= 4 * loaded(2048)

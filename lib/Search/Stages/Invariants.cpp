@@ -64,6 +64,18 @@ TermId withItsRounding(const Kernel &form, TermId value) {
   return isRounded ? users[0] : value;
 }
 
+/// Whether one of the `reduced` axes is run over for stores that all lack `axis`. Each block along
+/// `axis` does that work, though only the first stores it.
+bool reducesBeside(const Kernel &form, int axis, AxisSet reduced) {
+  std::vector<TermId> along = form.stores;
+  std::erase_if(along, [&](TermId store) { return !form[store].axes.contains(axis); });
+  std::vector<bool> live = neededBy(form, form.stores), shared = neededBy(form, along);
+  for (TermId id = 0; id < form.size(); ++id)
+    if (live[id] && !shared[id] && isReduction(form[id].op) && reduced.contains(form[id].axis()))
+      return true;
+  return false;
+}
+
 } // namespace
 
 Offers storeInvariants(const Kernel &form, const Kernel &source) {
@@ -93,6 +105,9 @@ Offers storeInvariants(const Kernel &form, const Kernel &source) {
 bool repeatsUnboundedSum(const Kernel &form) {
   AxisSet unbounded = unboundedAxes(form), reduced = unbounded & form.reducedAxes();
   AxisSet idle = unbounded & parallelAxes(form);
+  for (int axis : idle)
+    if (reducesBeside(form, axis, reduced))
+      return true;
   for (TermId id = 0; id < form.size(); ++id)
     if (isReduction(form[id].op) && reduced.contains(form[id].axis()))
       idle = idle - form[id].axes;

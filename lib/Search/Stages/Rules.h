@@ -24,7 +24,7 @@ Offers unpackSums(const Kernel &form, const Kernel &source);
 /// Whether a prefix mask has unbounded axes on both of its sides.
 bool hasUnboundedScan(const Kernel &form);
 /// Whether blocks along an unbounded axis all compute one reduction over another such axis, and no
-/// other work runs over the two together.
+/// other work of the same results runs over the two together.
 bool repeatsUnboundedSum(const Kernel &form);
 
 } // namespace luminal::search
