@@ -45,6 +45,14 @@ def test_small_integers_beside_a_number_out_of_their_range(dtype, wrap):
     torch.testing.assert_close(got, function(x, numbers))
 
 
+@pytest.mark.parametrize("divide", [operator.floordiv, operator.mod, torch.fmod])
+def test_an_integer_divided_by_0_is_an_error(device, divide):
+    ours, x = luminal_compile(lambda x, y: divide(x, y), device), tensor([7, -7])  # noqa: PLW0108
+    assert torch.equal(ours(x, tensor([2, 3])), divide(x, tensor([2, 3])))
+    with pytest.raises(luminal.Error, match="an integer is divided by 0"):
+        ours(x, tensor([2, 0]))
+
+
 def test_small_integers_beside_a_size():
     def function(x, y):
         return x < y.size(0), x // y.size(0)

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 from luminal import _graph
 from luminal._graph import Tensor
 from luminal.errors import Error
-from luminal.pytorch.integers import narrow_operands
+from luminal.pytorch.integers import check_divisor, narrow_operands
 from luminal.pytorch.lowerings import LOWERINGS, Call, name_of
 from luminal.pytorch.symbols import SYMBOLIC, SizeTable
 
@@ -129,6 +129,7 @@ class Importer:
         traced = example(node)
         named = tree_map_only(Node, self.value, given)
         narrow_operands(op, named, tree_map_only(Node, example, given), traced)
+        check_divisor(op, named, traced)
         arguments = list(named.values())
         if op is torch.ops.aten.view.dtype and torch.uint8 in (
             traced.dtype,

@@ -1,13 +1,16 @@
-"""Where PyTorch's small integers mean something else than the program's would."""
+"""Where PyTorch's integers mean something else than the program's would."""
 
 from typing import Any
 
 import torch
 
-from luminal._graph import Size, Tensor
+from luminal._graph import Size, Tensor, checked
 from luminal.pytorch.lowerings import name_of
 
+aten = torch.ops.aten
+
 _SMALL = (torch.uint8, torch.int8, torch.int32)
+_DIVISIONS = (aten.div, aten.floor_divide, aten.remainder, aten.fmod)
 
 
 def _wrapped(value: Any, dtype: torch.dtype) -> Any:
@@ -25,9 +28,7 @@ def narrow_operands(op: Any, values: dict[str, Any], examples: dict[str, Any], r
             index.astype("i1") if traced is not None and traced.dtype == torch.uint8 else index
             for index, traced in zip(values["indices"], examples["indices"], strict=True)
         ]
-    is_elementwise = (
-        torch.Tag.pointwise in op.tags or op.overloadpacket is torch.ops.aten.floor_divide
-    )
+    is_elementwise = torch.Tag.pointwise in op.tags or op.overloadpacket is aten.floor_divide
     if not is_elementwise or not isinstance(result, torch.Tensor) or result.is_floating_point():
         return
     names = [name for name in ("self", "other", "min", "max") if examples.get(name) is not None]
@@ -44,3 +45,12 @@ def narrow_operands(op: Any, values: dict[str, Any], examples: dict[str, Any], r
             values[name] = min(max(value, limits.min), limits.max)
         elif isinstance(value, int | Size) or examples[name].dtype != common:
             values[name] = _wrapped(value, common)
+
+
+def check_divisor(op: Any, values: dict[str, Any], result: Any) -> None:
+    """On the CPU eager refuses to divide an integer by 0. On a GPU it does not."""
+    if op.overloadpacket not in _DIVISIONS or result.is_floating_point() or not result.is_cpu:
+        return
+    if not isinstance(values["other"], int) or values["other"] == 0:
+        divisor = Tensor(values["other"])
+        values["other"] = checked(divisor, divisor != 0, "an integer is divided by 0")
