@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import emulator_memory
 import growth
 import package_times
 from tables import spell
@@ -13,6 +14,7 @@ from verdicts import Table
 
 MOST_GROWTH = 15
 MOST_TOKEN_SECONDS, MOST_INTERRUPT_SECONDS, MOST_STALLED_SECONDS = 30, 10, 20
+MOST_REGISTER_MIB, MOST_BUFFER_MIB = 200, 32
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,21 @@ def _interrupt(build: Path) -> Iterator[Limit]:
         yield Limit(f"Ctrl-C stops {work}", seconds, MOST_INTERRUPT_SECONDS, "s")
 
 
+def _emulator(build: Path) -> Iterator[Limit]:
+    for work, subject, most in (
+        ("registers", "Memory: 40,000 registers in 12,800 threads", MOST_REGISTER_MIB),
+        ("buffers", "Memory: 32 GiB of buffers, barely touched", MOST_BUFFER_MIB),
+    ):
+        yield Limit(subject, emulator_memory.measure(work, build), most, "MiB")
+
+
 # By their names on the command line.
 GROUPS: dict[str, Callable[[Path], Iterator[Limit]]] = {
     "growth": _growth,
     "stalls": _stalls,
     "token": _token,
     "interrupt": _interrupt,
+    "emulator": _emulator,
 }
 
 

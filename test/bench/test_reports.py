@@ -53,6 +53,13 @@ def test_the_command_shows_limits_beside_their_targets(tmp_path):
     assert limit["subject"] in (tmp_path / "index.html").read_text()
 
 
+def test_the_emulator_s_memory_is_measured(tmp_path):
+    done = bench(tmp_path, "emulator")
+    assert done.returncode == 0, done.stderr
+    registers, buffers = json.loads((tmp_path / "results.json").read_text())["limits"]["emulator"]
+    assert registers["value"] > 0 and buffers["subject"] in done.stdout
+
+
 def test_a_limit_is_missed_above_its_target_and_by_nan():
     group = [limits.Limit("A token", value, 30, "s") for value in (30, 30.5, float("nan"))]
     assert [row[2:] for row in limits.table_of({"token": group})[1:]] == [
