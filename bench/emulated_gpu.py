@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from luminal_graphs import DType, Tensor
@@ -67,6 +68,26 @@ class EmulatedGpu:
     def choose_blocks(self, blocks: Sequence[int]) -> None:
         chosen = (c_int64 * len(blocks))(*blocks)
         self.call("luminalEmulatorChooseBlocks", chosen, c_uint64(len(blocks)))
+
+    def load(self, ptx: str, name: str) -> c_void_p:
+        module, kernel = c_void_p(), c_void_p()
+        self.call("cuModuleLoadData", byref(module), ptx.encode())
+        self.call("cuModuleGetFunction", byref(kernel), module, name.encode())
+        return kernel
+
+    def launch(
+        self,
+        kernel: c_void_p,
+        grid: Sequence[int],
+        threads: int,
+        values: Sequence[Any],
+        shared_bytes: int = 0,
+    ) -> None:
+        """Waits for the kernel. `values` are its parameters, as ctypes objects."""
+        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
+        sizes = (*(*grid, 1, 1)[:3], threads, 1, 1)
+        self.call("cuLaunchKernel", kernel, *sizes, shared_bytes, None, pointers, None)
+        self.call("cuCtxSynchronize")
 
     def counters(self) -> dict[str, int]:
         """Of the last launch."""

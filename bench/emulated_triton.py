@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import c_int32, c_int64, c_uint32, c_uint64
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,9 +112,7 @@ class EmulatedLauncher:
         types = list(map(spell_type, tensors))
         compiled = compile_kernel(kernel, types, gpu.chip.capability, **constants)
         self.compile_seconds += cpu_seconds() - start
-        metadata, module, function = compiled.metadata, c_void_p(), c_void_p()
-        gpu.call("cuModuleLoadData", byref(module), compiled.asm["ptx"].encode())
-        gpu.call("cuModuleGetFunction", byref(function), module, compiled.name.encode())
+        metadata, function = compiled.metadata, gpu.load(compiled.asm["ptx"], compiled.name)
         gpu.call("cuFuncSetAttribute", function, MAX_DYNAMIC_SHARED_SIZE_BYTES, metadata.shared)
 
         values: list[Any] = []
@@ -124,9 +122,6 @@ class EmulatedLauncher:
             values += [c_uint64(tensor.address)] if is_plain else tensor.parameters(next(layouts))
         unused_scratch = [c_uint64(0), c_uint64(0)]
         values += unused_scratch
-        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
-        sizes = (*(*grid, 1, 1)[:3], 32 * metadata.num_warps, 1, 1)
-        gpu.call("cuLaunchKernel", function, *sizes, metadata.shared, None, pointers, None)
-        gpu.call("cuCtxSynchronize")
+        gpu.launch(function, grid, 32 * metadata.num_warps, values, metadata.shared)
         self.compiled[compiled.hash] = compiled
         self.launches.append({"kernel": compiled.hash, "grid": math.prod(grid), **gpu.counters()})

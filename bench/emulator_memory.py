@@ -1,7 +1,7 @@
 """The host memory that the emulator takes for work that would be gigabytes if held naively."""
 
 import sys
-from ctypes import addressof, byref, c_size_t, c_uint64, c_void_p
+from ctypes import c_size_t, c_uint64
 from pathlib import Path
 
 from emulated_gpu import EmulatedGpu
@@ -16,12 +16,7 @@ def _launch(gpu: EmulatedGpu, body: str, address: int, blocks: int) -> None:
         .visible .entry k(.param .u64 data) {{
           .reg .pred %p; .reg .b32 %r; .reg .b64 %data; ld.param.u64 %data, [data]; {body} ret;
         }}"""
-    module, kernel, data = c_void_p(), c_void_p(), c_uint64(address)
-    gpu.call("cuModuleLoadData", byref(module), ptx.encode())
-    gpu.call("cuModuleGetFunction", byref(kernel), module, b"k")
-    arguments = (c_void_p * 1)(addressof(data))
-    gpu.call("cuLaunchKernel", kernel, blocks, 1, 1, 256, 1, 1, 0, None, arguments, None)
-    gpu.call("cuCtxSynchronize")
+    gpu.launch(gpu.load(ptx, "k"), [blocks], 256, [c_uint64(address)])
 
 
 def _registers(gpu: EmulatedGpu) -> None:
@@ -49,10 +44,11 @@ def _buffers(gpu: EmulatedGpu) -> None:
 _WORK = {"nothing": lambda gpu: None, "registers": _registers, "buffers": _buffers}
 
 
-def measure(work: str, build: Path) -> float:
-    """Peak MiB beyond those of an idle emulator."""
-    idle, busy = (cost_of(sys.executable, __file__, name, build) for name in ("nothing", work))
-    return (busy.peak_bytes - idle.peak_bytes) / 2**20
+def measure(build: Path) -> dict[str, float]:
+    """Each kind of work's peak MiB, beyond those of an idle emulator."""
+    peaks = {name: cost_of(sys.executable, __file__, name, build).peak_bytes for name in _WORK}
+    idle = peaks.pop("nothing")
+    return {name: (peak - idle) / 2**20 for name, peak in peaks.items()}
 
 
 if __name__ == "__main__":

@@ -64,11 +64,12 @@ def _interrupt(build: Path) -> Iterator[Limit]:
 
 
 def _emulator(build: Path) -> Iterator[Limit]:
+    mebibytes = emulator_memory.measure(build)
     for work, subject, most in (
         ("registers", "Memory: 40,000 registers in 12,800 threads", MOST_REGISTER_MIB),
         ("buffers", "Memory: 32 GiB of buffers, barely touched", MOST_BUFFER_MIB),
     ):
-        yield Limit(subject, emulator_memory.measure(work, build), most, "MiB")
+        yield Limit(subject, mebibytes[work], most, "MiB")
 
 
 # By their names on the command line.
