@@ -69,3 +69,14 @@ def test_cumsum_is_not_quadratic(compiled):
     assert counts[1] < 6 * counts[0]
     # Quadratic work would take hours here.
     assert luminal_compile(lambda x: x.cumsum(0))(torch.ones(1 << 22))[-1] == 1 << 22
+
+
+def test_a_difference_of_bf16_norms_is_as_accurate_as_eager_s(device):
+    # One row shows only which way its norms happened to round.
+    def loss(anchor, positive, negative):
+        return F.triplet_margin_loss(anchor, positive, negative, reduction="none")
+
+    rows = [part.bfloat16() for part in torch.rand(3, 4000, 10) * 18 - 9]
+    exact = loss(*(part.double() for part in rows))
+    ours, eager = ((f(*rows) - exact).abs().mean() for f in (luminal_compile(loss, device), loss))
+    assert ours <= eager
