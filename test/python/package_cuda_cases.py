@@ -249,9 +249,10 @@ def test_the_library_s_current_stream_and_pool_are_used(stream):
     assert_array_equal(pooled, [3 * A, 2 * A])
     with pytest.raises(luminal.Error, match="cannot allocate tensor<3x4xf32>: the pool is empty"):
         run(x, x)
-    # For any other stream the library must be asked, so that it makes that one wait.
-    assert_array_equal(run.run([x, A], stream=0)[0], 2 * A)
-    assert x.streams == [1]
+    # Any other stream waits for the library's. It is not asked to, as PyTorch refuses stream 2.
+    for another in (0, 2):
+        assert_array_equal(run.run([x, A], stream=another)[0], 2 * A)
+    assert x.streams == []
 
 
 def test_the_workspace_comes_from_the_library_too(stream):
@@ -277,14 +278,17 @@ def test_freeing_leaves_a_capture_valid(stream):
     assert_array_equal(y, 2 * A)
 
 
-def test_a_borrowed_tensor_lives_until_its_run_has_ended(stream):
+@pytest.mark.parametrize("has_exchange_api", [False, True])
+def test_a_borrowed_tensor_lives_until_its_run_has_ended(stream, has_exchange_api):
+    lend = library_on(stream, []) if has_exchange_api else Foreign
+
     def free_bytes_after(release):
         before = free_bytes()
         release()
         return free_bytes() - before
 
     run, x, y = luminal.parse(ADD).compile("cuda"), on_gpu(A), on_gpu(A)
-    borrowed = [Foreign(on_gpu(A)), on_gpu(A)]
+    borrowed = [lend(on_gpu(A)), on_gpu(A)]
     DRIVER.luminalEmulatorHoldEvents(1)
     try:
         run.run(borrowed, stream, [y])

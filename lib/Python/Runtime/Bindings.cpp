@@ -112,11 +112,8 @@ py::list run(Runner &runner, const py::list &arguments, const py::list &out,
   Call call = prepareCall(runner, arguments, out, handle, convert);
   withoutGil([&] { runner.run(call); });
   py::list results(call.results.size());
-  for (size_t i = 0; i < call.results.size(); ++i) {
-    // That was true of this call's stream only.
-    call.results[i]->followsStream = false;
+  for (size_t i = 0; i < call.results.size(); ++i)
     results[i] = py::cast(*std::move(call.results[i]));
-  }
   return results;
 }
 

@@ -31,7 +31,7 @@ struct Buffer {
   const char *whyUnwritable = nullptr;
   /// On a GPU, the end of our latest write. Null for a tensor that is only lent for a call.
   std::shared_ptr<LastWrite> written;
-  /// Whether its library reuses the memory only after what the call's stream has queued.
+  /// Under `torch.compile` the caller keeps PyTorch's rules for streams, so no run holds it.
   bool followsStream = false;
 
   bool isOnHost() const { return gpu == kHost; }

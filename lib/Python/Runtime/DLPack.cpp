@@ -220,12 +220,15 @@ std::optional<Buffer> Importer::borrowDirectly(py::handle value) {
   if (buffer.isOnHost())
     return buffer;
   Handle current = currentStream(*api, buffer.gpu);
-  // Only `__dlpack__` makes another stream wait for the library's own.
-  if (chosenStream.value_or(current) != current)
-    return std::nullopt;
-  chosenStream = current;
-  library = api;
-  buffer.followsStream = true;
+  chosenStream = chosenStream.value_or(current);
+  if (chosenStream == current) {
+    library = api;
+    return buffer;
+  }
+  // PyTorch's `__dlpack__` would do this too, but it refuses the per-thread stream.
+  const Device &gpu = findGpu(buffer.gpu);
+  Device::Scope scope(gpu);
+  Event(gpu, current).precede(stream());
   return buffer;
 }
 
