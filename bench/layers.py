@@ -33,13 +33,16 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
     return attend(is_causal=causal)[0]
 
 
-def window_attention(q: Tensor, k: Tensor, v: Tensor, limit: float, width: int) -> Tensor:
-    """scaled_dot_product_attention has no soft cap."""
-    scores = q @ share_heads(k, len(q)).transpose(1, 2) / (limit * math.sqrt(q.shape[-1]))
+def window_attention(
+    q: Tensor, k: Tensor, v: Tensor, limit: float, width: int, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """scaled_dot_product_attention has no soft cap. The peers cap their scores in f32 too."""
+    scores = (q @ share_heads(k, len(q)).transpose(1, 2)).to(dtype)
+    scores = scores / (limit * math.sqrt(q.shape[-1]))
     positions = torch.arange(q.shape[1], device=q.device)
     distance = positions[:, None] - positions
     scores = (scores.tanh() * limit).masked_fill((distance < 0) | (distance >= width), -math.inf)
-    return scores.softmax(-1) @ share_heads(v, len(q))
+    return scores.softmax(-1).to(v.dtype) @ share_heads(v, len(q))
 
 
 def softmax(x: Tensor) -> Tensor:

@@ -5,9 +5,8 @@
 //    "rates": {"memoryShare": 0.9}, "launches": [{"work": {...}, "scopes": [...]}]}
 //   {"nanoseconds": [...]}, or {"error": "..."}
 // Rates that a request leaves out are the chip's own.
-#include "Price.h"
-#include "WorkJson.h"
-
+#include "Luminal/Fusion/WorkJson.h"
+#include "Luminal/Search/Cost/Price.h"
 #include "Luminal/Target/Rates.h"
 
 #include <iostream>

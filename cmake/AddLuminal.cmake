@@ -9,6 +9,11 @@ target_include_directories(LuminalBase INTERFACE
 target_compile_options(LuminalBase INTERFACE
   $<BUILD_INTERFACE:-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers>)
 
+option(LUMINAL_ENABLE_ASSERTIONS "Keep assert and LLVM_DEBUG in a release build" OFF)
+if(LUMINAL_ENABLE_ASSERTIONS)
+  target_compile_options(LuminalBase INTERFACE $<BUILD_INTERFACE:-UNDEBUG>)
+endif()
+
 # luminal_unless_static(<variable> <libraries>) gives shared libraries to link, which are left out of
 # a binary with the property LUMINAL_LINKS_STATICALLY. That one names their archives itself.
 function(luminal_unless_static variable)

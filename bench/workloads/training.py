@@ -30,7 +30,7 @@ def causal_attention_and_gradients(heads: int, groups: int, length: int) -> Case
 
 @TRAINING.add(real=(16, 8192, 2048), small=(2, 135, 48))
 def soft_capped_window_and_gradients(heads: int, length: int, width: int) -> Case:
-    attention = partial(layers.window_attention, limit=50, width=width)
+    attention = partial(layers.window_attention, limit=50, width=width, dtype=torch.bfloat16)
     flops = ATTENTION_MATMULS * heads * width * (2 * length - width) * 128
     return Case(attention, trained(*[normal(heads, length, 128)] * 3), flops)
 

@@ -1,6 +1,6 @@
 # The whole compiler as one library, so that the libraries inside it are nobody's interface.
 add_library(LuminalCompiler SHARED CAPI.cpp Compiler.cpp)
-target_link_libraries(LuminalCompiler PUBLIC LuminalMLIR PRIVATE LuminalPipelines LuminalTarget)
+target_link_libraries(LuminalCompiler PUBLIC LuminalMLIR PRIVATE LuminalPipelines)
 target_precompile_headers(LuminalCompiler REUSE_FROM LuminalPrecompiled)
 set_target_properties(LuminalCompiler PROPERTIES
   DEFINE_SYMBOL "" SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

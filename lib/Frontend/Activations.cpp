@@ -8,7 +8,7 @@ namespace luminal::frontend {
 
 Tensor relu(const Tensor &x) { return where(x < 0, cast(0, x.dtype()), x); }
 
-static Tensor logistic(const Tensor &x, DType result) {
+static Tensor logistic(const Tensor &x, ElementType result) {
   if (isHalf(result))
     return fastRecip(primitive(Op::Exp2, x * -std::numbers::log2e) + 1);
   return fastRecip(expFor(result, -x) + 1);
@@ -17,16 +17,16 @@ static Tensor logistic(const Tensor &x, DType result) {
 Tensor sigmoid(const Tensor &x) { return inFloat(x, logistic); }
 
 Tensor silu(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) { return v * logistic(v, result); });
+  return inFloat(x, [](const Tensor &v, ElementType result) { return v * logistic(v, result); });
 }
 
 Tensor softplus(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) { return relu(v) + log1p(exp(-magnitude(v))); });
+  return inFloat(x, [](const Tensor &v, ElementType) { return relu(v) + log1p(exp(-magnitude(v))); });
 }
 
 /// erfc(a) * e^(a^2) for a = x * scale >= 0. It falls as 1/a, so it is t times a smooth function of
 /// t, with t = 1 / (1 + a/2).
-static Tensor scaledErfc(const Tensor &x, DType result, double scale = 1) {
+static Tensor scaledErfc(const Tensor &x, ElementType result, double scale = 1) {
   auto rest = [](long double t) {
     long double at = 2 / t - 2;
     if (at < 10)
@@ -41,7 +41,7 @@ static Tensor scaledErfc(const Tensor &x, DType result, double scale = 1) {
 }
 
 Tensor erf(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     Tensor size = magnitude(v);
     Tensor far = 1 - primitive(Op::Exp2, v * v * -std::numbers::log2e) * scaledErfc(size, result);
     return where(size < 0.875, oddSeries<erfl>(v, 0.875, result), where(v < 0, -far, far));
@@ -49,10 +49,10 @@ Tensor erf(const Tensor &x) {
 }
 
 Tensor erfc(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     // x^2 would round, so it is split at a short number whose square is exact.
     Tensor size = minimum(magnitude(v), 30);
-    Tensor head = cast(cast(size * 64, DType::I32), v.dtype()) / 64;
+    Tensor head = cast(cast(size * 64, ElementType::I32), v.dtype()) / 64;
     Tensor tail = expFor(result, head * -head) * fastExp((head - size) * (head + size)) *
                   scaledErfc(size, result);
     return where(size < 0.25, 1 - erf(v), where(v < 0, 2 - tail, tail));
@@ -60,7 +60,7 @@ Tensor erfc(const Tensor &x) {
 }
 
 Tensor gelu(const Tensor &x, bool byTanh) {
-  return inFloat(x, [&](const Tensor &v, DType result) {
+  return inFloat(x, [&](const Tensor &v, ElementType result) {
     if (byTanh) {
       // (1 + tanh(u)) / 2 is the logistic function of 2u.
       double scale = -std::sqrt(8 / std::numbers::pi) * std::numbers::log2e;

@@ -1,35 +1,35 @@
 // Promotion, the four operations, comparisons and choices.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <cmath>
 
 namespace luminal::frontend {
 
-static DType commonType(const Tensor &a, const Tensor &b) {
-  auto kindOf = [](const Tensor &x) { return (x.dtype() != DType::Bool) + isFloat(x.dtype()); };
+static ElementType commonType(const Tensor &a, const Tensor &b) {
+  auto kindOf = [](const Tensor &x) { return (x.dtype() != ElementType::I1) + isFloat(x.dtype()); };
   if (a.node().isWeak != b.node().isWeak) {
     const Tensor &weak = a.node().isWeak ? a : b, &strong = a.node().isWeak ? b : a;
     return kindOf(weak) > kindOf(strong) ? weak.dtype() : strong.dtype();
   }
   if (a.dtype() != b.dtype() && isHalf(a.dtype()) && isHalf(b.dtype()))
-    return DType::F32;
+    return ElementType::F32;
   return std::max(a.dtype(), b.dtype());
 }
 
 /// Whether `x` is a bare integer that would wrap in this type.
-static bool overflows(const Tensor &x, DType type) {
+static bool overflows(const Tensor &x, ElementType type) {
   return x.node().isWeak && x.node().op == Op::Number && !isFloat(x.dtype()) && !isFloat(type) &&
-         type != DType::Bool && cast(x, type).node().integer != x.node().integer;
+         type != ElementType::I1 && cast(x, type).node().integer != x.node().integer;
 }
 
-void requireFit(const Tensor &x, DType type) {
+void requireFit(const Tensor &x, ElementType type) {
   if (overflows(x, type))
     throw Error("the number " + std::to_string(x.node().integer) + " is not a value of " +
                 nameOf(type) + "; convert the tensor to a wider type first");
 }
 
-DType promote(const Tensor &a, const Tensor &b) {
-  DType type = commonType(a, b);
+ElementType promote(const Tensor &a, const Tensor &b) {
+  ElementType type = commonType(a, b);
   requireFit(a, type);
   requireFit(b, type);
   return type;
@@ -38,22 +38,22 @@ DType promote(const Tensor &a, const Tensor &b) {
 Tensor primitive(Op op, const Tensor &x) { return record({op, x.shape(), x.dtype(), {x}}); }
 
 Tensor primitive(Op op, const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   Shape shape = broadcastShapes(a.shape(), b.shape());
   return record({op,
                  shape,
-                 op == Op::LessThan ? DType::Bool : type,
+                 op == Op::LessThan ? ElementType::I1 : type,
                  {full(shape, a, type), full(shape, b, type)}});
 }
 
-Tensor inFloat(const Tensor &x, const std::function<Tensor(const Tensor &, DType)> &function) {
-  DType type = floatFor(x.dtype());
+Tensor inFloat(const Tensor &x, const std::function<Tensor(const Tensor &, ElementType)> &function) {
+  ElementType type = floatFor(x.dtype());
   return cast(function(cast(x, wideFor(type)), type), type);
 }
 
 Tensor inWide(const Tensor &a, const Tensor &b,
               const std::function<Tensor(const Tensor &, const Tensor &)> &function) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   auto operand = [&](const Tensor &x) {
     return cast(x.node().isWeak ? x : cast(x, type), wideFor(type));
   };
@@ -81,7 +81,7 @@ Tensor operator*(const Tensor &a, const Tensor &b) {
 
 Tensor operator-(const Tensor &x) {
   const Node &node = x.node();
-  if (node.type == DType::Bool)
+  if (node.type == ElementType::I1)
     throw Error("an i1 tensor cannot be negated or subtracted; use ~ or ^, or convert it");
   if (node.op != Op::Number)
     return node.op == Op::SizeValue && node.isWeak ? Tensor(node.sizes[0] * -1) : x * -1;
@@ -92,16 +92,16 @@ Tensor operator-(const Tensor &x) {
 }
 
 Tensor operator-(const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   if (!b.node().isWeak || (!isFloat(type) && !a.node().isWeak))
     return a + -cast(b, type);
   // The negative of an integer 0 is not the -0 that a float needs.
   std::optional<double> number = uniformValue(b);
-  return a + (isFloat(type) && number ? -*number : b.dtype() == DType::Bool ? -cast(b, type) : -b);
+  return a + (isFloat(type) && number ? -*number : b.dtype() == ElementType::I1 ? -cast(b, type) : -b);
 }
 
 Tensor operator/(const Tensor &a, const Tensor &b) {
-  DType type = floatFor(commonType(a, b));
+  ElementType type = floatFor(commonType(a, b));
   if (std::optional<double> number = uniformValue(b); number && b.rank() == 0) {
     int exponent = 0;
     bool isPowerOfTwo = std::abs(std::frexp(*number, &exponent)) == 0.5;
@@ -119,10 +119,10 @@ Tensor operator/(const Tensor &a, const Tensor &b) {
 
 /// A bare integer that the other side's type cannot hold must not wrap.
 static std::pair<Tensor, Tensor> comparable(const Tensor &a, const Tensor &b) {
-  DType type = commonType(a, b);
+  ElementType type = commonType(a, b);
   for (const Tensor &x : {a, b})
-    if (overflows(x, type) || (x.node().isWeak && !uniformValue(x) && type == DType::I8))
-      type = DType::I64;
+    if (overflows(x, type) || (x.node().isWeak && !uniformValue(x) && type == ElementType::I8))
+      type = ElementType::I64;
   return {cast(a, type), cast(b, type)};
 }
 
@@ -169,24 +169,24 @@ static OptionalTensor negationOf(const Tensor &mask) {
 }
 
 Tensor operator!(const Tensor &x) {
-  Tensor mask = cast(x, DType::Bool);
+  Tensor mask = cast(x, ElementType::I1);
   OptionalTensor opposite = negationOf(mask);
   return opposite ? *opposite : where(mask, false, true);
 }
 
 Tensor operator&&(const Tensor &a, const Tensor &b) {
-  return cast(a, DType::Bool) * cast(b, DType::Bool);
+  return cast(a, ElementType::I1) * cast(b, ElementType::I1);
 }
 
 Tensor operator||(const Tensor &a, const Tensor &b) {
-  return cast(a, DType::Bool) + cast(b, DType::Bool);
+  return cast(a, ElementType::I1) + cast(b, ElementType::I1);
 }
 
 Tensor where(const Tensor &mask, const Tensor &onTrue, const Tensor &onFalse) {
-  Tensor keep = cast(mask, DType::Bool);
+  Tensor keep = cast(mask, ElementType::I1);
   if (OptionalTensor opposite = negationOf(keep))
     return where(*opposite, onFalse, onTrue);
-  DType type = promote(onTrue, onFalse);
+  ElementType type = promote(onTrue, onFalse);
   Shape shape = broadcastShapes(keep.shape(), broadcastShapes(onTrue.shape(), onFalse.shape()));
   return record(
       {Op::Select,
@@ -196,12 +196,12 @@ Tensor where(const Tensor &mask, const Tensor &onTrue, const Tensor &onFalse) {
 }
 
 Tensor isNan(const Tensor &x) {
-  return isFloat(x.dtype()) ? !isNumber(x) : full(x.shape(), false, DType::Bool);
+  return isFloat(x.dtype()) ? !isNumber(x) : full(x.shape(), false, ElementType::I1);
 }
 
 Tensor isInf(const Tensor &x) {
   if (!isFloat(x.dtype()))
-    return full(x.shape(), false, DType::Bool);
+    return full(x.shape(), false, ElementType::I1);
   Tensor size = magnitude(x);
   return size > 0 && !(size < kInfinity);
 }
@@ -209,7 +209,7 @@ Tensor isInf(const Tensor &x) {
 Tensor signBit(const Tensor &x) {
   if (!isFloat(x.dtype()))
     return x < 0;
-  return bitcast(widen(x), x.dtype() == DType::F64 ? DType::I64 : DType::I32) < 0;
+  return bitcast(widen(x), x.dtype() == ElementType::F64 ? ElementType::I64 : ElementType::I32) < 0;
 }
 
 Tensor copySign(const Tensor &size, const Tensor &sign) {
@@ -220,14 +220,14 @@ Tensor copySign(const Tensor &size, const Tensor &sign) {
 Tensor magnitude(const Tensor &x) { return where(x < 0, -x, x); }
 
 Tensor abs(const Tensor &x) {
-  if (x.dtype() == DType::Bool)
+  if (x.dtype() == ElementType::I1)
     return x;
   // -0 + 0 is 0.
   return isFloat(x.dtype()) ? magnitude(x) + 0 : magnitude(x);
 }
 
 Tensor sign(const Tensor &x) {
-  if (x.dtype() == DType::Bool)
+  if (x.dtype() == ElementType::I1)
     return x;
   return where(x < 0, -1, cast(x > 0, x.dtype()));
 }

@@ -1,5 +1,5 @@
 // Convolutions and pools, and their gradients.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 namespace {
@@ -149,7 +149,7 @@ Tensor poolDivisor(const Shape &image, const Pooling &pooling, bool countsPaddin
     return *divisor;
   if (!pooling.roundsUp && (countsPadding || std::ranges::all_of(slides, isBare)))
     return productOf({pooling.taps.begin(), pooling.taps.end()});
-  Tensor ones = full({image.end() - countOf(slides), image.end()}, 1, DType::I32);
+  Tensor ones = full({image.end() - countOf(slides), image.end()}, 1, ElementType::I32);
   ones = bordered(ones, slides, countsPadding);
   if (pooling.roundsUp)
     ones = pad(ones, Shape(slides.size()), overhangOf(image, slides, true), 0);
@@ -158,7 +158,7 @@ Tensor poolDivisor(const Shape &image, const Pooling &pooling, bool countsPaddin
 
 /// Which of `from` positions each of `to` averages, as (to, from).
 Tensor adaptiveMask(const Size &to, const Size &from) {
-  Tensor out = iota({to, from}, 0, DType::I64), in = iota({to, from}, 1, DType::I64);
+  Tensor out = iota({to, from}, 0, ElementType::I64), in = iota({to, from}, 1, ElementType::I64);
   return out * from < (in + 1) * to && in * to < (out + 1) * from;
 }
 
@@ -167,7 +167,7 @@ Tensor adaptiveMask(const Size &to, const Size &from) {
 Tensor convolve(const Tensor &x, const Tensor &filters, const OptionalTensor &bias,
                 const Sliding &sliding, int64_t groups) {
   Slides slides = slidesOf(tapsOf(x, filters, filters.size(1) * groups), sliding);
-  DType type = promote(x, filters);
+  ElementType type = promote(x, filters);
   Tensor grouped = splitGroups(filters, 0, groups);
   Terms terms(patchesOf(bordered(cast(x, type), slides, 0), slides), filters.size(0), groups);
   return cast(terms.sumForImage(grouped, bias), type);
@@ -178,7 +178,7 @@ Tensor convolveTransposed(const Tensor &y, const Tensor &filters, const Optional
   Slides slides = slidesOf(tapsOf(y, filters, filters.size(0)), sliding);
   if (positions.size() != slides.size())
     throw Error(describe(positions) + " is not one size for each axis that slides");
-  DType type = promote(y, filters);
+  ElementType type = promote(y, filters);
   Tensor reversed = flip(filters, axisRange(2, filters.rank()));
   Tensor grouped = swapAxes(splitGroups(reversed, 0, groups), 1, 2);
   Terms terms(patchesAround(cast(y, type), slides, positions), filters.size(1) * groups, groups);
@@ -207,7 +207,7 @@ Picked maxPool(const Tensor &x, const Pooling &pooling) {
   Tensor values = patches(x), top = max(values, taps, true);
 
   Shape image = part(x.shape(), x.rank() - countOf(slides), x.rank());
-  DType type = indexTypeFor(productOf(image));
+  ElementType type = indexTypeFor(productOf(image));
   Tensor positions = cast(0, type);
   for (int axis = 0; axis < countOf(slides); ++axis)
     positions = positions * image[axis] + iota(image, axis, type);
@@ -216,7 +216,7 @@ Picked maxPool(const Tensor &x, const Pooling &pooling) {
   top = squeeze(top, taps);
   if (isFloat(x.dtype()))
     first = where(isNan(top), max(where(isNan(values), patches(positions), -1), taps), first);
-  return {top, cast(first, DType::I64)};
+  return {top, cast(first, ElementType::I64)};
 }
 
 Tensor averagePool(const Tensor &x, const Pooling &pooling, bool countsPadding,
@@ -240,7 +240,7 @@ Tensor averagePoolGradient(const Tensor &y, const Shape &imageShape, const Pooli
 }
 
 Tensor adaptiveAveragePool(const Tensor &x, const Shape &positions) {
-  return inFloat(x, [&](Tensor pooled, DType) {
+  return inFloat(x, [&](Tensor pooled, ElementType) {
     int axis = checkedAxis(-static_cast<int>(positions.size()), x.rank());
     for (const Size &to : positions) {
       const Size &from = x.size(axis);
@@ -258,7 +258,7 @@ Tensor adaptiveAveragePool(const Tensor &x, const Shape &positions) {
 }
 
 Tensor adaptiveAveragePoolGradient(const Tensor &y, const Shape &positions) {
-  return inFloat(y, [&](Tensor shares, DType) {
+  return inFloat(y, [&](Tensor shares, ElementType) {
     int axis = checkedAxis(-static_cast<int>(positions.size()), y.rank());
     for (const Size &from : positions) {
       Tensor mask = adaptiveMask(y.size(axis), from);

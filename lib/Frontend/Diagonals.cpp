@@ -1,12 +1,12 @@
 // Diagonals and triangles of matrices.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <algorithm>
 
 namespace luminal::frontend {
 
 static std::vector<Tensor> diagonalIndices(const Size &count, int64_t offset) {
-  Tensor steps = iota({count}, 0, DType::I64);
+  Tensor steps = iota({count}, 0, ElementType::I64);
   return {steps + Size(std::max<int64_t>(-offset, 0)), steps + Size(std::max<int64_t>(offset, 0))};
 }
 
@@ -20,7 +20,7 @@ Tensor putDiagonal(const Tensor &x, const Tensor &values, int64_t offset) {
 
 Tensor triangle(const Tensor &x, const Size &offset, bool isUpper) {
   Shape matrix{x.size(-2), x.size(-1)};
-  Tensor rows = iota(matrix, 0, DType::I64), columns = iota(matrix, 1, DType::I64);
+  Tensor rows = iota(matrix, 0, ElementType::I64), columns = iota(matrix, 1, ElementType::I64);
   Tensor edge = offset == 0 ? rows : rows + offset;
   return where(isUpper ? columns < edge : edge < columns, false, x);
 }

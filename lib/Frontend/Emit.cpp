@@ -1,9 +1,7 @@
 // Writes recorded ops as a module of their own.
-#include "Emitter.h"
-
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Luminal/Source.h"
-
+#include "Luminal/Frontend/Emitter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -1,7 +1,7 @@
-#include "Emitter.h"
+#include "Luminal/Frontend/Emitter.h"
 
 #include "Luminal/Dialect/Luminal/Luminal.h"
-
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -11,15 +11,9 @@ using namespace mlir;
 
 namespace luminal::frontend {
 
-Type Emitter::elementType(DType type) {
-  return std::array<Type, 8>{
-      b.getI1Type(),  b.getI8Type(),   b.getI32Type(), b.getI64Type(),
-      b.getF16Type(), b.getBF16Type(), b.getF32Type(), b.getF64Type()}[static_cast<int>(type)];
-}
-
 RankedTensorType Emitter::typeOf(const Node &node) {
   auto sizeOf = [](const Size &size) { return size.number().value_or(ShapedType::kDynamic); };
-  return RankedTensorType::get(llvm::map_to_vector(node.shape, sizeOf), elementType(node.type));
+  return RankedTensorType::get(llvm::map_to_vector(node.shape, sizeOf), mlirTypeOf(node.type, b.getContext()));
 }
 
 std::vector<const Node *> Emitter::unwritten(ArrayRef<Tensor> tensors) const {
@@ -131,7 +125,7 @@ DenseElementsAttr Emitter::elementsOf(const Node &node) {
                                             ? Attribute(b.getFloatAttr(element, node.real))
                                             : b.getIntegerAttr(element, node.integer));
   }
-  if (node.type == DType::Bool)
+  if (node.type == ElementType::I1)
     return DenseElementsAttr::get(
         type, ArrayRef(llvm::map_to_vector(node.text, [](char byte) { return byte != 0; })));
   return DenseElementsAttr::getFromRawBuffer(type, ArrayRef(node.text.data(), node.text.size()));

@@ -11,7 +11,7 @@ using std::numbers::log2e;
 
 Tensor fastExp(const Tensor &x) { return primitive(Op::Exp2, x * log2e); }
 
-Tensor expFor(DType result, const Tensor &x) {
+Tensor expFor(ElementType result, const Tensor &x) {
   // Less its maximum, the terms that matter have small exponents. The search also needs them bare.
   if (isHalf(result) || isLessItsMaximum(x))
     return fastExp(x);
@@ -20,8 +20,8 @@ Tensor expFor(DType result, const Tensor &x) {
   double head = std::floor(ln2 * 0x1p12) / 0x1p12;
   auto tail = static_cast<double>(std::numbers::ln2_v<long double> - head);
   // An i8 happens to hold the exponents of f32, and no more.
-  Tensor whole = result == DType::F32 ? cast(x * log2e, DType::I8)
-                                      : minimum(maximum(cast(x * log2e, DType::I32), -1022), 1023);
+  Tensor whole = result == ElementType::F32 ? cast(x * log2e, ElementType::I8)
+                                      : minimum(maximum(cast(x * log2e, ElementType::I32), -1022), 1023);
   Tensor n = cast(whole, x.dtype());
   return primitive(Op::Exp2, n) * fastExp(n * -tail + (n * -head + x));
 }
@@ -43,15 +43,15 @@ Tensor exp(const Tensor &x) {
     const std::vector<Tensor> &terms = x.node().operands;
     return cast(fastExp(widen(terms[0]) - widen(negationUnder(terms[1]))), x.dtype());
   }
-  return inFloat(x, [](const Tensor &v, DType result) { return expFor(result, v); });
+  return inFloat(x, [](const Tensor &v, ElementType result) { return expFor(result, v); });
 }
 
 Tensor exp2(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) { return primitive(Op::Exp2, v); });
+  return inFloat(x, [](const Tensor &v, ElementType) { return primitive(Op::Exp2, v); });
 }
 
 Tensor expm1(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     auto rest = [](long double t) {
       // (e^t - 1 - t) / t^2, by a series since that difference cancels.
       long double total = 0;
@@ -66,7 +66,7 @@ Tensor expm1(const Tensor &x) {
 
 /// log(1 + x) for x from -1/2 to 1, where a GPU's log2 bounds only the absolute error. It is
 /// 2 atanh(t / 2), with t = x / (1 + x / 2).
-static Tensor logNearOne(const Tensor &x, DType result) {
+static Tensor logNearOne(const Tensor &x, ElementType result) {
   auto rest = [](long double square) {
     long double total = 0;
     for (int order = 51; order >= 3; order -= 2)
@@ -79,9 +79,9 @@ static Tensor logNearOne(const Tensor &x, DType result) {
 
 /// scale * log2(x)
 static Tensor logarithm(const Tensor &x, double scale) {
-  return inFloat(x, [&](const Tensor &v, DType result) {
+  return inFloat(x, [&](const Tensor &v, ElementType result) {
     Tensor far = primitive(Op::Log2, v) * scale;
-    if (result != DType::F32)
+    if (result != ElementType::F32)
       return far;
     return where(v > 0.5 && v < 2, logNearOne(v - 1, result) * (scale / ln2), far);
   });
@@ -92,20 +92,20 @@ Tensor log2(const Tensor &x) { return logarithm(x, 1); }
 
 Tensor log10(const Tensor &x) {
   // In f32, a power of ten would miss its whole number.
-  DType type = floatFor(x.dtype());
-  return cast(logarithm(cast(x, isHalf(type) ? type : DType::F64), std::log10(2)), type);
+  ElementType type = floatFor(x.dtype());
+  return cast(logarithm(cast(x, isHalf(type) ? type : ElementType::F64), std::log10(2)), type);
 }
 
 Tensor log1p(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     return where(v > -0.5 && v < 1, logNearOne(v, result), primitive(Op::Log2, v + 1) * ln2);
   });
 }
 
 Tensor sqrt(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     Tensor root = primitive(Op::Sqrt, v);
-    if (result != DType::F32)
+    if (result != ElementType::F32)
       return root;
     // A step of Newton's method, so that the root of a square is whole on a GPU too.
     Tensor better = (v - root * root) * (fastRecip(root) * 0.5) + root;
@@ -114,7 +114,7 @@ Tensor sqrt(const Tensor &x) {
 }
 
 Tensor rsqrt(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) { return fastRecip(primitive(Op::Sqrt, v)); });
+  return inFloat(x, [](const Tensor &v, ElementType) { return fastRecip(primitive(Op::Sqrt, v)); });
 }
 
 /// base^exponent by squaring, for a whole exponent from 0 to below 2^bits.
@@ -135,7 +135,7 @@ static Tensor bySquaring(const Tensor &base, uint64_t exponent) {
 }
 
 static Tensor integerPower(const Tensor &base, const Tensor &exponent) {
-  if (base.dtype() == DType::Bool)
+  if (base.dtype() == ElementType::I1)
     return base || !exponent;
   if (uniformValue(exponent).value_or(-1) >= 0 && exponent.rank() == 0)
     return bySquaring(base, exponent.node().integer);
@@ -144,7 +144,7 @@ static Tensor integerPower(const Tensor &base, const Tensor &exponent) {
                bySquaring(base, exponent, 8 * bytesOf(base.dtype()) - 1));
 }
 
-static Tensor realPower(const Tensor &base, const Tensor &exponent, DType result) {
+static Tensor realPower(const Tensor &base, const Tensor &exponent, ElementType result) {
   if (std::optional<double> known = uniformValue(exponent); known && exponent.rank() == 0) {
     if (std::abs(*known) == 0.5)
       return *known > 0 ? sqrt(base) : rsqrt(base);
@@ -154,15 +154,15 @@ static Tensor realPower(const Tensor &base, const Tensor &exponent, DType result
     }
   }
   // The logarithm's error is multiplied by the exponent, so it needs a wider type than the result.
-  DType wide = isHalf(result) ? DType::F32 : DType::F64;
+  ElementType wide = isHalf(result) ? ElementType::F32 : ElementType::F64;
   Tensor size = magnitude(base), whole = trunc(exponent);
   Tensor power =
       cast(primitive(Op::Exp2, cast(exponent, wide) * primitive(Op::Log2, cast(size, wide))),
            base.dtype());
   Tensor isFraction = exponent < whole || exponent > whole;
-  if (result == DType::F64)
+  if (result == ElementType::F64)
     power = where(exponent > 0 && exponent < 64 && !isFraction,
-                  bySquaring(size, cast(exponent, DType::I32), 6), power);
+                  bySquaring(size, cast(exponent, ElementType::I32), 6), power);
   Tensor isOdd = !isFraction && magnitude(fmod(whole, 2)) > 0;
   power = where(signBit(base) && isOdd, -power, power);
   power = where(base < 0 && size < kInfinity && isFraction, kNan, power);
@@ -170,14 +170,14 @@ static Tensor realPower(const Tensor &base, const Tensor &exponent, DType result
 }
 
 Tensor pow(const Tensor &base, const Tensor &exponent) {
-  DType result = promote(base, exponent);
+  ElementType result = promote(base, exponent);
   return inWide(base, exponent, [&](const Tensor &x, const Tensor &y) {
     return isFloat(result) ? realPower(x, y, result) : integerPower(x, y);
   });
 }
 
 Tensor hypot(const Tensor &a, const Tensor &b) {
-  DType type = floatFor(promote(a, b));
+  ElementType type = floatFor(promote(a, b));
   Tensor x = abs(cast(a, wideFor(type))), y = abs(cast(b, wideFor(type)));
   Tensor longer = maximum(x, y), shorter = minimum(x, y);
   Tensor length = where(longer, longer * sqrt(pow(shorter / longer, 2) + 1), 0);

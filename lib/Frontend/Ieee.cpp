@@ -1,5 +1,5 @@
 // Functions with the NaNs and signed zeros that IEEE 754 and C give them.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <cmath>
 
@@ -44,7 +44,7 @@ Tensor largestNumber(const Tensor &x, const std::function<Tensor(const Tensor &)
 }
 
 Tensor roundAway(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) {
+  return inFloat(x, [](const Tensor &v, ElementType) {
     Tensor whole = trunc(v);
     return where(magnitude(v - whole) < 0.5, whole, whole + sign(v));
   });

@@ -1,7 +1,7 @@
-#include "Importer.h"
+#include "Luminal/Frontend/Importer.h"
 
 #include "Luminal/Dialect/Luminal/Luminal.h"
-
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -17,18 +17,16 @@ static Error unsupported(Type type) {
   return Error(text);
 }
 
-DType dtypeOf(Type type) {
+ElementType dtypeOf(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (tensor && (!isLuminalTensor(tensor) || tensor.getEncoding()))
     throw unsupported(type);
   Type element = tensor ? tensor.getElementType() : type;
   if (element.isIndex())
-    return DType::I64;
+    return ElementType::I64;
   if (!element.isIntOrFloat() || !isLuminalTensor(RankedTensorType::get({}, element)))
     throw unsupported(type);
-  std::string name;
-  llvm::raw_string_ostream(name) << element;
-  return parseDType(name);
+  return elementOf(element);
 }
 
 Tensor numberOf(Attribute attribute) {
@@ -37,7 +35,7 @@ Tensor numberOf(Attribute attribute) {
   auto integer = dyn_cast<IntegerAttr>(attribute);
   if (!integer)
     throw Error("a constant is not a number");
-  DType type = dtypeOf(integer.getType());
+  ElementType type = dtypeOf(integer.getType());
   return cast(integer.getValue().getSExtValue(), type);
 }
 
@@ -65,7 +63,7 @@ Size Importer::nameSize(Value value, std::optional<int64_t> axis) {
 }
 
 Tensor Importer::inputFor(Value value) {
-  DType type = dtypeOf(value.getType());
+  ElementType type = dtypeOf(value.getType());
   Shape shape;
   if (auto tensor = dyn_cast<RankedTensorType>(value.getType()))
     for (auto [axis, size] : llvm::enumerate(tensor.getShape()))
@@ -82,7 +80,7 @@ Tensor Importer::inputFor(Value value) {
 
 Tensor Importer::tensorOf(Value value) {
   if (auto size = knownSizes.find(value); size != knownSizes.end() && !tensors.contains(value))
-    describe(value, cast(size->second, DType::I64));
+    describe(value, cast(size->second, ElementType::I64));
   if (!tensors.contains(value))
     describe(value, inputFor(value));
   return *tensors.at(value);

@@ -1,10 +1,10 @@
 // Reading and writing at positions that a tensor gives.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 
 static void checkIndexType(const Tensor &indices) {
-  if (isFloat(indices.dtype()) || indices.dtype() == DType::Bool)
+  if (isFloat(indices.dtype()) || indices.dtype() == ElementType::I1)
     throw Error("indices must be integers, but are " + nameOf(indices.dtype()) +
                 (isFloat(indices.dtype()) ? "" : "; a mask would make the shape depend on values"));
 }
@@ -27,7 +27,7 @@ Tensor scatter(const Tensor &x, const Tensor &indices, const Tensor &values, int
 Tensor checked(const Tensor &x, const Tensor &holds, const std::string &message,
                const OptionalTensor &shown) {
   Recorded check{.op = Op::Check, .shape = x.shape(), .type = x.dtype(), .text = message};
-  check.operands = {cast(x, x.dtype()), cast(holds, DType::Bool)};
+  check.operands = {cast(x, x.dtype()), cast(holds, ElementType::I1)};
   if (shown) {
     checkIndexType(*shown);
     Shape shape = broadcastShapes(holds.shape(), shown->shape());
@@ -172,8 +172,8 @@ static Tensor combineByComparing(const Tensor &x, const Tensor &indices, const T
     if (next != axis)
       room[next] = x.size(next) - indices.size(next);
   auto toRows = [&](const Tensor &part) { return unsqueeze(pad(part, none, room, -1), axis); };
-  Tensor lands = equal(toRows(cast(indices, DType::I64)),
-                       unsqueeze(iota(x.shape(), axis, DType::I64), axis + 1));
+  Tensor lands = equal(toRows(cast(indices, ElementType::I64)),
+                       unsqueeze(iota(x.shape(), axis, ElementType::I64), axis + 1));
   Tensor rows = toRows(full(indices.shape(), values, x.dtype()));
   bool multiplies = how == Combination::Product, takesLargest = how == Combination::Max;
   auto reduce = multiplies ? prod : takesLargest ? max : min;
@@ -193,7 +193,7 @@ Tensor combineAlong(const Tensor &x, const Tensor &indices, const Tensor &values
   Tensor total = putAlong(start, indices, values, axis, true, rules);
   if (how == Combination::Sum)
     return total;
-  Tensor own = full(x.shape(), keepsOwn ? 1 : 0, DType::I32);
+  Tensor own = full(x.shape(), keepsOwn ? 1 : 0, ElementType::I32);
   Tensor counts = maximum(putAlong(own, indices, 1, axis, true, rules), 1);
   return isFloat(x.dtype()) ? total / counts : floorDivide(total, counts);
 }
@@ -215,7 +215,7 @@ Tensor putSlice(const Tensor &x, const Tensor &values, int axis, const Size &sta
   if (count == size)
     return rows;
   // A scatter can write in place, but never fuses. So it is for what is in memory already.
-  DType type = indexTypeFor(size);
+  ElementType type = indexTypeFor(size);
   Op source = operandOf(Op::Reshape, x).value_or(x).node().op;
   if (source == Op::Input || source == Op::Scatter || step != 1)
     return scatter(x, iota({count}, 0, type) * step + start, rows, axis, false);

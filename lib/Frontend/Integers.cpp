@@ -1,5 +1,5 @@
 // Rounding to whole numbers, whole quotients, and bits.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <cmath>
 #include <cstring>
@@ -11,18 +11,18 @@ namespace luminal::frontend {
 // go through an integer and then only compare.
 
 static Tensor asInteger(const Tensor &x) {
-  return cast(x, x.dtype() == DType::F64 ? DType::I64 : DType::I32);
+  return cast(x, x.dtype() == ElementType::F64 ? ElementType::I64 : ElementType::I32);
 }
 
 /// Calls `adjust` with `x` and its whole part. Large floats are whole already.
 static Tensor rounded(const Tensor &x, Tensor (*adjust)(const Tensor &, const Tensor &)) {
   if (!isFloat(x.dtype()))
     return x;
-  return inFloat(x, [&](const Tensor &wide, DType) {
+  return inFloat(x, [&](const Tensor &wide, ElementType) {
     Tensor size = magnitude(wide);
     // The product gives a zero its sign.
     Tensor whole = where(size < 1, wide * 0, cast(asInteger(wide), wide.dtype()));
-    return where(size < (wide.dtype() == DType::F64 ? 0x1p52 : 0x1p23), adjust(wide, whole), wide);
+    return where(size < (wide.dtype() == ElementType::F64 ? 0x1p52 : 0x1p23), adjust(wide, whole), wide);
   });
 }
 
@@ -60,7 +60,7 @@ static Tensor overshoots(const Tensor &rest, const Tensor &divisor) {
 }
 
 Tensor remainder(const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   return inWide(cast(a, type), cast(b, type), [](const Tensor &x, const Tensor &y) {
     Tensor rest = fmod(x, y);
     return where(overshoots(rest, y), rest + y, rest);
@@ -69,13 +69,13 @@ Tensor remainder(const Tensor &a, const Tensor &b) {
 
 /// There is no integer division, so floats estimate it.
 static Tensor integerQuotient(const Tensor &a, const Tensor &b) {
-  DType type = a.dtype();
-  if (type == DType::Bool)
+  ElementType type = a.dtype();
+  if (type == ElementType::I1)
     return a && b;
-  DType real = type == DType::I8 ? DType::F32 : DType::F64;
-  DType whole = type == DType::I8 ? DType::I32 : DType::I64;
+  ElementType real = type == ElementType::I8 ? ElementType::F32 : ElementType::F64;
+  ElementType whole = type == ElementType::I8 ? ElementType::I32 : ElementType::I64;
   Tensor divisor = cast(b, real), quotient = cast(cast(cast(a, real) / divisor, whole), type);
-  if (type == DType::I64) {
+  if (type == ElementType::I64) {
     // The estimate lacks up to 11 bits. What it leaves of the exact multiple gives them.
     Tensor lack = cast(a - fmod(a, b) - quotient * b, real) / divisor;
     quotient = quotient + cast(where(lack < 0, lack - 0.5, lack + 0.5), type);
@@ -90,7 +90,7 @@ Tensor truncDivide(const Tensor &a, const Tensor &b) {
 Tensor floorDivide(const Tensor &a, const Tensor &b) {
   return inWide(a, b, [](const Tensor &x, const Tensor &y) {
     Tensor rest = fmod(x, y);
-    if (x.dtype() == DType::Bool)
+    if (x.dtype() == ElementType::I1)
       return integerQuotient(x, y);
     if (!isFloat(x.dtype()))
       return integerQuotient(x, y) - overshoots(rest, y);
@@ -102,15 +102,15 @@ Tensor floorDivide(const Tensor &a, const Tensor &b) {
 
 //===--- Bits ---===//
 
-static DType integerType(const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+static ElementType integerType(const Tensor &a, const Tensor &b) {
+  ElementType type = promote(a, b);
   if (isFloat(type))
     throw Error("only integers and i1 have bits to combine or shift, but this is " + nameOf(type));
   return type;
 }
 
 /// 1, 2, 4 and so on, up to the sign bit.
-static Tensor powersOfTwo(DType type) {
+static Tensor powersOfTwo(ElementType type) {
   int width = bytesOf(type), bits = 8 * width;
   std::string bytes(static_cast<size_t>(width) * bits, '\0');
   for (int bit = 0; bit < bits; ++bit)
@@ -119,8 +119,8 @@ static Tensor powersOfTwo(DType type) {
 }
 
 Tensor operator&(const Tensor &a, const Tensor &b) {
-  DType type = integerType(a, b);
-  if (type == DType::Bool)
+  ElementType type = integerType(a, b);
+  if (type == ElementType::I1)
     return a && b;
   Tensor x = cast(a, type), y = cast(b, type);
   if (double mask = uniformValue(y).value_or(-1); y.rank() == 0 && mask >= 0 && mask < 0x1p52) {
@@ -135,17 +135,17 @@ Tensor operator&(const Tensor &a, const Tensor &b) {
 }
 
 Tensor operator|(const Tensor &a, const Tensor &b) {
-  return integerType(a, b) == DType::Bool ? a || b : a + b - (a & b);
+  return integerType(a, b) == ElementType::I1 ? a || b : a + b - (a & b);
 }
 
 Tensor operator^(const Tensor &a, const Tensor &b) {
-  return integerType(a, b) == DType::Bool ? a < b || b < a : a + b - (a & b) * 2;
+  return integerType(a, b) == ElementType::I1 ? a < b || b < a : a + b - (a & b) * 2;
 }
 
-Tensor operator~(const Tensor &x) { return integerType(x, x) == DType::Bool ? !x : -x - 1; }
+Tensor operator~(const Tensor &x) { return integerType(x, x) == ElementType::I1 ? !x : -x - 1; }
 
-static Tensor powerOfTwo(const Tensor &places, DType type) {
-  if (type == DType::Bool)
+static Tensor powerOfTwo(const Tensor &places, ElementType type) {
+  if (type == ElementType::I1)
     throw Error("an i1 tensor cannot be shifted");
   if (std::optional<double> known = uniformValue(places); known && places.rank() == 0)
     return cast(*known < 0 || *known > 63 ? 0 : uint64_t{1} << static_cast<int>(*known), type);
@@ -157,7 +157,7 @@ Tensor operator<<(const Tensor &x, const Tensor &places) {
 }
 
 Tensor operator>>(const Tensor &x, const Tensor &places) {
-  DType type = integerType(x, places);
+  ElementType type = integerType(x, places);
   Tensor divisor = powerOfTwo(places, type);
   if (uniformValue(divisor).value_or(0) > 0)
     return floorDivide(x, divisor);

@@ -1,5 +1,5 @@
 // Products, normalisations and attention.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <cmath>
 
@@ -20,7 +20,7 @@ static Shape leading(const Tensor &x, int dropped) {
 }
 
 /// a @ b, with the factors converted to `type`, and `finish` applied to the sums.
-static Tensor product(const Tensor &a, const Tensor &b, DType type,
+static Tensor product(const Tensor &a, const Tensor &b, ElementType type,
                       const std::function<Tensor(const Tensor &)> &finish) {
   if (a.rank() == 0 || b.rank() == 0 ||
       (a.size(-1) - b.size(b.rank() > 1 ? -2 : 0)).number().value_or(0) != 0)
@@ -58,12 +58,12 @@ static Tensor product(const Tensor &a, const Tensor &b, DType type,
 }
 
 Tensor matmul(const Tensor &a, const Tensor &b) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   return product(a, b, type, [&](const Tensor &sums) { return cast(sums, type); });
 }
 
 Tensor matmulAdd(const Tensor &a, const Tensor &b, const Tensor &bias, const Tensor &scale) {
-  DType type = promote(a, b);
+  ElementType type = promote(a, b);
   auto finish = [&](const Tensor &sums) {
     return cast(sums * scale + full(sums.shape(), bias, wideFor(type)), type);
   };
@@ -79,18 +79,18 @@ static std::pair<Tensor, Tensor> normalisedPowers(const Tensor &x, int axis) {
 }
 
 Tensor softmax(const Tensor &x, int axis) {
-  return inFloat(x, [&](const Tensor &v, DType) { return normalisedPowers(v, axis).first; });
+  return inFloat(x, [&](const Tensor &v, ElementType) { return normalisedPowers(v, axis).first; });
 }
 
 Tensor maskedSoftmax(const Tensor &x, int axis) {
-  return inFloat(x, [&](const Tensor &v, DType) {
+  return inFloat(x, [&](const Tensor &v, ElementType) {
     auto [weights, top] = normalisedPowers(v, axis);
     return where(equal(top, -kInfinity), 0, weights);
   });
 }
 
 Tensor logSoftmax(const Tensor &x, int axis) {
-  return inFloat(x, [&](const Tensor &v, DType) {
+  return inFloat(x, [&](const Tensor &v, ElementType) {
     Tensor shifted = v - max(v, {axis}, true);
     return shifted - log(sum(fastExp(shifted), {axis}, true));
   });
@@ -114,7 +114,7 @@ static Tensor repeatedLike(const Tensor &x, const Tensor &perRow) {
 Normalised layerNorm(const Tensor &x, int axisCount, const OptionalTensor &gain,
                      const OptionalTensor &bias, double epsilon) {
   Axes axes = lastAxes(x, axisCount);
-  DType type = floatFor(x.dtype());
+  ElementType type = floatFor(x.dtype());
   Tensor wide = cast(x, wideFor(type)), centre = mean(wide, axes);
   Tensor centred = wide - repeatedLike(x, centre);
   Tensor factor = inverseRootMeanSquare(centred, axes, epsilon);
@@ -128,7 +128,7 @@ Normalised layerNorm(const Tensor &x, int axisCount, const OptionalTensor &gain,
 }
 
 Tensor rmsNorm(const Tensor &x, int axisCount, const OptionalTensor &gain, double epsilon) {
-  return inFloat(x, [&](const Tensor &v, DType) {
+  return inFloat(x, [&](const Tensor &v, ElementType) {
     Tensor result = v * repeatedLike(v, inverseRootMeanSquare(v, lastAxes(x, axisCount), epsilon));
     return gain ? result * full(x.shape(), *gain, v.dtype()) : result;
   });
@@ -151,17 +151,17 @@ Tensor attention(const Tensor &query, const Tensor &key, const Tensor &value,
     throw Error("attention takes floats of shape (..., positions, depth), but got " +
                 describe(query.shape()) + ", " + describe(key.shape()) + " and " +
                 describe(value.shape()) + " of " + nameOf(query.dtype()));
-  DType wide = wideFor(query.dtype());
+  ElementType wide = wideFor(query.dtype());
   const Size &depth = query.size(-1);
   if (!scale && depth.isStatic())
     scale = 1 / std::sqrt(std::max<int64_t>(depth.constantTerm(), 1));
   Tensor scores = product(query, swapAxes(sharedHeads(key, query), -1, -2), wide, std::identity()) *
                   (scale ? *scale : rsqrt(cast(depth, wide)));
   if (mask)
-    scores = mask->dtype() == DType::Bool ? where(*mask, scores, -kInfinity)
+    scores = mask->dtype() == ElementType::I1 ? where(*mask, scores, -kInfinity)
                                           : scores + cast(*mask, wide);
   if (isCausal)
-    scores = where(iota(scores.shape(), -2, DType::I32) < iota(scores.shape(), -1, DType::I32),
+    scores = where(iota(scores.shape(), -2, ElementType::I32) < iota(scores.shape(), -1, ElementType::I32),
                    -kInfinity, scores);
   auto [weights, top] = normalisedPowers(scores, -1);
   Tensor result = matmul(cast(weights, value.dtype()), sharedHeads(value, query));

@@ -1,33 +1,13 @@
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
-#include <array>
 #include <atomic>
 
 namespace luminal::frontend {
 
-namespace {
-struct TypeFacts {
-  std::string_view name, numpyName;
-  int bytes;
-};
-} // namespace
-
-static constexpr std::array<TypeFacts, 8> kTypes = {{{"i1", "bool", 1},
-                                                     {"i8", "int8", 1},
-                                                     {"i32", "int32", 4},
-                                                     {"i64", "int64", 8},
-                                                     {"f16", "float16", 2},
-                                                     {"bf16", "bfloat16", 2},
-                                                     {"f32", "float32", 4},
-                                                     {"f64", "float64", 8}}};
-
-int bytesOf(DType type) { return kTypes[static_cast<int>(type)].bytes; }
-std::string nameOf(DType type) { return std::string(kTypes[static_cast<int>(type)].name); }
-
-DType parseDType(std::string_view name) {
-  for (size_t number = 0; number < kTypes.size(); ++number)
-    if (name == kTypes[number].name || name == kTypes[number].numpyName)
-      return static_cast<DType>(number);
+ElementType parseDType(std::string_view name) {
+  for (auto column : {&ElementInfo::name, &ElementInfo::numpyName})
+    if (std::optional<ElementType> type = findType(name, column))
+      return *type;
   throw Error("there is no element type '" + std::string(name) +
               "'; use f64, f32, f16, bf16, i64, i32, i8 or i1");
 }
@@ -63,11 +43,11 @@ Tensor record(Recorded recorded) {
 }
 
 Tensor::Tensor(double number)
-    : Tensor(record({.op = Op::Number, .type = DType::F32, .real = number, .isWeak = true})) {}
+    : Tensor(record({.op = Op::Number, .type = ElementType::F32, .real = number, .isWeak = true})) {}
 
 Tensor::Tensor(int64_t number, bool isBool)
     : Tensor(record({.op = Op::Number,
-                     .type = isBool ? DType::Bool : DType::I64,
+                     .type = isBool ? ElementType::I1 : ElementType::I64,
                      .real = static_cast<double>(number),
                      .integer = number,
                      .isWeak = true})) {}
@@ -77,17 +57,17 @@ Tensor::Tensor(const Size &size)
           size.isStatic()
               ? Tensor(size.constantTerm())
               : record(
-                    {.op = Op::SizeValue, .type = DType::I64, .sizes = {size}, .isWeak = true})) {}
+                    {.op = Op::SizeValue, .type = ElementType::I64, .sizes = {size}, .isWeak = true})) {}
 
 const Shape &Tensor::shape() const { return shared->shape; }
-DType Tensor::dtype() const { return shared->type; }
+ElementType Tensor::dtype() const { return shared->type; }
 const Size &Tensor::size(int axis) const { return shape()[checkedAxis(axis, rank())]; }
 
-Tensor input(const std::string &name, const Shape &shape, DType type) {
+Tensor input(const std::string &name, const Shape &shape, ElementType type) {
   return record({.op = Op::Input, .shape = shape, .type = type, .text = name});
 }
 
-Tensor constant(std::string bytes, const Shape &shape, DType type) {
+Tensor constant(std::string bytes, const Shape &shape, ElementType type) {
   if (productOf(shape) * bytesOf(type) != static_cast<int64_t>(bytes.size()))
     throw Error("a constant of shape " + describe(shape) + " and type " + nameOf(type) +
                 " cannot have " + std::to_string(bytes.size()) + " bytes");
@@ -132,17 +112,17 @@ OptionalTensor asNormalisedPowers(const Tensor &x) {
   return std::nullopt;
 }
 
-DType indexTypeFor(const Size &size) {
+ElementType indexTypeFor(const Size &size) {
   // A GPU refuses a run-time size that i32 cannot hold, but not a product of several.
   bool isProduct = std::ranges::any_of(
       size.terms(), [](const auto &term) { return term.first.size() > 1 || term.second > 1; });
-  return isProduct || size.constantTerm() > INT32_MAX ? DType::I64 : DType::I32;
+  return isProduct || size.constantTerm() > INT32_MAX ? ElementType::I64 : ElementType::I32;
 }
 
-Tensor lowestOf(DType type) {
+Tensor lowestOf(ElementType type) {
   if (isFloat(type))
     return cast(-kInfinity, type);
-  return cast(type == DType::Bool ? 0 : INT64_MIN >> (64 - 8 * bytesOf(type)), type);
+  return cast(type == ElementType::I1 ? 0 : INT64_MIN >> (64 - 8 * bytesOf(type)), type);
 }
 
 int checkedAxis(int axis, int rank) {

@@ -1,6 +1,6 @@
 // A scatter without a race. The rows are sorted by their indices, and of each run of equal ones
 // only the last is written, with the run's sum if the scatter accumulates.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 

@@ -1,5 +1,5 @@
 // Reductions and scans.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 
@@ -30,7 +30,7 @@ static Size countOf(const Tensor &x, const Axes &axes) {
 
 /// A sum of i1 counts.
 static Tensor countable(const Tensor &x) {
-  return x.dtype() == DType::Bool ? cast(x, DType::I64) : x;
+  return x.dtype() == ElementType::I1 ? cast(x, ElementType::I64) : x;
 }
 
 Tensor sum(const Tensor &x, const Axes &axes, bool keep) {
@@ -46,19 +46,19 @@ Tensor min(const Tensor &x, const Axes &axes, bool keep) {
 }
 
 Tensor any(const Tensor &x, const Axes &axes, bool keep) {
-  return max(cast(x, DType::Bool), axes, keep);
+  return max(cast(x, ElementType::I1), axes, keep);
 }
 
 Tensor all(const Tensor &x, const Axes &axes, bool keep) { return !any(!x, axes, keep); }
 
 Tensor mean(const Tensor &x, const Axes &axes, bool keep) {
   Tensor result =
-      inFloat(x, [&](const Tensor &v, DType) { return sum(v, axes) / countOf(x, axes); });
+      inFloat(x, [&](const Tensor &v, ElementType) { return sum(v, axes) / countOf(x, axes); });
   return keep ? reshape(result, keptShape(x, axes)) : result;
 }
 
 Tensor variance(const Tensor &x, const Axes &axes, bool keep, double correction) {
-  Tensor result = inFloat(x, [&](const Tensor &v, DType) {
+  Tensor result = inFloat(x, [&](const Tensor &v, ElementType) {
     Size count = countOf(x, axes);
     Tensor centred = v - mean(v, axes, true);
     Tensor freedom =
@@ -77,9 +77,9 @@ Tensor argmax(const Tensor &x, int axis, bool keep) {
   Tensor top = max(x, {axis}, true), isBelow = x < top;
   if (isFloat(x.dtype()))
     isBelow = isBelow || (isNan(top) && !isNan(x));
-  DType type = indexTypeFor(x.size(axis));
+  ElementType type = indexTypeFor(x.size(axis));
   return cast(-max(where(isBelow, lowestOf(type), -iota(x.shape(), axis, type)), {axis}, keep),
-              DType::I64);
+              ElementType::I64);
 }
 
 Tensor argmin(const Tensor &x, int axis, bool keep) { return argmax(mirror(x), axis, keep); }
@@ -90,7 +90,7 @@ static Tensor scan(Op op, const Tensor &x, int axis) {
   Shape pairs = replaced(x.shape(), axis, 0, {x.size(axis)});
   Axes others = axisRange(0, x.rank() + 1);
   others.erase(others.begin() + axis);
-  DType type = indexTypeFor(x.size(axis));
+  ElementType type = indexTypeFor(x.size(axis));
   Tensor isLater = iota(pairs, axis, type) < iota(pairs, axis + 1, type);
   Tensor nothing = op == Op::Sum ? 0 : lowestOf(x.dtype());
   return reduce(op, where(isLater, nothing, expand(x, others, pairs)), {axis + 1}, false);
@@ -101,7 +101,7 @@ Tensor cumsum(const Tensor &x, int axis) { return scan(Op::Sum, countable(x), ax
 Picked cummax(const Tensor &x, int axis) {
   Tensor top = scan(Op::Max, x, axis), position = iota(x.shape(), axis, indexTypeFor(x.size(axis)));
   Tensor last = scan(Op::Max, where(x >= top || isNan(x), position, 0), axis);
-  return {top, cast(last, DType::I64)};
+  return {top, cast(last, ElementType::I64)};
 }
 
 Picked cummin(const Tensor &x, int axis) {
@@ -113,12 +113,12 @@ Picked cummin(const Tensor &x, int axis) {
 static Tensor byLogarithms(const Tensor &x, const std::function<Tensor(const Tensor &)> &total) {
   if (!isFloat(x.dtype()))
     throw Error("a product of integers needs an axis whose size is known");
-  Tensor size = primitive(Op::Exp2, total(primitive(Op::Log2, magnitude(cast(x, DType::F64)))));
-  return cast(where(fmod(total(cast(signBit(x), DType::I32)), 2), -size, size), x.dtype());
+  Tensor size = primitive(Op::Exp2, total(primitive(Op::Log2, magnitude(cast(x, ElementType::F64)))));
+  return cast(where(fmod(total(cast(signBit(x), ElementType::I32)), 2), -size, size), x.dtype());
 }
 
 static bool needsExactProducts(const Tensor &x, const Size &count) {
-  return count.isStatic() && (!isFloat(x.dtype()) || x.dtype() == DType::F64);
+  return count.isStatic() && (!isFloat(x.dtype()) || x.dtype() == ElementType::F64);
 }
 
 static Tensor padWithOnes(const Tensor &x, int axis, int64_t low, int64_t high) {

@@ -48,11 +48,11 @@ static Coefficients inPowers(const Coefficients &series, long double scale, long
   return powers;
 }
 
-Tensor approximate(long double (*function)(long double), double low, double high, DType result,
+Tensor approximate(long double (*function)(long double), double low, double high, ElementType result,
                    const Tensor &x) {
-  double tolerance = result == DType::F64   ? 0x1p-54
-                     : result == DType::F32 ? 0x1p-25
-                     : result == DType::F16 ? 0x1p-14
+  double tolerance = result == ElementType::F64   ? 0x1p-54
+                     : result == ElementType::F32 ? 0x1p-25
+                     : result == ElementType::F16 ? 0x1p-14
                                             : 0x1p-12;
   double middle = (low + high) / 2, radius = (high - low) / 2;
   // Powers of a small x shrink fast. Elsewhere they would cancel, unless x is centred or they are
@@ -60,7 +60,7 @@ Tensor approximate(long double (*function)(long double), double low, double high
   double origin = high < 1 || isHalf(result) ? 0 : middle;
 
   static std::mutex mutex;
-  static std::map<std::tuple<uintptr_t, double, double, DType>, Coefficients> known;
+  static std::map<std::tuple<uintptr_t, double, double, ElementType>, Coefficients> known;
   std::unique_lock lock(mutex);
   Coefficients &powers = known[{reinterpret_cast<uintptr_t>(function), low, high, result}];
   if (powers.empty())

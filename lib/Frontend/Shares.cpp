@@ -1,4 +1,4 @@
-#include "Shares.h"
+#include "Luminal/Frontend/Shares.h"
 
 namespace luminal::frontend {
 
@@ -23,7 +23,7 @@ const Shares::Step *Shares::find(const Tensor &value, Stage stage) const {
   const Node *node = inAnyShape(value);
   // A total of 16-bit powers may have been taken in f32.
   if (stage == Stage::Total && !steps.contains(node) && node->op == Op::Cast &&
-      isHalf(node->type) && node->operands[0].dtype() == DType::F32)
+      isHalf(node->type) && node->operands[0].dtype() == ElementType::F32)
     node = inAnyShape(node->operands[0]);
   auto found = steps.find(node);
   return found != steps.end() && found->second.stage == stage ? &found->second : nullptr;
@@ -61,7 +61,7 @@ Tensor Shares::exp(const Tensor &x) {
 
 Tensor Shares::sum(const Tensor &x, const Axes &axes, bool keep) {
   Tensor total = frontend::sum(x, axes, keep);
-  Tensor terms = x.dtype() == DType::F32 ? operandOf(Op::Cast, x).value_or(x) : x;
+  Tensor terms = x.dtype() == ElementType::F32 ? operandOf(Op::Cast, x).value_or(x) : x;
   const Step *powers = find(terms, Stage::Powers);
   if (!powers || !isSame(terms, powers->value) || axes != Axes{powers->axis})
     return total;

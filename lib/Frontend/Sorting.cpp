@@ -1,6 +1,6 @@
 // A stable sort. Each element of a short run counts those that come before it, and goes there.
 // Longer rows are merged from such runs: an element finds its place in the other run by bisection.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 
@@ -9,14 +9,14 @@ static constexpr int64_t kLongestRun = 512;
 /// Integers in the order of the values. NaN is last, and the two zeros are one.
 static Tensor keysOf(const Tensor &x) {
   if (!isFloat(x.dtype()))
-    return cast(x, std::max(x.dtype(), DType::I32));
-  DType type = x.dtype() == DType::F64 ? DType::I64 : DType::I32;
+    return cast(x, std::max(x.dtype(), ElementType::I32));
+  ElementType type = x.dtype() == ElementType::F64 ? ElementType::I64 : ElementType::I32;
   Tensor bits = bitcast(widen(x), type), lowest = lowestOf(type);
   return where(isNan(x), ~lowest, where(bits < 0, lowest - bits, bits));
 }
 
 /// For each key of these (rows, length), how many come before it in its row.
-static Tensor ranksOf(const Tensor &keys, DType type) {
+static Tensor ranksOf(const Tensor &keys, ElementType type) {
   Shape pairs = joined(keys.shape(), {keys.size(1)});
   Tensor own = expand(keys, {0, 1}, pairs), other = expand(keys, {0, 2}, pairs);
   Tensor isEarlier = iota(pairs, 2, type) < iota(pairs, 1, type);
@@ -24,7 +24,7 @@ static Tensor ranksOf(const Tensor &keys, DType type) {
 }
 
 /// Where each key goes when sorted runs of this length are merged in pairs.
-static Tensor mergedPlaces(const Tensor &keys, int64_t run, DType type) {
+static Tensor mergedPlaces(const Tensor &keys, int64_t run, ElementType type) {
   Tensor place = iota(keys.shape(), 0, type), inPair = fmod(place, 2 * run);
   Tensor isFirst = inPair < run, pair = place - inPair;
   Tensor otherRun = where(isFirst, pair + run, pair), count = cast(0, type);
@@ -44,7 +44,7 @@ static Tensor orderOf(const Tensor &rows) {
     for (padded = run = kLongestRun / 2; padded.constantTerm() < length.constantTerm();)
       padded = padded * 2;
   Size total = count * padded, runs = run == padded ? count : total / run;
-  DType type = indexTypeFor(total);
+  ElementType type = indexTypeFor(total);
   // The sort is stable, so the padding stays last.
   Tensor keys = pad(rows, {0, 0}, {0, padded - length}, ~lowestOf(rows.dtype()));
   Tensor order = reshape(iota({count, padded}, 1, type), {total});
@@ -64,7 +64,7 @@ Picked topk(const Tensor &x, const Size &count, int axis, bool largest) {
   Shape rows{productOf(part(last.shape(), 0, x.rank() - 1)), last.size(-1)};
   Tensor order = reshape(orderOf(reshape(largest ? ~keys : keys, rows)), last.shape());
   order = moveAxis(narrow(order, -1, 0, count), -1, axis);
-  return {takeAlong(x, order, axis, kTrusted), cast(order, DType::I64)};
+  return {takeAlong(x, order, axis, kTrusted), cast(order, ElementType::I64)};
 }
 
 Picked sort(const Tensor &x, int axis, bool descending) {

@@ -15,17 +15,17 @@ static Tensor root(const Tensor &x) { return primitive(Op::Sqrt, x); }
 static Tensor signedAs(const Tensor &x, const Tensor &size) { return where(x < 0, -size, size); }
 
 Tensor sin(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) { return sine(v); });
+  return inFloat(x, [](const Tensor &v, ElementType) { return sine(v); });
 }
 
 // sin(x + pi/2) would round the sum, so this uses only halves and doubles of x, which are exact.
 Tensor cos(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     if (isHalf(result)) {
       Tensor half = sine(v * 0.5);
       return half * half * -2 + 1;
     }
-    Tensor mayDouble = magnitude(v) < (result == DType::F64 ? 0x1p1023 : 0x1p127);
+    Tensor mayDouble = magnitude(v) < (result == ElementType::F64 ? 0x1p1023 : 0x1p127);
     Tensor angle = where(mayDouble, v, v * 0.5), s = sine(angle);
     Tensor steep = sine(angle * 2) * fastRecip(s) * 0.5;
     Tensor c = where(magnitude(s) < 0.7, signedAs(steep, root(1 - s * s)), steep);
@@ -34,11 +34,11 @@ Tensor cos(const Tensor &x) {
 }
 
 Tensor tan(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) { return sine(v) / cos(v); });
+  return inFloat(x, [](const Tensor &v, ElementType) { return sine(v) / cos(v); });
 }
 
 /// The angle of the point (x, y), where neither is negative.
-static Tensor firstQuadrant(const Tensor &y, const Tensor &x, DType result) {
+static Tensor firstQuadrant(const Tensor &y, const Tensor &x, ElementType result) {
   Tensor isSteep = y > x, ratio = where(isSteep, x, y) / where(isSteep, y, x);
   Tensor isHigh = ratio > 0.4142;
   Tensor small = oddSeries<atanl>(where(isHigh, (ratio - 1) / (ratio + 1), ratio), 0.4143, result);
@@ -47,13 +47,13 @@ static Tensor firstQuadrant(const Tensor &y, const Tensor &x, DType result) {
 }
 
 Tensor atan(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     return signedAs(v, firstQuadrant(magnitude(v), cast(1, v.dtype()), result));
   });
 }
 
 Tensor atan2(const Tensor &y, const Tensor &x) {
-  DType result = floatFor(promote(y, x));
+  ElementType result = floatFor(promote(y, x));
   return inWide(cast(y, result), cast(x, result), [&](const Tensor &up, const Tensor &along) {
     Tensor angle = firstQuadrant(abs(up), abs(along), result);
     angle = where(up || along, where(isInf(up) && isInf(along), pi / 4, angle), 0);
@@ -63,27 +63,27 @@ Tensor atan2(const Tensor &y, const Tensor &x) {
 }
 
 Tensor asin(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     return signedAs(v, firstQuadrant(magnitude(v), root((1 - v) * (1 + v)), result));
   });
 }
 
 Tensor acos(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     Tensor angle = firstQuadrant(root((1 - v) * (1 + v)), magnitude(v), result);
     return where(v < 0, pi - angle, angle);
   });
 }
 
 /// e^|x| / 2, which is finite for a little longer than e^|x|.
-static Tensor halfExp(const Tensor &x, DType result) {
+static Tensor halfExp(const Tensor &x, ElementType result) {
   Tensor size = magnitude(x), isLarge = size > 2;
   return expFor(result, where(isLarge, size - 1, size)) *
          where(isLarge, cast(std::numbers::e / 2, x.dtype()), 0.5);
 }
 
 Tensor sinh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     Tensor half = halfExp(v, result);
     return where(magnitude(v) < 0.99, oddSeries<sinhl>(v, 0.99, result),
                  signedAs(v, half - fastRecip(half) * 0.25));
@@ -91,14 +91,14 @@ Tensor sinh(const Tensor &x) {
 }
 
 Tensor cosh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     Tensor half = halfExp(v, result);
     return half + fastRecip(half) * 0.25;
   });
 }
 
 Tensor tanh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType result) {
+  return inFloat(x, [](const Tensor &v, ElementType result) {
     auto far = [](const Tensor &u) {
       return fastRecip(primitive(Op::Exp2, u * (2 * std::numbers::log2e)) + 1) * -2 + 1;
     };
@@ -115,7 +115,7 @@ Tensor tanh(const Tensor &x) {
 static constexpr double kHuge = 0x1p28;
 
 Tensor asinh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) {
+  return inFloat(x, [](const Tensor &v, ElementType) {
     Tensor size = magnitude(v), square = v * v;
     Tensor result = signedAs(v, where(size > kHuge, log(size) + std::numbers::ln2,
                                       log1p(size + square / (root(square + 1) + 1))));
@@ -125,14 +125,14 @@ Tensor asinh(const Tensor &x) {
 }
 
 Tensor acosh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) {
+  return inFloat(x, [](const Tensor &v, ElementType) {
     Tensor above = v - 1;
     return where(v > kHuge, log(v) + std::numbers::ln2, log1p(above + root(above) * root(v + 1)));
   });
 }
 
 Tensor atanh(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, DType) {
+  return inFloat(x, [](const Tensor &v, ElementType) {
     Tensor size = magnitude(v);
     return where(v, signedAs(v, log1p(size * 2 / (1 - size)) * 0.5), v);
   });

@@ -1,5 +1,5 @@
 // Ops that only name, move or convert elements.
-#include "Node.h"
+#include "Luminal/Frontend/Node.h"
 
 #include <cmath>
 
@@ -7,40 +7,40 @@ namespace luminal::frontend {
 
 static Numbers asNumbers(const Axes &axes) { return {axes.begin(), axes.end()}; }
 
-Tensor full(const Shape &shape, const Tensor &value, DType type) {
+Tensor full(const Shape &shape, const Tensor &value, ElementType type) {
   requireFit(value, type);
   return broadcastTo(cast(value, type), shape);
 }
 
-Tensor iota(const Shape &shape, int axis, DType type) {
-  if (type == DType::Bool)
+Tensor iota(const Shape &shape, int axis, ElementType type) {
+  if (type == ElementType::I1)
     throw Error("positions cannot have the type i1");
   return record({Op::Iota, shape, type, {}, {checkedAxis(axis, static_cast<int>(shape.size()))}});
 }
 
 /// A bare number goes straight to its type, so that 0.1 is not first rounded to f32.
-static Tensor castNumber(const Node &number, DType type) {
+static Tensor castNumber(const Node &number, ElementType type) {
   Recorded typed{.op = Op::Number, .type = type, .real = number.real, .integer = number.integer};
-  if (type == DType::Bool) {
+  if (type == ElementType::I1) {
     typed.real = static_cast<double>(typed.integer = number.real != 0);
   } else if (!isFloat(type)) {
     if (isFloat(number.type))
-      return cast(castNumber(number, DType::F64), type);
+      return cast(castNumber(number, ElementType::F64), type);
     int unused = 64 - 8 * bytesOf(type);
     typed.integer = static_cast<int64_t>(static_cast<uint64_t>(number.integer) << unused) >> unused;
     typed.real = static_cast<double>(typed.integer);
-  } else if (type == DType::F32) {
+  } else if (type == ElementType::F32) {
     typed.real = static_cast<float>(number.real);
   }
   return record(typed);
 }
 
-Tensor cast(const Tensor &x, DType type) {
+Tensor cast(const Tensor &x, ElementType type) {
   const Node &node = x.node();
   if (node.op == Op::Number && (node.isWeak || (!isFloat(node.type) && node.type != type)))
     return castNumber(node, type);
   if (node.op == Op::SizeValue && node.isWeak)
-    return cast(record({.op = Op::SizeValue, .type = DType::I64, .sizes = node.sizes}), type);
+    return cast(record({.op = Op::SizeValue, .type = ElementType::I64, .sizes = node.sizes}), type);
   if (node.type == type)
     return x;
   // A broadcast stays outermost, where a product and a later broadcast can see it.
@@ -49,10 +49,10 @@ Tensor cast(const Tensor &x, DType type) {
   return record({Op::Cast, x.shape(), type, {x}});
 }
 
-Tensor bitcast(const Tensor &x, DType type) {
+Tensor bitcast(const Tensor &x, ElementType type) {
   if (x.dtype() == type)
     return x;
-  if (bytesOf(x.dtype()) != bytesOf(type) || type == DType::Bool || x.dtype() == DType::Bool)
+  if (bytesOf(x.dtype()) != bytesOf(type) || type == ElementType::I1 || x.dtype() == ElementType::I1)
     throw Error("the bits of " + nameOf(x.dtype()) + " cannot be read as " + nameOf(type));
   return record({Op::Bitcast, x.shape(), type, {x}});
 }

@@ -1,8 +1,8 @@
 #include "CopyTask.h"
 
-#include "LuminalToGPU/Memory.h"
-
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Conversion/Scalars.h"
+#include "Luminal/Dialect/Plan/Memory.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,12 +20,12 @@ constexpr int64_t kRowBytes = int64_t{kTeamThreads} * kVectorBytes,
 gpu::GPUFuncOp buildCopyFunction(gpu::GPUModuleOp kernels, Location loc) {
   MLIRContext *context = kernels.getContext();
   lowering::Builder builder(loc, context);
-  Type global = LLVM::LLVMPointerType::get(context, kGlobalSpace), word = builder.getI32Type(),
+  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace), word = builder.getI32Type(),
        wide = builder.getI64Type();
   auto function = gpu::GPUFuncOp::create(
       builder, "copy",
       builder.getFunctionType({wide, global, global, word, word, word,
-                               LLVM::LLVMPointerType::get(context, kSharedSpace)},
+                               LLVM::LLVMPointerType::get(context, plan::kSharedSpace)},
                               {}));
   SymbolTable(kernels).insert(function);
   builder.setInsertionPointToStart(&function.front());

@@ -5,7 +5,7 @@
 #ifndef LUMINAL_LIB_MEGAKERNEL_FOOTPRINTS_H
 #define LUMINAL_LIB_MEGAKERNEL_FOOTPRINTS_H
 
-#include "Luminal/Support/Index.h"
+#include "Luminal/Kernel/Index.h"
 
 #include <span>
 

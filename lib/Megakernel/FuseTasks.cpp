@@ -5,12 +5,12 @@
 #include "Steps.h"
 #include "Variants.h"
 
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 #include "Luminal/Target/Time.h"
-#include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -20,7 +20,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_LUMINALFUSETASKS
-#include "Luminal/Transforms/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;

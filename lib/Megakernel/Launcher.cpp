@@ -8,11 +8,12 @@
 // Counters only grow. In its nth run a team waits until one is n times its total, in 32 bits.
 #include "Launcher.h"
 
-#include "LuminalToGPU/Memory.h"
 #include "Records.h"
 
+#include "Luminal/Conversion/Scalars.h"
+#include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Plan.h"
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -49,7 +50,7 @@ public:
     team = NVVM::ShflOp::create(builder, self.getType(), number(-1),
                                 arith::DivUIOp::create(builder, self, number(kTeamThreads)),
                                 number(0), number(kLaneMask), NVVM::ShflKind::idx, UnitAttr());
-    shared = advance(addressOfSharedMemory(builder, kernel->getParentOfType<gpu::GPUModuleOp>()),
+    shared = advance(plan::addressOfSharedMemory(builder, kernel->getParentOfType<gpu::GPUModuleOp>()),
                      times(team, teamBytes), 1);
     Value queue =
         add(times(narrow(gpu::BlockIdOp::create(builder, gpu::Dimension::x)), kTeams), team);
@@ -265,7 +266,7 @@ Launcher buildLauncher(gpu::GPUModuleOp kernels, Location loc, StringRef name,
                        ArrayRef<BlockFunction> kinds, int recordWords, int steps, int values) {
   MLIRContext *context = kernels.getContext();
   lowering::Builder builder(loc, context);
-  Type global = LLVM::LLVMPointerType::get(context, kGlobalSpace), word = builder.getI64Type();
+  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace), word = builder.getI64Type();
   auto kernel = gpu::GPUFuncOp::create(
       builder, name,
       builder.getFunctionType({global, global, global, word, LLVM::LLVMPointerType::get(context)},

@@ -1,6 +1,6 @@
 #include "Queues.h"
 
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "Records.h"
 
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "Steps.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 

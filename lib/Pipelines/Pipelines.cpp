@@ -1,10 +1,9 @@
 #include "Luminal/Pipelines/Pipelines.h"
 
-#include "Luminal/Conversion/GPUToNVVM/Passes.h"
-#include "Luminal/Conversion/PlanToHost/Passes.h"
+#include "Luminal/Conversion/Passes.h"
+#include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Dialect/Plan/Passes.h"
-#include "Luminal/Transforms/Search.h"
-
+#include "Luminal/Search/Options.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -12,71 +11,106 @@ using namespace mlir;
 
 namespace luminal {
 
-static LuminalSearchOptions searchOptionsOf(const PipelineOptions &options) {
-  // Upstream's launches are never cooperative, so a host function cannot hold a megakernel.
-  std::string megakernel = options.megakernel;
-  if (megakernel == "auto" && !options.keepPlan)
-    megakernel = "off";
-  return {options.chip,           options.multiprocessors,
-          options.allowTf32,      options.useCublas,
-          options.tuningDatabase, options.strategy,
-          options.steps,          options.seed,
-          options.randomSeed,     megakernel};
-}
-
-std::string PipelineOptions::findProblem() const {
+std::string PipelineOptions::parse(StringRef text) {
+  std::string unread;
+  if (llvm::raw_string_ostream stream(unread); failed(parseFromString(text, stream)))
+    return ("cannot read the options '" + text + (unread.empty() ? "'" : "': ") +
+            StringRef(unread).trim())
+        .str();
   if (tensors != "host" && tensors != "device")
     return "tensors is '" + tensors + "'; expected host or device";
-  return findSearchProblem(searchOptionsOf(*this));
+  return search::findProblem(compiler.read());
 }
 
-void addKernelStage(OpPassManager &passes, const PipelineOptions &options,
-                    search::Explanation *explanation) {
-  passes.addPass(createExplainedSearch(searchOptionsOf(options), explanation));
+void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
+  LuminalNormalizeOptions limits;
+  limits.mostOperands = std::min<unsigned>(limits.mostOperands, chipNamed(options.chip).mostInputs());
+  passes.addPass(createLuminalOutline());
+  passes.addPass(createLuminalPrepare());
+  passes.addPass(createLuminalNormalize(limits));
+  passes.addPass(createLuminalGatherScales());
+  passes.addPass(createLuminalNestReductions());
+}
+
+void addPatternPasses(OpPassManager &passes) {
+  passes.addPass(createLuminalPrepare());
+  passes.addPass(createLuminalNormalize());
+}
+
+void addTilePasses(OpPassManager &passes) {
   passes.addPass(createLuminalShareKernels());
-  addTilePasses(passes);
+  passes.addPass(createLuminalTile());
+  passes.addPass(createLuminalTensorCores());
+  passes.addPass(createLuminalLayOut());
+  passes.addPass(createLuminalPipeline());
+  passes.addPass(createLuminalPrefetch());
+  passes.addPass(createLuminalAllocateShared());
+  passes.addPass(createLuminalPeelMasks());
 }
 
-void addPlanStage(OpPassManager &passes, const PipelineOptions &options) {
-  passes.addPass(createLuminalPlanBuffers({options.tensors}));
+void addPlanPasses(OpPassManager &passes, const std::string &tensors) {
+  passes.addPass(createLuminalPlanBuffers({tensors}));
   passes.addPass(createLuminalFuseTasks());
   passes.addPass(createLuminalReportChecks());
-  if (!options.keepPlan && options.megakernel != "on")
-    passes.addPass(createConvertPlanToHost());
 }
 
-void addNVVMStage(OpPassManager &passes) {
+void addNVVMPasses(OpPassManager &passes) {
   passes.addNestedPass<gpu::GPUModuleOp>(createConvertKernelsToNVVM());
   passes.addPass(createLoadByvalOperands());
 }
 
-static void registerPipeline(StringRef name, StringRef description, bool toNVVM) {
+namespace {
+
+enum class Goal : uint8_t { Kernels, OnlineKernels, Gpu, Nvvm };
+
+std::string buildPipeline(OpPassManager &passes, const PipelineOptions &given, Goal goal) {
+  CompileOptions options = given.compiler.read();
+  if (goal == Goal::Nvvm && chipNamed(options.chip).language != Language::Ptx)
+    return "NVVM is for NVIDIA's chips; use luminal-compile --emit=metal";
+  // Upstream's launches are never cooperative, so a host function cannot hold a megakernel.
+  bool wantsHost = goal >= Goal::Gpu && !given.keepPlan && options.megakernel != "on";
+  if (wantsHost)
+    options.megakernel = "off";
+  addGraphPasses(passes, options);
+  passes.addPass(createLuminalFormKernels(options, goal == Goal::OnlineKernels, nullptr));
+  if (goal < Goal::Gpu)
+    return "";
+  addTilePasses(passes);
+  passes.addPass(createConvertLuminalToGPU());
+  addPlanPasses(passes, given.tensors);
+  if (wantsHost)
+    passes.addPass(createConvertPlanToHost());
+  if (goal == Goal::Nvvm)
+    addNVVMPasses(passes);
+  return "";
+}
+
+void registerPipeline(StringRef name, StringRef description, Goal goal) {
+  CompileOptions initial{.megakernel = goal < Goal::Gpu ? "off" : "auto"};
   registerPassPipeline(
       name, description,
-      [toNVVM](OpPassManager &passes, StringRef text,
-               function_ref<LogicalResult(const Twine &)> complain) {
-        PipelineOptions options;
-        std::string unread;
-        if (llvm::raw_string_ostream stream(unread); failed(options.parseFromString(text, stream)))
-          return complain(StringRef(unread).trim());
-        if (std::string problem = options.findProblem(); !problem.empty())
-          return complain(problem);
-        if (toNVVM && findChip(options.chip.getValue())->language != Language::Ptx)
-          return complain("NVVM is for NVIDIA's chips; use luminal-compile --emit=metal");
-        addKernelStage(passes, options);
-        addPlanStage(passes, options);
-        if (toNVVM)
-          addNVVMStage(passes);
-        return success();
+      [=](OpPassManager &passes, StringRef text,
+          function_ref<LogicalResult(const Twine &)> complain) {
+        PipelineOptions options(initial);
+        std::string problem = options.parse(text);
+        if (problem.empty())
+          problem = buildPipeline(passes, options, goal);
+        return problem.empty() ? success() : complain(problem);
       },
-      [](function_ref<void(const mlir::detail::PassOptions &)> describe) {
-        describe(PipelineOptions());
+      [=](function_ref<void(const mlir::detail::PassOptions &)> describe) {
+        describe(PipelineOptions(initial));
       });
 }
 
+} // namespace
+
 void registerPipelines() {
-  registerPipeline("luminal-to-gpu", "Compile to a gpu.module and a host function", false);
-  registerPipeline("luminal-to-nvvm", "As luminal-to-gpu, with kernels in llvm and nvvm", true);
+  registerPipeline("luminal-search", "Prepare the graph, and choose its kernels", Goal::Kernels);
+  registerPipeline("luminal-online-softmax", "As luminal-search, with every online reduction",
+                   Goal::OnlineKernels);
+  registerPipeline("luminal-to-gpu", "Compile to a gpu.module and a host function", Goal::Gpu);
+  registerPipeline("luminal-to-nvvm", "As luminal-to-gpu, with kernels in llvm and nvvm",
+                   Goal::Nvvm);
 }
 
 } // namespace luminal

@@ -1,10 +1,6 @@
 #include "Luminal/Pipelines/Registration.h"
 
-#include "Luminal/Conversion/GPUToNVVM/Passes.h"
-#include "Luminal/Conversion/LinalgToLuminal/Passes.h"
-#include "Luminal/Conversion/LuminalToLinalg/Passes.h"
-#include "Luminal/Conversion/PlanToHost/Passes.h"
-#include "Luminal/Conversion/TosaToLuminal/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Dialect/Plan/Passes.h"
 #include "Luminal/Pipelines/Pipelines.h"
@@ -20,13 +16,9 @@ void luminal::registerPasses() {
   if (PassPipelineInfo::lookup("luminal-to-gpu"))
     return;
   registerLuminalDialectPasses();
-  registerLinalgToLuminalPasses();
-  registerTosaToLuminalPasses();
-  registerLuminalToLinalgPasses();
+  registerLuminalConversionPasses();
   registerLuminalKernelPasses();
   registerLuminalPlanPasses();
-  registerPlanToHostPasses();
-  registerGPUToNVVMPasses();
   registerPipelines();
   registerPass([] { return createCanonicalizerPass(); });
   registerPass([] { return createCSEPass(); });

@@ -48,19 +48,8 @@ function(luminal_python_module name)
 endfunction()
 
 luminal_python_module(_runtime
-  Runtime/Arguments.cpp
-  Runtime/Bindings.cpp
-  Runtime/Buffer.cpp
-  Runtime/CpuRunner.cpp
-  Runtime/DLPack.cpp
-  Runtime/EmulatorRunner.cpp
-  Runtime/Gpu.cpp
-  Runtime/GpuRunner.cpp
-  Runtime/Interrupt.cpp
-  Runtime/Launcher.cpp
-  Runtime/Runner.cpp
-  Runtime/Staging.cpp
-  LINK LuminalToolsCommon)
+  Runtime/Arguments.cpp Runtime/Bindings.cpp Runtime/DLPack.cpp Runtime/Gil.cpp Runtime/Launcher.cpp
+  LINK LuminalRunner)
 target_include_directories(_runtime SYSTEM PRIVATE ${tvm_ffi_folder}/include)
 target_compile_definitions(_runtime PRIVATE LUMINAL_VERSION="${PROJECT_VERSION}")
 

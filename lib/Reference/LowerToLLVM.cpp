@@ -1,7 +1,7 @@
 // From a prepared function, through linalg and upstream's passes, to the LLVM dialect.
 #include "Executable.h"
 
-#include "Luminal/Conversion/LuminalToLinalg/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Checks.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"

@@ -79,6 +79,7 @@ private:
     else
       fields(value, *this);
   }
+  void write(ElementType type) { write(static_cast<uint8_t>(infoOf(type).storedAs)); }
   void write(const std::string &text) {
     write(uint64_t{text.size()});
     bytes += text;
@@ -134,6 +135,11 @@ private:
       fields(value, *this);
     if constexpr (std::is_enum_v<T>)
       require(value <= T::Last, "it has an unknown tag");
+  }
+  void read(ElementType &type) {
+    std::optional<ElementType> found = findType(next<uint8_t>(), &ElementInfo::storedAs);
+    require(found.has_value(), "it has an unknown tag");
+    type = found.value_or(type);
   }
   void read(bool &flag) { flag = next<uint8_t>() != 0; }
   void read(std::string &text) { text = take(next<uint64_t>()); }

@@ -302,31 +302,4 @@ std::vector<Command> Program::resolveSteps(const CallSizes &sizes, const CallBuf
   return commands;
 }
 
-std::vector<HostTensor>
-Program::runOnHostTensors(const CallSizes &sizes, const std::vector<HostTensor> &arguments,
-                          const std::function<void(const Launch &)> &afterLaunch) {
-  std::deque<DeviceBuffer> memory;
-  CallBuffers buffers;
-  for (const HostTensor &argument : arguments) {
-    memory.emplace_back(driver, argument.data.size()).upload(argument.data.data());
-    buffers.arguments.push_back(memory.back().pointer());
-  }
-  std::vector<const DeviceBuffer *> homes;
-  for (size_t i = 0; i < sizes.results.size(); ++i) {
-    std::optional<uint32_t> donor = function.results[i].donor;
-    homes.push_back(donor ? &memory[*donor]
-                          : &memory.emplace_back(driver, sizes.results[i].bytes()));
-    buffers.results.push_back(homes.back()->pointer());
-  }
-  run(sizes, buffers, nullptr, afterLaunch);
-  driver.streamSynchronize(nullptr);
-
-  std::vector<HostTensor> results;
-  for (size_t i = 0; i < homes.size(); ++i) {
-    results.push_back({sizes.results[i], std::string(homes[i]->size(), '\0')});
-    homes[i]->download(results.back().data.data());
-  }
-  return results;
-}
-
 } // namespace luminal::runtime

@@ -7,9 +7,10 @@
 #include <algorithm>
 #include <cstring>
 
+using namespace luminal;
 using namespace luminal::runtime;
 
-static_assert(static_cast<int>(ElementType::Last) == LuminalI1 && kMaxRank == LUMINAL_MAX_RANK);
+static_assert(kMaxRank == LUMINAL_MAX_RANK);
 
 struct LuminalProgram {
   LuminalProgram(const char *bundlePath, const char *name, const char *driverPath)
@@ -64,9 +65,9 @@ Device deviceHolding(DevicePointer address) {
 }
 
 ElementType elementOf(int32_t type) {
-  if (type < 0 || type > LuminalI1)
-    throw Error("a tensor has the unknown element type ", type);
-  return static_cast<ElementType>(type);
+  if (std::optional<ElementType> found = findType(type, &ElementInfo::storedAs))
+    return *found;
+  throw Error("a tensor has the unknown element type ", type);
 }
 
 TensorType typeOf(const LuminalTensor &tensor) {
@@ -78,7 +79,7 @@ TensorType typeOf(const LuminalTensor &tensor) {
 LuminalTensor describe(const TensorType &type, uint64_t data) {
   if (type.shape.size() > LUMINAL_MAX_RANK)
     throw Error(type.str(), " has more than ", LUMINAL_MAX_RANK, " axes");
-  LuminalTensor tensor{data, static_cast<int32_t>(type.element),
+  LuminalTensor tensor{data, infoOf(type.element).storedAs,
                        static_cast<int32_t>(type.shape.size())};
   std::ranges::copy(type.shape, tensor.shape);
   return tensor;

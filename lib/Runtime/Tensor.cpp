@@ -2,8 +2,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -42,7 +40,8 @@ struct HalfFormat {
 };
 
 HalfFormat halfFormat(ElementType type) {
-  return type == ElementType::F16 ? HalfFormat{10, 15} : HalfFormat{7, 127};
+  int fractionBits = infoOf(type).fractionBits;
+  return {fractionBits, (1 << (14 - fractionBits)) - 1};
 }
 
 template <typename T>
@@ -58,16 +57,6 @@ void store(T value, char *target) {
 }
 
 } // namespace
-
-std::string_view nameOf(ElementType type) {
-  constexpr std::array kNames = {"f64", "f32", "f16", "bf16", "i64", "i32", "i8", "i1"};
-  return kNames.at(static_cast<size_t>(type));
-}
-
-int64_t bytesOf(ElementType type) {
-  constexpr std::array kBytes = {8, 4, 2, 2, 8, 4, 1, 1};
-  return kBytes.at(static_cast<size_t>(type));
-}
 
 std::string TensorType::str() const {
   std::string text = "tensor<";

@@ -1,4 +1,4 @@
-#include "Axes.h"
+#include "Luminal/Search/Axes.h"
 
 #include <algorithm>
 

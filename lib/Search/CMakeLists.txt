@@ -1,21 +1,15 @@
-# Terms, rules, costs and schedules know nothing of MLIR.
-add_library(LuminalSearchCore STATIC
-  Axes.cpp Candidates.cpp CostModel.cpp CountOpaqueWork.cpp CountWork.cpp Greedy.cpp Kernel.cpp LiveTiles.cpp Planner.cpp
-  Megakernels.cpp OwnSizes.cpp Price.cpp Recipe.cpp Scheduler.cpp ScheduleSpace.cpp ShortSizes.cpp Strategy.cpp)
-target_include_directories(LuminalSearchCore PRIVATE .)
-target_link_libraries(LuminalSearchCore PUBLIC LuminalChips LuminalSupport)
-luminal_precompile(LuminalSearchCore)
-
-luminal_mlir_library(LuminalSearch
-  CandidatePrograms.cpp Checks.cpp Export.cpp Graph.cpp Grouping.cpp Import.cpp IntegerFacts.cpp
-  MemoryOrder.cpp Nesting.cpp Normalize.cpp Numbers.cpp Partition.cpp PartitionedGraph.cpp Places.cpp
-  PlanWriter.cpp Scales.cpp Search.cpp WorkJson.cpp
-  LINK LuminalIdentity LuminalPlanDialect LuminalSearchCore LuminalTileDialect)
+# Rules, costs and schedules know nothing of MLIR.
+add_library(LuminalSearch STATIC
+  Axes.cpp Greedy.cpp LibraryCall.cpp Megakernels.cpp Options.cpp OwnSizes.cpp Planner.cpp ShortSizes.cpp
+  Strategy.cpp
+  Algebra/Algebra.cpp Algebra/Explore.cpp Algebra/Facts.cpp Algebra/Online.cpp Algebra/Patterns.cpp
+  Algebra/Ranges.cpp Algebra/Rules.cpp Algebra/Variance.cpp
+  Cost/CostModel.cpp Cost/CountOpaqueWork.cpp Cost/CountWork.cpp Cost/Price.cpp
+  MultiLaunch/Chunks.cpp MultiLaunch/Draft.cpp MultiLaunch/Invariants.cpp MultiLaunch/LookUps.cpp
+  MultiLaunch/MultiLaunch.cpp MultiLaunch/Packing.cpp MultiLaunch/PrefixMasks.cpp
+  MultiLaunch/Scans.cpp MultiLaunch/SharedOperands.cpp MultiLaunch/Sides.cpp MultiLaunch/Split.cpp
+  Scheduling/Candidates.cpp Scheduling/Recipe.cpp Scheduling/ScheduleSpace.cpp
+  Scheduling/Scheduler.cpp)
 target_include_directories(LuminalSearch PRIVATE .)
-
-add_subdirectory(Algebra)
-add_subdirectory(Explain)
-add_subdirectory(Extensions)
-add_subdirectory(Library)
-add_subdirectory(Stages)
-add_subdirectory(Tuning)
+target_link_libraries(LuminalSearch PUBLIC LuminalKernel)
+luminal_precompile(LuminalSearch)

@@ -1,11 +1,11 @@
-#include "Greedy.h"
+#include "Luminal/Search/Greedy.h"
 
-#include "Algebra/Algebra.h"
-#include "Algebra/Split.h"
-#include "Axes.h"
-#include "Scheduler.h"
-#include "Stages/Stages.h"
+#include "MultiLaunch/MultiLaunch.h"
+#include "MultiLaunch/Split.h"
 
+#include "Luminal/Search/Algebra/Algebra.h"
+#include "Luminal/Search/Axes.h"
+#include "Luminal/Search/Scheduling/Scheduler.h"
 #include "Luminal/Target/Rates.h"
 
 #include <algorithm>
@@ -14,24 +14,15 @@ namespace luminal::search {
 namespace {
 
 /// Stages are taken apart again, this many times.
-constexpr int kMaxStageDepth = 3;
+constexpr int kMaxMultiLaunchDepth = 3;
 /// Makes work that is quadratic in a run-time size the last resort.
 constexpr double kQuadraticPenalty = 1000;
 /// Where one launch has a block for each multiprocessor, a split must gain more than the model errs
 /// by.
 constexpr double kSplitMargin = 1.08;
 
-/// Whether a sum that a maximum depends on is computed in two ways, which may round differently.
-bool repeatsMarkedSum(const Kernel &kernel) {
-  std::set<int> marks;
-  for (TermId id = 0; id < kernel.size(); ++id)
-    if (isReduction(kernel[id].op) && kernel[id].mark && !marks.insert(kernel[id].mark).second)
-      return true;
-  return false;
-}
-
 bool isUsable(const Kernel &choice) {
-  return choice.rank() <= kMaxKernelAxes && !repeatsMarkedSum(choice);
+  return choice.rank() <= kMaxKernelAxes && !repeatsExclusiveSum({&choice, 1});
 }
 
 Plan planLaunch(const Kernel &kernel, const Options &options, double toBeat = INFINITY) {
@@ -95,14 +86,14 @@ public:
       if (plan.cycles <= best.cycles)
         best = std::move(plan);
     }
-    for (const Plan &whole : depth < kMaxStageDepth ? std::span(wholes) : std::span<Plan>()) {
+    for (const Plan &whole : depth < kMaxMultiLaunchDepth ? std::span(wholes) : std::span<Plan>()) {
       const Kernel &form = whole.launches[0].kernel;
-      std::vector<Stages> offers = findStages(form, choices[whole.axes]);
-      if (const Stages *forced = pickAtRandom(form, offers))
-        if (Plan plan = planStages(whole, *forced, INFINITY, depth); std::isfinite(plan.cycles))
+      std::vector<MultiLaunch> offers = findMultiLaunches(form, choices[whole.axes]);
+      if (const MultiLaunch *forced = pickAtRandom(form, offers))
+        if (Plan plan = planMultiLaunch(whole, *forced, INFINITY, depth); std::isfinite(plan.cycles))
           return plan;
-      for (const Stages &stages : offers) {
-        Plan plan = planStages(whole, stages, std::min(best.cycles, toBeat), depth);
+      for (const MultiLaunch &stages : offers) {
+        Plan plan = planMultiLaunch(whole, stages, std::min(best.cycles, toBeat), depth);
         weigh(plan);
         if (plan.cycles < best.cycles)
           best = std::move(plan);
@@ -128,7 +119,7 @@ private:
   }
 
   /// Random choices take an offer half the time, whatever it costs.
-  const Stages *pickAtRandom(const Kernel &form, const std::vector<Stages> &offers) const {
+  const MultiLaunch *pickAtRandom(const Kernel &form, const std::vector<MultiLaunch> &offers) const {
     if (!options.randomSeed || offers.empty())
       return nullptr;
     size_t choice = randomFor(form.key(), ~options.randomSeed)() % (2 * offers.size());
@@ -187,7 +178,7 @@ private:
     return best;
   }
 
-  Plan planStages(const Plan &whole, const Stages &stages, double toBeat, int depth) {
+  Plan planMultiLaunch(const Plan &whole, const MultiLaunch &stages, double toBeat, int depth) {
     Plan plan = withoutLaunches(whole);
     append(plan, {{}, {stages.rule}, 0});
     for (Kernel kernel : stages.kernels) {

@@ -1,6 +1,6 @@
 // As a task a kernel trades its launch for a handoff, part of which its early loads hide, and gives
 // up warps, shared memory and `wgmma`. The runs that gain most are a shortest path over two states.
-#include "Megakernels.h"
+#include "Luminal/Search/Megakernels.h"
 
 #include "Luminal/Target/Rates.h"
 

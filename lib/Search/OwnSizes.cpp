@@ -1,4 +1,4 @@
-#include "OwnSizes.h"
+#include "Luminal/Search/OwnSizes.h"
 
 namespace luminal::search {
 

@@ -1,8 +1,8 @@
-#include "Planner.h"
+#include "Luminal/Search/Planner.h"
 
-#include "Candidates.h"
-#include "Greedy.h"
-#include "ShortSizes.h"
+#include "Luminal/Search/Greedy.h"
+#include "Luminal/Search/Scheduling/Candidates.h"
+#include "Luminal/Search/ShortSizes.h"
 
 #include <algorithm>
 

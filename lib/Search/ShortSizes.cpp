@@ -1,7 +1,6 @@
-#include "ShortSizes.h"
+#include "Luminal/Search/ShortSizes.h"
 
-#include "Greedy.h"
-
+#include "Luminal/Search/Greedy.h"
 #include "Luminal/Target/Rates.h"
 
 namespace luminal::search {

@@ -1,4 +1,4 @@
-#include "Strategy.h"
+#include "Luminal/Search/Strategy.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,13 +1,13 @@
 #include "Luminal/Target/Bundle.h"
 
 #include "Luminal/Dialect/Luminal/Source.h"
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Target/Metal.h"
 #include "Luminal/Target/Ptx.h"
 #include "Luminal/Target/Rates.h"
 #include "Luminal/Target/Time.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -26,16 +26,11 @@ using runtime::SizeOp;
 using runtime::SizeOpcode;
 
 FailureOr<runtime::TensorType> typeOf(Value buffer) {
-  Builder builder(buffer.getContext());
-  // In the order of `ElementType`.
-  const Type elements[] = {builder.getF64Type(),  builder.getF32Type(), builder.getF16Type(),
-                           builder.getBF16Type(), builder.getI64Type(), builder.getI32Type(),
-                           builder.getI8Type(),   builder.getI1Type()};
   auto type = dyn_cast<MemRefType>(buffer.getType());
-  if (!type || !llvm::is_contained(elements, type.getElementType()))
+  std::optional<ElementType> element = findElement(buffer.getType());
+  if (!type || !element)
     return emitError(buffer.getLoc(), "a bundle cannot pass a ") << buffer.getType();
-  runtime::TensorType converted{
-      static_cast<runtime::ElementType>(llvm::find(elements, type.getElementType()) - elements)};
+  runtime::TensorType converted{*element};
   for (int64_t size : type.getShape())
     converted.shape.push_back(ShapedType::isDynamic(size) ? runtime::kDynamicSize : size);
   return converted;

@@ -1,5 +1,5 @@
 set(patterns)
-foreach(part Conversion Dialect Megakernel Pipelines Search Support Target Transforms)
+foreach(part Conversion Dialect Fusion Kernel Megakernel Pipelines Search Support Target Transforms)
   list(APPEND patterns ${PROJECT_SOURCE_DIR}/lib/${part}/*.cpp ${PROJECT_SOURCE_DIR}/lib/${part}/*.h
        ${PROJECT_SOURCE_DIR}/include/Luminal/${part}/*.h ${PROJECT_SOURCE_DIR}/include/Luminal/${part}/*.td
        ${PROJECT_SOURCE_DIR}/lib/${part}/*.def ${PROJECT_SOURCE_DIR}/include/Luminal/${part}/*.def)

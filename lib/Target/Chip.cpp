@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 namespace luminal {
 namespace {
@@ -62,20 +63,24 @@ std::optional<Chip> findCard(Chip chip, std::string_view card) {
   const auto *found = std::ranges::find(kCards, card, &Card::name);
   if (found == kCards.end() || found->computeCapability != chip.computeCapability)
     return std::nullopt;
-  int multiprocessors = std::ranges::find(kChips, chip.name, &Chip::name)->multiprocessors;
+  int multiprocessors = chipNamed(chip.name).multiprocessors;
   chip.peakMemoryBytesPerCycle =
       found->memoryTerabytesPerSecond * 1e3 / chip.gigahertz / multiprocessors;
   return chip;
 }
 
-std::optional<Chip> findChip(std::string_view name, int multiprocessors) {
+Chip chipNamed(std::string_view name, int multiprocessors) {
   const auto *found = std::ranges::find(kChips, name, &Chip::name);
-  if (found == kChips.end())
-    return std::nullopt;
+  assert(found != kChips.end());
   Chip chip = *found;
   if (multiprocessors > 0)
     chip.multiprocessors = multiprocessors;
   return chip;
+}
+
+std::optional<Chip> findChip(std::string_view name, int multiprocessors) {
+  bool isKnown = std::ranges::count(kChips, name, &Chip::name) > 0;
+  return isKnown ? std::optional(chipNamed(name, multiprocessors)) : std::nullopt;
 }
 
 std::optional<Chip> findChipForDevice(int computeCapability) {

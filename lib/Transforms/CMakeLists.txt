@@ -1,8 +1,10 @@
 luminal_tablegen(LuminalPassesIncGen Transforms/Passes.td
   Passes.h.inc "-gen-pass-decls -name LuminalKernel")
 luminal_mlir_library(LuminalTransforms
-  AllocateShared.cpp BlockOrder.cpp Dependences.cpp LayOut.cpp MaskedTerms.cpp Masks.cpp Overlap.cpp
-  PeelMasks.cpp Pipeline.cpp Prefetch.cpp Roles.cpp Search.cpp ShareKernels.cpp TensorCores.cpp
-  Tile.cpp
+  FormKernels.cpp
+  Graph/Checks.cpp Graph/IntegerFacts.cpp Graph/Nesting.cpp Graph/Normalize.cpp Graph/Scales.cpp
+  Tile/AllocateShared.cpp Tile/BlockOrder.cpp Tile/Dependences.cpp Tile/LayOut.cpp
+  Tile/MaskedTerms.cpp Tile/Masks.cpp Tile/Overlap.cpp Tile/PeelMasks.cpp Tile/Pipeline.cpp
+  Tile/Prefetch.cpp Tile/Roles.cpp Tile/ShareKernels.cpp Tile/TensorCores.cpp Tile/Tile.cpp
   DEPENDS LuminalPassesIncGen
-  LINK LuminalDialectTransforms LuminalMegakernel LuminalSearch LuminalToGPU)
+  LINK LuminalFusion)

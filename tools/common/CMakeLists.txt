@@ -1,5 +1,5 @@
-add_library(LuminalToolsCommon STATIC CommandLine.cpp Manifest.cpp Overwrites.cpp Report.cpp)
+add_library(LuminalToolsCommon STATIC CommandLine.cpp Manifest.cpp Overwrites.cpp)
 target_include_directories(LuminalToolsCommon PUBLIC .)
 target_compile_definitions(LuminalToolsCommon PRIVATE LUMINAL_VERSION="${PROJECT_VERSION}")
 target_compile_options(LuminalToolsCommon PUBLIC $<$<CONFIG:Release>:-O1>)
-target_link_libraries(LuminalToolsCommon PUBLIC LuminalChips LuminalRuntimeCore)
+target_link_libraries(LuminalToolsCommon PUBLIC LuminalChips LuminalRunner)

@@ -29,62 +29,28 @@ unsigned parseNumber(const char *name, const std::string &text, unsigned least, 
 }
 
 std::vector<Option> CommonFlags::options() {
-  auto setChip = [this](const std::string &name) {
-    if (!findChip(name))
-      throw Error(unknownChipMessage(name));
-    chip = name;
-  };
-  auto setMultiprocessors = [this](const std::string &text) {
-    multiprocessors = static_cast<int>(parseNumber("sm-count", text, 1, 1024));
-  };
-  return {{"chip", "NAME", "the chip to compile for, such as sm_80 or sm_90a", setChip},
-          {"sm-count", "N", "its multiprocessors, if not the usual number", setMultiprocessors},
-          {"allow-tf32", nullptr, "let f32 products round their operands to TF32",
-           [this](auto &) { allowTf32 = true; }},
-          {"megakernel", "auto|on|off",
-           "run many kernels as one launch; auto lets the search decide",
-           [this](auto &value) { megakernel = value; }},
-          {"use-cublas", nullptr, "run every plain contraction through cuBLASLt",
-           [this](auto &) { useCublas = true; }},
-          {"tuning-db", "FILE", "take the kernels that luminal-tune found fastest",
-           [this](auto &value) { tuningDatabase = value; }},
-          {"search", "mcts|greedy|random", "how to improve on the greedy plan; by default mcts",
-           [this](auto &value) { strategy = value; }},
-          {"search-steps", "N", "the candidates that this may try for each kernel",
-           [this](auto &value) { steps = parseNumber("search-steps", value, 0, 1000000); }},
-          {"search-seed", "N", "the seed of its choices",
-           [this](auto &value) { seed = parseNumber("search-seed", value, 0, UINT32_MAX); }},
-          {"no-cache", nullptr, "neither read nor write the cache of compiled programs",
-           [this](auto &) { noCache = true; }},
+  std::vector<Option> list;
+  forEachOption(compiler, [&]<typename T>(T &field, OptionInfo info) {
+    auto set = [this, &field, info](const std::string &text) {
+      if constexpr (std::is_same_v<T, bool>)
+        field = true;
+      else if constexpr (std::is_integral_v<T>)
+        field = static_cast<T>(parseNumber(info.name, text, info.least, info.most));
+      else
+        field = text;
+      if (!findChip(compiler.chip))
+        throw Error(unknownChipMessage(compiler.chip));
+      given[info.name] = concat("--", info.name, info.value ? "=" : "", text);
+    };
+    list.push_back({info.name, info.value, info.help, set});
+  });
+  list.insert(list.end(), {{"no-cache", nullptr, "neither read nor write the cache of compiled programs",
+           [this](auto &) { given["no-cache"] = "--no-cache"; }},
           {"function", "NAME", "the function, if not @main or the only one",
            [this](auto &value) { function = value; }},
           {"report", "FILE", "write the launches and the workspace's size as JSON",
-           [this](auto &value) { report = value; }}};
-}
-
-std::vector<std::string> CommonFlags::compilerArguments() const {
-  std::vector<std::string> arguments;
-  if (!chip.empty())
-    arguments.push_back("--chip=" + chip);
-  if (multiprocessors > 0)
-    arguments.push_back(concat("--sm-count=", multiprocessors));
-  if (allowTf32)
-    arguments.emplace_back("--allow-tf32");
-  if (!megakernel.empty())
-    arguments.push_back("--megakernel=" + megakernel);
-  if (useCublas)
-    arguments.emplace_back("--use-cublas");
-  if (!tuningDatabase.empty())
-    arguments.push_back("--tuning-db=" + tuningDatabase);
-  if (!strategy.empty())
-    arguments.push_back("--search=" + strategy);
-  if (steps)
-    arguments.push_back(concat("--search-steps=", *steps));
-  if (seed)
-    arguments.push_back(concat("--search-seed=", *seed));
-  if (noCache)
-    arguments.emplace_back("--no-cache");
-  return arguments;
+           [this](auto &value) { report = value; }}});
+  return list;
 }
 
 static std::string helpOf(const char *usage, const std::vector<Option> &options) {

@@ -2,7 +2,10 @@
 #ifndef LUMINAL_TOOLS_COMMON_COMMANDLINE_H
 #define LUMINAL_TOOLS_COMMON_COMMANDLINE_H
 
+#include "Luminal/Support/CompileOptions.h"
+
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,14 +29,12 @@ unsigned parseNumber(const char *name, const std::string &text, unsigned least, 
 
 /// The flags that luminal-compile and luminal-run take.
 struct CommonFlags {
-  std::string chip, megakernel, function, report, tuningDatabase, strategy;
-  int multiprocessors = 0;
-  std::optional<unsigned> steps, seed;
-  bool allowTf32 = false, useCublas = false, noCache = false;
+  CompileOptions compiler;
+  /// The flags that were given and that steer the compiler, as luminal-compile takes them, by name.
+  std::map<std::string, std::string> given;
+  std::string function, report;
 
   std::vector<Option> options();
-  /// The flags that were given and that steer the compiler, as luminal-compile takes them.
-  std::vector<std::string> compilerArguments() const;
 };
 
 /// Applies the options and returns the one file name, or nothing after --help or --version.

@@ -1,10 +1,9 @@
 // All that a compilation depends on, as one hash.
 #include "Cache.h"
 
-#include "Luminal/Search/Database.h"
+#include "Luminal/Fusion/Tuning.h"
 #include "Luminal/Target/Identity.h"
 #include "Luminal/Target/Ptx.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
@@ -102,7 +101,7 @@ bool addTunedRecipes(Key &key, const Flags &flags, MLIRContext &context) {
     return success();
   });
   FailureOr<search::TunedKernels> kernels =
-      search::readTuningDatabase(flags.tuningDatabase, flags.target(), UnknownLoc::get(&context));
+      search::readTuningDatabase(flags.compiler.tuningDatabase, flags.target(), UnknownLoc::get(&context));
   if (failed(kernels))
     return false;
   for (const auto &[kernel, tuned] : *kernels) {
@@ -128,7 +127,7 @@ std::optional<std::string> cacheKeyOf(StringRef program, const Flags &flags, MLI
   addEnvironment(key);
   key.addStamp(findLibdevice());
   if (!addCompiler(key) || (flags.emit == "bundle" && !addPtxas(key)) ||
-      (!flags.tuningDatabase.empty() && !addTunedRecipes(key, flags, context)))
+      (!flags.compiler.tuningDatabase.empty() && !addTunedRecipes(key, flags, context)))
     return std::nullopt;
   return key.str();
 }

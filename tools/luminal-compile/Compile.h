@@ -4,8 +4,8 @@
 
 #include "Flags.h"
 
+#include "Luminal/Fusion/Explanation.h"
 #include "Luminal/Runtime/Bundle.h"
-#include "Luminal/Search/Explanation.h"
 
 namespace luminal::tools {
 

@@ -1,7 +1,6 @@
 #include "Flags.h"
 #include "Overwrites.h"
 
-#include "Luminal/Pipelines/Pipelines.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 
@@ -67,11 +66,7 @@ std::vector<Option> listOptions(Flags &flags) {
        {"source-name", "NAME", "what messages call the program; by default its path",
         [&](auto &value) { flags.sourceName = value; }},
        {"counts", "FILE", "internal, for measurements: what the cost model counted of each launch",
-        [&](auto &value) { flags.counts = value; }},
-       {"random-choices", "SEED", "internal, for testing: random legal kernels and schedules",
-        [&](auto &value) {
-          flags.randomSeed = parseNumber("random-choices", value, 0, UINT32_MAX);
-        }}});
+        [&](auto &value) { flags.counts = value; }}});
   return options;
 }
 
@@ -94,19 +89,14 @@ void checkTogether(const Flags &flags) {
 
 } // namespace
 
-void Flags::checkLanguage() const {
+void Flags::check() const {
+  if (std::string problem = search::findProblem(compiler); !problem.empty())
+    throw Error(problem);
   Chip chosen = target();
   if (chosen.language == Language::Metal && emit != "metal" && emit != "report")
     throw Error("the chip '", chosen.name, "' takes only --emit=metal, not --emit=", emit);
   if (chosen.language != Language::Metal && emit == "metal")
     throw Error("Metal is for --chip=", kAppleChip, ", not for ", chosen.name);
-}
-
-Chip Flags::target() const {
-  std::string name = chip.empty() ? PipelineOptions().chip.getValue() : chip;
-  if (std::optional<Chip> found = findChip(name, multiprocessors))
-    return *found;
-  throw Error(unknownChipMessage(name));
 }
 
 std::optional<Flags> parseFlags(int argc, char **argv) {
@@ -128,8 +118,8 @@ std::optional<Flags> parseFlags(int argc, char **argv) {
   if (flags.sourceName.empty())
     flags.sourceName = runtime::displayName(flags.path);
   checkTogether(flags);
-  if (flags.emit == "metal" && flags.chip.empty())
-    flags.chip = kAppleChip;
+  if (flags.emit == "metal" && !flags.given.contains("chip"))
+    flags.compiler.chip = kAppleChip;
   if (flags.emit == "metal" && flags.manifest.empty() && !runtime::isStream(flags.output))
     flags.manifest = flags.output + ".json";
   if (flags.emit == "bundle" && flags.output == "-" && isatty(STDOUT_FILENO)) {
@@ -142,7 +132,7 @@ std::optional<Flags> parseFlags(int argc, char **argv) {
                     {"the report", flags.report},
                     {"the page", flags.page},
                     {"the counts", flags.counts}},
-                   {{"the program", flags.path}, {"the tuning database", flags.tuningDatabase}});
+                   {{"the program", flags.path}, {"the tuning database", flags.compiler.tuningDatabase}});
   return flags;
 }
 

@@ -4,7 +4,7 @@
 
 #include "CommandLine.h"
 
-#include "Luminal/Search/Candidates.h"
+#include "Luminal/Fusion/Tuning.h"
 
 #include <map>
 
@@ -20,7 +20,6 @@ struct Flags : CommonFlags {
   std::string manifest;
   /// The arguments' shapes in the call that the report is of.
   std::optional<std::vector<std::vector<int64_t>>> shapes;
-  unsigned randomSeed = 0;
   search::CandidateRequest candidates;
   bool explainsInText = false;
   std::string page, chosenValue;
@@ -30,10 +29,9 @@ struct Flags : CommonFlags {
   std::map<std::string, std::string> shaping;
 
   bool explains() const { return explainsInText || !page.empty() || !counts.empty(); }
-  /// The chip that is named, or else the default one.
-  Chip target() const;
-  /// Throws unless the chip takes what is to be emitted.
-  void checkLanguage() const;
+  Chip target() const { return chipNamed(compiler.chip, compiler.multiprocessors); }
+  /// Throws unless the compiler's options go together, and the chip takes what is to be emitted.
+  void check() const;
 };
 
 /// Nothing after --help or --version. Throws on a command line that is wrong.

@@ -2,13 +2,12 @@
 #include "Cache.h"
 #include "Compile.h"
 #include "Manifest.h"
-#include "Report.h"
 
 #include "Luminal/Dialect/Luminal/Source.h"
 #include "Luminal/Pipelines/Registration.h"
+#include "Luminal/Runner/Report.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
-
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Signals.h"
 
@@ -42,7 +41,7 @@ public:
       throw Error::at(name, "this is a bundle, which is already compiled; expected a .mlir file");
     if (flags.emit == "candidates")
       return writeCandidates();
-    std::optional<Cache> cache = flags.noCache ? std::nullopt : Cache::find();
+    std::optional<Cache> cache = flags.given.contains("no-cache") ? std::nullopt : Cache::find();
     std::optional<std::string> key = cache ? currentKey() : std::nullopt;
     // Only a search can be explained.
     if (cache && key && !flags.explains())
@@ -102,9 +101,10 @@ private:
 
   std::string writeReport(const runtime::Bundle &bundle) const {
     const runtime::Function &function = bundle.findFunction(flags.function);
-    if (!flags.shapes)
-      return reportPlan(bundle, function).json();
-    return reportPlan(bundle, function, runtime::computeSizes(function, *flags.shapes)).json();
+    runtime::RunRecord call;
+    if (flags.shapes)
+      call.sizes = std::make_shared<runtime::CallSizes>(computeSizes(function, *flags.shapes));
+    return runtime::writeReport(&bundle, function, call);
   }
 
   void write(const runtime::Bundle &bundle) const {

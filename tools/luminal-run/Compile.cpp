@@ -1,6 +1,7 @@
 // Gets a bundle, from the file itself or from luminal-compile.
 #include "Run.h"
 
+#include "Luminal/Runner/Runner.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 #include "Luminal/Runtime/Process.h"
@@ -37,8 +38,9 @@ std::string compile(const Request &request, const std::vector<std::string> &flag
                 std::filesystem::is_regular_file(request.path);
   MemoryFile input(isFile ? std::string_view() : request.program), output("");
 
-  std::vector<std::string> words = request.compilerArguments();
-  words.insert(words.begin(), installedFile("bin/luminal-compile"));
+  std::vector<std::string> words{installedFile("bin/luminal-compile")};
+  for (const auto &[name, flag] : request.given)
+    words.push_back(flag);
   words.insert(words.end(), flags.begin(), flags.end());
   if (!request.function.empty())
     words.push_back("--function=" + request.function);
@@ -48,7 +50,7 @@ std::string compile(const Request &request, const std::vector<std::string> &flag
     throw Error("'", request.path, "' is not a bundle, and ", words[0],
                 " cannot be run to compile it: ", std::strerror(errno));
   if (status != 0)
-    throw AlreadyReported();
+    throw Diagnostics(""); // The compiler has printed them.
   return readFile(concat("/proc/self/fd/", output.descriptor));
 }
 
@@ -56,9 +58,9 @@ Bundle obtainBundle(const Request &request) {
   if (!request.isBundle())
     return readBundle(compile(request), request.path);
   Bundle bundle = readBundle(request.program, displayName(request.path));
-  if (std::vector<std::string> flags = request.compilerArguments(); !flags.empty())
+  if (!request.given.empty())
     throw Error::at(request.path, "this bundle is already compiled, for ", bundle.chip, " with ",
-                    bundle.multiprocessors, " multiprocessors; give ", flags[0],
+                    bundle.multiprocessors, " multiprocessors; give ", request.given.begin()->second,
                     " to luminal-compile");
   return bundle;
 }

@@ -17,9 +17,8 @@ static Bundle obtainMetal(const Request &request) {
   if (request.isBundle())
     throw Error::at(displayName(request.path),
                     "a bundle holds PTX; metal-host takes a .mlir or a .metal file");
-  if (std::vector<std::string> flags = request.compilerArguments();
-      request.isMetal() && !flags.empty())
-    throw Error::at(request.path, "this is already compiled; give ", flags[0],
+  if (request.isMetal() && !request.given.empty())
+    throw Error::at(request.path, "this is already compiled; give ", request.given.begin()->second,
                     " to luminal-compile");
   std::optional<TemporaryFolder> folder;
   std::string manifest = request.isMetal() ? request.path + ".json"
@@ -39,12 +38,11 @@ Outcome runOnMetalHost(const Request &request) {
   // The compiler has already chosen a program's function.
   const Function &function = bundle.findFunction(request.isMetal() ? request.function : "");
   std::vector<HostTensor> inputs = readInputs(request, function);
-  CallSizes sizes = computeSizes(function, shapesOf(inputs));
-  Report report = reportPlan(bundle, function, sizes);
-  report.device = "metal-host";
+  auto sizes = std::make_shared<CallSizes>(computeSizes(function, shapesOf(inputs)));
   std::cerr << "luminal-run: using metal-host (Metal source compiled by clang for the CPU)\n";
   std::string name = request.isMetal() ? request.path : displayName(request.path) + " as Metal";
-  return {metalhost::run(bundle.ptx, name, function, sizes, inputs), report.json()};
+  return {metalhost::run(bundle.ptx, name, function, *sizes, inputs),
+          writeReport(&bundle, function, {"metal-host", sizes})};
 }
 
 } // namespace luminal::tools

@@ -11,7 +11,6 @@ namespace luminal::tools {
 namespace {
 
 using namespace runtime;
-using Json = nlohmann::json;
 
 template <typename T>
 T numberOf(const Json &json) {
@@ -52,11 +51,10 @@ int64_t extentOf(const Json &json) {
 }
 
 TensorType readType(const Json &json) {
-  std::vector<std::string_view> names;
-  for (int type = 0; type <= static_cast<int>(ElementType::Last); ++type)
-    names.push_back(nameOf(static_cast<ElementType>(type)));
-  return {findName<ElementType>(names, json.at("type"), "type"),
-          listOf(json.at("shape"), extentOf)};
+  std::string name = json.at("type");
+  if (std::optional<ElementType> type = findType(name, &ElementInfo::name))
+    return {*type, listOf(json.at("shape"), extentOf)};
+  throw Error("the manifest has the unknown type '", name, "'");
 }
 
 Argument readArgument(const Json &json) {

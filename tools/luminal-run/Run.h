@@ -4,8 +4,8 @@
 
 #include "CommandLine.h"
 #include "Overwrites.h"
-#include "Report.h"
 
+#include "Luminal/Runner/Report.h"
 #include "Luminal/Runtime/Driver.h"
 
 #include <filesystem>
@@ -29,9 +29,6 @@ struct Outcome {
   /// Both are JSON.
   std::string report, trace;
 };
-
-/// Thrown once another part has printed its own diagnostics.
-struct AlreadyReported {};
 
 Outcome runOnCpu(const Request &request);
 Outcome runOnEmulator(const Request &request);

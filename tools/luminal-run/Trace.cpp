@@ -1,11 +1,11 @@
 // A process for each multiprocessor, and in it a thread for each team.
 #include "Run.h"
 
+#include "Luminal/Runtime/Error.h"
+
 #include <algorithm>
-#include <iomanip>
+#include <nlohmann/json.hpp>
 #include <set>
-#include <sstream>
-#include <utility>
 
 namespace luminal::tools {
 
@@ -14,11 +14,7 @@ using namespace runtime;
 constexpr int kTraceVersion = 1;
 
 std::string writeTrace(const std::vector<Timeline> &timelines, const std::string &clock) {
-  std::ostringstream out;
-  out << std::fixed << std::setprecision(3)
-      << R"({"displayTimeUnit": "ns", "otherData": {"version": )" << kTraceVersion
-      << R"(, "clock": )" << quote(clock) << R"(}, "traceEvents": [)";
-  const char *separator = "\n";
+  Json events = Json::array();
   std::set<std::pair<uint32_t, uint32_t>> teams;
   // The model knows nothing of what lies between two megakernels, so they follow without a gap.
   uint64_t origin = UINT64_MAX, modelledSoFar = 0;
@@ -34,13 +30,18 @@ std::string writeTrace(const std::vector<Timeline> &timelines, const std::string
       const Task &task = fused.tasks[number];
       const TaskTimes &times = measured.empty() ? task.modelled : measured[number];
       auto slice = [&](const char *category, const std::string &name, uint64_t from, uint64_t to) {
-        out << std::exchange(separator, ",\n") << R"({"ph": "X", "cat": ")" << category
-            << R"(", "name": )" << quote(name) << R"(, "pid": )" << task.multiprocessor + 1
-            << R"(, "tid": )" << 2 * task.multiprocessor + task.team + 1 << R"(, "ts": )"
-            << static_cast<double>(from + shift) / 1000 << R"(, "dur": )"
-            << static_cast<double>(to - from) / 1000 << R"(, "args": {"step": )" << task.step
-            << R"(, "first_block": )" << task.firstBlock << R"(, "producers": )" << task.producers
-            << R"(, "source": )" << quote(fused.places[task.step]) << "}}";
+        events.push_back({{"ph", "X"},
+                          {"cat", category},
+                          {"name", name},
+                          {"pid", task.multiprocessor + 1},
+                          {"tid", 2 * task.multiprocessor + task.team + 1},
+                          {"ts", static_cast<double>(from + shift) / 1000},
+                          {"dur", static_cast<double>(to - from) / 1000},
+                          {"args",
+                           {{"step", task.step},
+                            {"first_block", task.firstBlock},
+                            {"producers", task.producers},
+                            {"source", fused.places[task.step]}}}});
       };
       if (times.ready > times.start)
         slice("wait", "fetch and wait", times.start, times.ready);
@@ -51,13 +52,16 @@ std::string writeTrace(const std::vector<Timeline> &timelines, const std::string
   }
   for (auto [multiprocessor, team] : teams)
     for (bool isProcess : {true, false})
-      out << std::exchange(separator, ",\n") << R"({"ph": "M", "name": ")"
-          << (isProcess ? "process" : "thread") << R"(_name", "pid": )" << multiprocessor + 1
-          << R"(, "tid": )" << 2 * multiprocessor + team + 1 << R"(, "args": {"name": ")"
-          << (isProcess ? "multiprocessor " : "team ") << (isProcess ? multiprocessor : team)
-          << "\"}}";
-  out << "\n]}\n";
-  return out.str();
+      events.push_back({{"ph", "M"},
+                        {"name", isProcess ? "process_name" : "thread_name"},
+                        {"pid", multiprocessor + 1},
+                        {"tid", 2 * multiprocessor + team + 1},
+                        {"args", {{"name", isProcess ? concat("multiprocessor ", multiprocessor)
+                                                     : concat("team ", team)}}}});
+  return toText({{"displayTimeUnit", "ns"},
+                 {"otherData", {{"version", kTraceVersion}, {"clock", clock}}},
+                 {"traceEvents", std::move(events)}},
+                -1);
 }
 
 } // namespace luminal::tools

@@ -1,6 +1,7 @@
 // Runs a program or a bundle on .npy files. It links no LLVM.
 #include "Run.h"
 
+#include "Luminal/Runner/Runner.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 #include "Luminal/Runtime/Npy.h"
@@ -32,7 +33,7 @@ constexpr const char *kUsage =
     "Runs a program. Without --output it prints the start of each result.";
 
 Outcome runOnChosenDevice(const Request &request) {
-  bool wantsMetal = request.isMetal() || request.chip == kAppleChip;
+  bool wantsMetal = request.isMetal() || request.compiler.chip == kAppleChip;
   if (request.device == "metal-host" || (wantsMetal && request.device == "auto"))
     return runOnMetalHost(request);
   if (request.isMetal() || (wantsMetal && request.device != "cpu"))
@@ -44,10 +45,9 @@ Outcome runOnChosenDevice(const Request &request) {
   if (request.device == "emulator")
     return runOnEmulator(request);
 
-  std::optional<Driver> driver;
-  std::optional<Device> device;
+  const Device *device = nullptr;
   try {
-    device.emplace(driver.emplace(""));
+    device = &findGpu(std::nullopt);
     if (!findChipForDevice(device->computeCapability))
       throw Error(device->name, " has compute capability ", device->computeCapability / 10, ".",
                   device->computeCapability % 10, ", but Luminal needs 8.0 or later");
@@ -70,7 +70,7 @@ void checkStandardInput(const Request &request) {
 
 void checkOutputs(const Request &request) {
   std::vector<NamedFile> read{{"the program", request.path},
-                              {"the tuning database", request.tuningDatabase},
+                              {"the tuning database", request.compiler.tuningDatabase},
                               {"the manifest", request.isMetal() ? request.path + ".json" : ""}};
   for (const std::string &path : request.inputs)
     read.push_back({"the input", path});
@@ -121,7 +121,8 @@ int run(int argc, char **argv) {
   Outcome outcome;
   try {
     outcome = runOnChosenDevice(request);
-  } catch (const AlreadyReported &) {
+  } catch (const Diagnostics &diagnostics) {
+    std::cerr << diagnostics.what();
     return EXIT_FAILURE;
   }
   std::vector<OutputFile> files;

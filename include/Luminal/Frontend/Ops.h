@@ -21,10 +21,10 @@ using Picked = std::pair<Tensor, Tensor>;
 
 //===--- Views.cpp ---===//
 
-Tensor full(const Shape &shape, const Tensor &value, DType type);
-Tensor iota(const Shape &shape, int axis, DType type);
-Tensor cast(const Tensor &x, DType type);
-Tensor bitcast(const Tensor &x, DType type);
+Tensor full(const Shape &shape, const Tensor &value, ElementType type);
+Tensor iota(const Shape &shape, int axis, ElementType type);
+Tensor cast(const Tensor &x, ElementType type);
+Tensor bitcast(const Tensor &x, ElementType type);
 /// One size may be -1.
 Tensor reshape(const Tensor &x, Shape shape);
 Tensor unsqueeze(const Tensor &x, int axis);

@@ -1,6 +1,6 @@
 // A tensor of the frontend: a record of the primitives that compute it. Internal.
 //
-//   Tensor x = input("x", {Size::named("rows"), 64}, DType::F32);
+//   Tensor x = input("x", {Size::named("rows"), 64}, ElementType::F32);
 //   std::string text = printProgram({{x}, {softmax(x * 2, -1)}});
 //
 // Nothing here needs MLIR until a program is printed. Ops.h has the functions of tensors.
@@ -8,22 +8,15 @@
 #define LUMINAL_FRONTEND_TENSOR_H
 
 #include "Luminal/Frontend/Size.h"
+#include "Luminal/Support/ElementType.h"
 
 #include <concepts>
 #include <string_view>
 
 namespace luminal::frontend {
 
-/// In the order of promotion.
-enum class DType { Bool, I8, I32, I64, F16, BF16, F32, F64 };
-
-inline bool isFloat(DType type) { return type >= DType::F16; }
-inline bool isHalf(DType type) { return type == DType::F16 || type == DType::BF16; }
-int bytesOf(DType type);
-/// As MLIR spells it.
-std::string nameOf(DType type);
 /// Takes MLIR's names and NumPy's.
-DType parseDType(std::string_view name);
+ElementType parseDType(std::string_view name);
 
 struct Node;
 
@@ -37,7 +30,7 @@ public:
   Tensor(const Size &size);
 
   const Shape &shape() const;
-  DType dtype() const;
+  ElementType dtype() const;
   int rank() const { return static_cast<int>(shape().size()); }
   /// A negative axis counts from the end.
   const Size &size(int axis) const;
@@ -50,9 +43,9 @@ private:
 };
 
 /// An argument of the program. A file of weights finds it by its name, which may be empty.
-Tensor input(const std::string &name, const Shape &shape, DType type);
+Tensor input(const std::string &name, const Shape &shape, ElementType type);
 /// `bytes` holds the elements in row-major order, a Bool in one byte.
-Tensor constant(std::string bytes, const Shape &shape, DType type);
+Tensor constant(std::string bytes, const Shape &shape, ElementType type);
 
 /// A line of the user's source.
 struct Place {

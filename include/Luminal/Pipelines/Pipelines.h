@@ -1,68 +1,52 @@
-// The order of the compiler's passes. `--luminal-to-gpu`, `--luminal-to-nvvm` and luminal-compile
-// are each a run of these stages.
+// The order of the compiler's passes, and the driver that runs them to a bundle. Internal.
 #ifndef LUMINAL_PIPELINES_PIPELINES_H
 #define LUMINAL_PIPELINES_PIPELINES_H
 
-#include "Luminal/Search/Explain.h"
-#include "Luminal/Search/Options.h"
+#include "Luminal/Runtime/Bundle.h"
+#include "Luminal/Transforms/Passes.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Pass/PassOptions.h"
 
 namespace luminal {
 
 struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
-  Option<std::string> chip{*this, "chip", llvm::cl::desc("The chip to compile for"),
-                           llvm::cl::init("sm_80")};
-  Option<int> multiprocessors{*this, "sm-count",
-                              llvm::cl::desc("Its multiprocessors, if not the usual number"),
-                              llvm::cl::init(0)};
-  Option<bool> allowTf32{*this, "allow-tf32",
-                         llvm::cl::desc("Let f32 products round their operands to TF32"),
-                         llvm::cl::init(false)};
-  Option<std::string> megakernel{*this, "megakernel", llvm::cl::desc("auto, on or off"),
-                                 llvm::cl::init("auto")};
-  Option<bool> useCublas{*this, "use-cublas",
-                         llvm::cl::desc("Run every plain contraction through cuBLASLt"),
-                         llvm::cl::init(false)};
-  Option<std::string> tuningDatabase{
-      *this, "tuning-db",
-      llvm::cl::desc("A database of luminal-tune's, whose choices replace the model's")};
-  Option<std::string> strategy{
-      *this, "search", llvm::cl::desc("How to improve on the greedy plan: mcts, greedy or random"),
-      llvm::cl::init("mcts")};
-  Option<unsigned> steps{*this, "search-steps",
-                         llvm::cl::desc("The candidates that this may try for each kernel"),
-                         llvm::cl::init(search::kDefaultSteps)};
-  Option<unsigned> seed{*this, "search-seed", llvm::cl::desc("The seed of its choices"),
-                        llvm::cl::init(0)};
-  Option<unsigned> randomSeed{
-      *this, "random-choices",
-      llvm::cl::desc("Internal, for testing: a seed for random legal kernels and schedules"),
-      llvm::cl::init(0)};
+  explicit PipelineOptions(const CompileOptions &initial = {}) : compiler(*this, initial) {}
+
+  /// Gives what is wrong with `text`, or nothing.
+  std::string parse(llvm::StringRef text);
+
+  DeclaredOptions<PassOptions> compiler;
   Option<std::string> tensors{
-      *this, "tensors", llvm::cl::desc("Where the tensors of foreign code live: host or device"),
+      *this, "tensors", llvm::cl::desc("where the tensors of foreign code live: host or device"),
       llvm::cl::init("host")};
   Option<bool> keepPlan{
       *this, "keep-plan",
-      llvm::cl::desc("Leave the launch plan as it is, rather than as gpu.launch_func ops"),
-      llvm::cl::init(false)};
-
-  /// What is wrong with these options, or nothing. The stages expect options that pass.
-  std::string findProblem() const;
+      llvm::cl::desc("leave the launch plan as it is, rather than as gpu.launch_func ops")};
 };
 
-/// From the luminal dialect to a `gpu.module` of kernels and launches on tensors. The search adds
-/// to `explanation` if there is one.
-void addKernelStage(mlir::OpPassManager &passes, const PipelineOptions &options,
-                    search::Explanation *explanation = nullptr);
+// Each goes on from the one before. Their options must have no problem.
 
-/// On to a plan on buffers and, unless `keepPlan` or `megakernel=on`, to a host function.
-void addPlanStage(mlir::OpPassManager &passes, const PipelineOptions &options);
+/// To a graph that is ready for the search.
+void addGraphPasses(mlir::OpPassManager &passes, const CompileOptions &options);
+/// From the search's kernels to ones that are ready for the GPU dialect.
+void addTilePasses(mlir::OpPassManager &passes);
+/// From launches on tensors to a plan on buffers.
+void addPlanPasses(mlir::OpPassManager &passes, const std::string &tensors = "host");
+/// To kernels in the llvm and nvvm dialects.
+void addNVVMPasses(mlir::OpPassManager &passes);
 
-/// On to kernels in the llvm and nvvm dialects.
-void addNVVMStage(mlir::OpPassManager &passes);
+/// What a block op's pattern takes of the graph's passes.
+void addPatternPasses(mlir::OpPassManager &passes);
 
 void registerPipelines();
+
+/// How much of a bundle is wanted: its launches, its PTX or Metal source too, or also its cubins.
+enum class Output : uint8_t { Plan, Source, Binary };
+
+/// Takes a module that `checkLanguage` has passed, or one that some of the passes have been through.
+/// The search adds to `explanation` if there is one.
+mlir::FailureOr<runtime::Bundle> compileModule(mlir::ModuleOp module, const CompileOptions &options,
+                                               Output output, search::Explanation *explanation);
 
 } // namespace luminal
 

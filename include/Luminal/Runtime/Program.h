@@ -39,11 +39,6 @@ public:
   void run(const CallSizes &sizes, CallBuffers buffers, Handle stream,
            const std::function<void(const Launch &)> &afterLaunch = {});
 
-  /// Copies the arguments to the device, runs, and copies the results back.
-  std::vector<HostTensor> runOnHostTensors(const CallSizes &sizes,
-                                           const std::vector<HostTensor> &arguments,
-                                           const std::function<void(const Launch &)> &afterLaunch);
-
   PendingRuns &pendingRuns() { return pending; }
 
   /// For a launch that has a megakernel. Tracing must start before the first run.

@@ -2,19 +2,11 @@
 #ifndef LUMINAL_RUNTIME_TENSOR_H
 #define LUMINAL_RUNTIME_TENSOR_H
 
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "Luminal/Support/ElementType.h"
+
 #include <vector>
 
 namespace luminal::runtime {
-
-/// Bundles and the C API store these numbers, so new types go at the end.
-enum class ElementType : uint8_t { F64, F32, F16, BF16, I64, I32, I8, I1, Last = I1 };
-
-std::string_view nameOf(ElementType type);
-int64_t bytesOf(ElementType type);
-inline bool isFloat(ElementType type) { return type <= ElementType::BF16; }
 
 using Shape = std::vector<int64_t>;
 constexpr int64_t kDynamicSize = -1;

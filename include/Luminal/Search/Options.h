@@ -2,6 +2,7 @@
 #ifndef LUMINAL_SEARCH_OPTIONS_H
 #define LUMINAL_SEARCH_OPTIONS_H
 
+#include "Luminal/Support/CompileOptions.h"
 #include "Luminal/Target/Chip.h"
 
 #include <map>
@@ -13,22 +14,7 @@ namespace luminal::search {
 /// How the steps after the greedy plan are spent.
 enum class Strategy : uint8_t { Greedy, Random, Tree };
 
-/// The strategy called `greedy`, `random` or `mcts`.
-inline std::optional<Strategy> findStrategy(std::string_view name) {
-  if (name == "greedy" || name == "random")
-    return name == "greedy" ? Strategy::Greedy : Strategy::Random;
-  return name == "mcts" ? std::optional(Strategy::Tree) : std::nullopt;
-}
-
 enum class Megakernels : uint8_t { Off, Auto, On };
-
-inline std::optional<Megakernels> findMegakernels(std::string_view name) {
-  if (name == "on" || name == "off")
-    return name == "on" ? Megakernels::On : Megakernels::Off;
-  return name == "auto" ? std::optional(Megakernels::Auto) : std::nullopt;
-}
-
-constexpr unsigned kDefaultSteps = 128;
 
 struct ModelMemory;
 
@@ -42,7 +28,7 @@ struct Options {
   /// Every plain contraction runs through cuBLASLt.
   bool useCublas = false;
   Strategy strategy = Strategy::Tree;
-  unsigned steps = kDefaultSteps, seed = 0;
+  unsigned steps = CompileOptions().steps, seed = 0;
   /// For the form that tuned candidates are compared with.
   bool withoutTensorCores = false;
   /// If set, the model looks at no schedule twice. It holds for one chip, `allowTf32`,
@@ -52,6 +38,11 @@ struct Options {
 
   bool plansTasks() const { return megakernels == Megakernels::On; }
 };
+
+/// What is wrong with these options, or nothing.
+std::string findProblem(const CompileOptions &options);
+/// For options that have no problem.
+Options resolve(const CompileOptions &options);
 
 struct TunedRecipe {
   std::string recipe;

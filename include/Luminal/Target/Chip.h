@@ -50,6 +50,8 @@ struct Chip {
   int mostBuffers = INT_MAX;
   int registersPerThread = 255;
 
+  /// A kernel's other buffers are its result and its sizes.
+  int mostInputs() const { return mostBuffers - 2; }
   /// What one multiprocessor gets of device memory in a cycle.
   double memoryBytesPerCycle() const;
 };
@@ -58,6 +60,9 @@ inline constexpr std::string_view kAppleChip = "apple";
 
 /// The chip of that name. A positive `multiprocessors` replaces the record's count.
 std::optional<Chip> findChip(std::string_view name, int multiprocessors = 0);
+
+/// The same for a name that is known to be a chip's.
+Chip chipNamed(std::string_view name, int multiprocessors = 0);
 
 /// The chip with the memory of one of its cards, named as the driver does. Nothing if that card has
 /// no record, or is of another chip.

@@ -1,51 +1,55 @@
-// The passes from a graph of primitives to per-thread GPU code.
+// The passes from a graph of primitives to kernels that are ready for the GPU dialect.
 #ifndef LUMINAL_TRANSFORMS_PASSES_TD
 #define LUMINAL_TRANSFORMS_PASSES_TD
 
 include "mlir/Pass/PassBase.td"
 
-class Luminal_SearchPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+def LuminalNormalize : Pass<"luminal-normalize", "::mlir::ModuleOp"> {
+  let summary = "Rewrite the ops that no kernel runs as they are";
+  let description = [{
+    Takes what `--luminal-prepare` leaves. A check that cannot fail is dropped. Any other becomes a
+    reduction to one flag, which holds back later writes to donated arguments. A scatter of bytes or
+    16-bit floats accumulates in a wider copy. A concatenation of many operands is made of shorter
+    ones. `(x * a) * b` becomes `x * (a * b)` where `a * b` is exact.
+  }];
   let options = [
-    Option<"chip", "chip", "std::string", "\"sm_80\"", "The chip to plan for">,
-    Option<"multiprocessors", "sm-count", "int", "0",
-           "The number of multiprocessors, if not the chip's usual one">,
-    Option<"allowTf32", "allow-tf32", "bool", "false",
-           "Let f32 products round their operands to TF32">,
-    Option<"useCublas", "use-cublas", "bool", "false",
-           "Run every plain contraction through cuBLASLt">,
-    Option<"tuningDatabase", "tuning-db", "std::string", "\"\"",
-           "A database of luminal-tune's, whose choices replace the model's">,
-    Option<"strategy", "search", "std::string", "\"mcts\"",
-           "How to improve on the greedy plan: mcts, greedy or random">,
-    Option<"steps", "search-steps", "unsigned", "128",
-           "The candidates that this may try for each kernel">,
-    Option<"seed", "search-seed", "unsigned", "0", "The seed of its choices">,
-    Option<"randomSeed", "random-choices", "unsigned", "0",
-           "Internal, for testing: a seed for random legal kernels and schedules">,
-    Option<"megakernel", "megakernel", "std::string", "\"off\"",
-           "Which kernels become tasks of a megakernel: all (on), none (off), or auto">,
+    Option<"mostOperands", "most-operands", "unsigned", "32", "Of one concatenation, at least 2">
   ];
-  let dependentDialects = [
-    "::luminal::tile::TileDialect", "::mlir::cf::ControlFlowDialect"
-  ];
+  let dependentDialects = ["::luminal::plan::PlanDialect"];
 }
 
-def LuminalSearch : Luminal_SearchPass<"luminal-search"> {
+def LuminalGatherScales : Pass<"luminal-gather-scales", "::mlir::ModuleOp"> {
+  let summary = "Gather the numbers that scale one value, so that each element is multiplied once";
+  let description = [{
+    [The search](search.md#scales) lists the rewrites. An op that a block op's pattern matches stays.
+  }];
+}
+
+def LuminalNestReductions : Pass<"luminal-nest-reductions", "::mlir::ModuleOp"> {
+  let summary = "Reduce each row first, where the terms need another reduction of their row";
+  let description = [{
+    A kernel runs a reduction over several axes along one merged axis, and so cannot tell rows apart.
+    A loss over a softmax becomes a sum of each row, which shares the softmax's pass, and a sum of
+    those. An op that a block op's pattern matches stays.
+  }];
+}
+
+def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
   let summary = "Choose the kernels, the form of their algebra, and their schedules";
   let description = [{
     Replaces each function's graph by `luminal_tile.kernel` ops. It decides which values are stored
     and which recomputed, rewrites each kernel in an e-graph, splits reductions that would leave
-    the chip idle, and picks tiles, warps and stages, all by an analytic model of the chip. It runs
-    `--luminal-prepare` first, and lists the rules behind each kernel in its `rules` attribute.
-  }];
-}
+    the chip idle, and picks tiles, warps and stages, all by an analytic model of the chip. Each
+    kernel has its block plan as attributes, and the rules behind it in `rules`.
 
-def LuminalOnlineSoftmax : Luminal_SearchPass<"luminal-online-softmax"> {
-  let summary = "The search, with every online reduction that its rules can derive";
-  let description = [{
-    `--luminal-search` folds a sum together with the maximum that it depends on only where the
-    model finds that faster. This pass does so wherever a kernel allows it.
+    It takes the [compiler's options](tools.md#compiler-options). It is the last pass of
+    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the three passes
+    that rewrite the graph. `--luminal-online-softmax` is that pipeline with `always-online`: a sum is
+    folded with the maximum that it depends on wherever a kernel allows it, faster or not.
   }];
+  let dependentDialects = [
+    "::luminal::plan::PlanDialect", "::luminal::tile::TileDialect", "::mlir::cf::ControlFlowDialect"
+  ];
 }
 
 def LuminalShareKernels : Pass<"luminal-share-kernels", "::mlir::ModuleOp"> {
@@ -108,44 +112,6 @@ def LuminalAllocateShared : Pass<"luminal-allocate-shared"> {
 
 def LuminalPeelMasks : Pass<"luminal-peel-masks"> {
   let summary = "Give the tiles that no mask touches a loop of their own, without the masks";
-}
-
-def ConvertLuminalToGPU : Pass<"convert-luminal-to-gpu", "::mlir::ModuleOp"> {
-  let summary = "Turn kernels into per-thread functions of a gpu.module, and their launches";
-  let description = [{
-    A task kernel becomes a block function, and its launch says what each block touches.
-  }];
-  let dependentDialects = [
-    "::luminal::plan::PlanDialect", "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
-    "::mlir::cf::ControlFlowDialect", "::mlir::math::MathDialect", "::mlir::NVVM::NVVMDialect"
-  ];
-}
-
-def LuminalFuseTasks : Pass<"luminal-fuse-tasks", "::mlir::ModuleOp"> {
-  let summary = "Turn each run of task launches into one megakernel";
-  let description = [{
-    Takes a plan on buffers. It works out which tasks wait for which from the bytes that they touch,
-    deals the tasks into queues, and inlines the block functions into one kernel that serves those
-    queues. Copies next to such a run become tasks too.
-  }];
-  let dependentDialects = [
-    "::luminal::plan::PlanDialect", "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
-    "::mlir::cf::ControlFlowDialect",
-    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect"
-  ];
-}
-
-def LuminalReportChecks : Pass<"luminal-report-checks", "::mlir::ModuleOp"> {
-  let summary = "Turn a plan's checks into the launch of one thread that asserts them";
-  let description = [{
-    Takes a plan on buffers. The kernel calls CUDA's `__assertfail` for the first check that failed.
-    It is a kernel of its own because a call makes `ptxas` serialise a kernel's `wgmma`. Metal has
-    no such call, so there the checks stay for the host.
-  }];
-  let dependentDialects = [
-    "::luminal::plan::PlanDialect", "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
-    "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect"
-  ];
 }
 
 #endif // LUMINAL_TRANSFORMS_PASSES_TD

@@ -1,5 +1,5 @@
 // --convert-luminal-kernels-to-nvvm: upstream's patterns, with libdevice as the last resort.
-#include "Luminal/Conversion/GPUToNVVM/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 
 #include "Lines.h"
 
@@ -23,7 +23,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTKERNELSTONVVM
-#include "Luminal/Conversion/GPUToNVVM/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;

@@ -66,7 +66,7 @@ Tensor Body::compute(Operation *op) {
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return elementsAt(valueOf(extract.getTensor()), valuesOf(extract.getIndices()), {}, isReached);
   if (auto dim = dyn_cast<tensor::DimOp>(op); dim && dim.getConstantIndex())
-    return cast(valueOf(dim.getSource()).size(*dim.getConstantIndex()), DType::I64);
+    return cast(valueOf(dim.getSource()).size(*dim.getConstantIndex()), ElementType::I64);
   throw Error("its body holds " + op->getName().getStringRef().str());
 }
 

@@ -2,7 +2,7 @@
 #ifndef LUMINAL_CONVERSION_LINALGTOLUMINAL_BODY_H
 #define LUMINAL_CONVERSION_LINALGTOLUMINAL_BODY_H
 
-#include "Frontend/Importer.h"
+#include "Luminal/Frontend/Importer.h"
 
 namespace luminal::frontend {
 
@@ -17,11 +17,11 @@ class Body {
 public:
   Body(Importer &importer, mlir::Block &block, Shape loops)
       : importer(importer), block(block), shape(std::move(loops)),
-        isReached(full(shape, true, DType::Bool)) {}
+        isReached(full(shape, true, ElementType::I1)) {}
 
   const Shape &loops() const { return shape; }
   Shares &shares() { return importer.shares; }
-  Tensor position(int loop) const { return iota(shape, loop, DType::I64); }
+  Tensor position(int loop) const { return iota(shape, loop, ElementType::I64); }
 
   void bind(mlir::Value value, const Tensor &tensor) { known.try_emplace(value, tensor); }
   /// Gives what the body yields.

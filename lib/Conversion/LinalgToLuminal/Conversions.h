@@ -2,7 +2,7 @@
 #ifndef LUMINAL_CONVERSION_LINALGTOLUMINAL_CONVERSIONS_H
 #define LUMINAL_CONVERSION_LINALGTOLUMINAL_CONVERSIONS_H
 
-#include "Frontend/Importer.h"
+#include "Luminal/Frontend/Importer.h"
 
 namespace luminal::frontend {
 

@@ -3,7 +3,7 @@
 #include "Conversions.h"
 #include "Scalars.h"
 
-#include "Luminal/Conversion/LinalgToLuminal/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,7 +12,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTLINALGTOLUMINAL
-#include "Luminal/Conversion/LinalgToLuminal/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;

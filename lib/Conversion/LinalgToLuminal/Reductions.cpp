@@ -44,7 +44,7 @@ std::optional<Kind> kindOf(Operation *op) {
   return isa<arith::MinNumFOp>(op) ? std::optional(Kind::MinNumber) : std::nullopt;
 }
 
-Tensor identityOf(Kind kind, DType type) {
+Tensor identityOf(Kind kind, ElementType type) {
   if (kind == Kind::Max || kind == Kind::Min)
     return kind == Kind::Max ? lowestOf(type) : mirror(lowestOf(type));
   return cast(kind == Kind::Sum ? 0 : kind == Kind::Product ? Tensor(1) : kNan, type);
@@ -187,14 +187,14 @@ Tensor payloadOfWinner(Body &body, const Contest &contest, Value payload, const 
     Tensor isOut = isNan(x);
     if (contest.nan == Contest::EndsSearch)
       isOut = any(isOut, axes, true) &&
-              body.position(axes[0]) >= argmax(cast(isOut, DType::I8), axes[0], true);
+              body.position(axes[0]) >= argmax(cast(isOut, ElementType::I8), axes[0], true);
     x = where(isOut, -kInfinity, x);
   }
   Tensor top = max(x, axes), winner = argmax(x, axes[0], true);
   Tensor payloads = body.checked(body.valueOf(payload));
   bool isPosition = payloads.node().op == Op::Iota && payloads.node().numbers[0] == axes[0];
   Tensor won = isPosition ? squeeze(winner, axes)
-                          : max(where(equal(iota(loops, axes[0], DType::I64), winner), payloads,
+                          : max(where(equal(iota(loops, axes[0], ElementType::I64), winner), payloads,
                                       lowestOf(payloads.dtype())),
                                 axes);
   return where(top > start || (isNan(top) && !isNan(start)), won, total.initial);

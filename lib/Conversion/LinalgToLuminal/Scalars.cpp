@@ -13,30 +13,30 @@ using In = const Tensor &;
 //===--- Integers ---===//
 // Luminal's integers are signed, and its i1 is 0 or 1. For arith, each op says which it means.
 
-static Tensor asSigned(In x) { return x.dtype() == DType::Bool ? -cast(x, DType::I8) : x; }
+static Tensor asSigned(In x) { return x.dtype() == ElementType::I1 ? -cast(x, ElementType::I8) : x; }
 
 static Tensor asUnsigned(In x) {
-  if (x.dtype() == DType::I64)
+  if (x.dtype() == ElementType::I64)
     throw Error("no type holds every unsigned 64-bit integer");
-  if (x.dtype() == DType::Bool)
-    return cast(x, DType::I8);
-  Tensor wide = cast(x, x.dtype() == DType::I8 ? DType::I32 : DType::I64);
+  if (x.dtype() == ElementType::I1)
+    return cast(x, ElementType::I8);
+  Tensor wide = cast(x, x.dtype() == ElementType::I8 ? ElementType::I32 : ElementType::I64);
   return where(x < 0, wide + (int64_t{1} << 8 * bytesOf(x.dtype())), wide);
 }
 
 /// Maps unsigned order to signed order.
 static Tensor inUnsignedOrder(In x) {
-  return x.dtype() == DType::Bool ? x : x + lowestOf(x.dtype());
+  return x.dtype() == ElementType::I1 ? x : x + lowestOf(x.dtype());
 }
 
 /// An integer keeps its low bits, also where that is one bit.
-static Tensor wrapped(In x, DType type) {
-  bool dropsBits = type == DType::Bool && x.dtype() != type;
-  return cast(!dropsBits ? x : fmod(isFloat(x.dtype()) ? cast(x, DType::I32) : x, 2), type);
+static Tensor wrapped(In x, ElementType type) {
+  bool dropsBits = type == ElementType::I1 && x.dtype() != type;
+  return cast(!dropsBits ? x : fmod(isFloat(x.dtype()) ? cast(x, ElementType::I32) : x, 2), type);
 }
 
 static Tensor ceilDivide(In a, In b) {
-  return floorDivide(a, b) + cast(cast(fmod(a, b), DType::Bool), a.dtype());
+  return floorDivide(a, b) + cast(cast(fmod(a, b), ElementType::I1), a.dtype());
 }
 
 static Tensor compare(arith::CmpIPredicate predicate, In a, In b) {
@@ -56,7 +56,7 @@ static Tensor compare(arith::CmpFPredicate predicate, In a, In b) {
   using enum arith::CmpFPredicate;
   switch (predicate) {
   case AlwaysFalse:
-    return cast(false, DType::Bool);
+    return cast(false, ElementType::I1);
   case OEQ:
     return equal(a, b);
   case OGT:
@@ -72,7 +72,7 @@ static Tensor compare(arith::CmpFPredicate predicate, In a, In b) {
   case UNO:
     return isNan(a) || isNan(b);
   case AlwaysTrue:
-    return cast(true, DType::Bool);
+    return cast(true, ElementType::I1);
   case UNE:
     return !equal(a, b);
   case ULE:
@@ -93,15 +93,15 @@ static Tensor compare(arith::CmpFPredicate predicate, In a, In b) {
 
 /// The product is exact in a type of twice the width.
 static Tensor fusedMultiplyAdd(In a, In b, In c) {
-  if (a.dtype() == DType::F64)
+  if (a.dtype() == ElementType::F64)
     throw Error("no type holds the exact product of two f64 numbers");
-  DType wide = isHalf(a.dtype()) ? DType::F32 : DType::F64;
+  ElementType wide = isHalf(a.dtype()) ? ElementType::F32 : ElementType::F64;
   return cast(cast(a, wide) * cast(b, wide) + cast(c, wide), a.dtype());
 }
 
 static Tensor integerPower(In base, In exponent) {
   std::optional<double> known = uniformValue(exponent);
-  return known ? pow(base, *known) : pow(cast(base, DType::F64), cast(exponent, DType::F64));
+  return known ? pow(base, *known) : pow(cast(base, ElementType::F64), cast(exponent, ElementType::F64));
 }
 
 //===--- The tables ---===//
@@ -114,7 +114,7 @@ static Unary findUnary(StringRef name) {
       .Cases({"arith.extf", "arith.truncf", "arith.trunci", "arith.fptosi"}, [](In x) { return x; })
       .Cases({"arith.extsi", "arith.sitofp", "arith.index_cast"}, asSigned)
       .Cases({"arith.extui", "arith.uitofp"}, asUnsigned)
-      .Case("arith.index_castui", [](In x) { return x.dtype() == DType::I64 ? x : asUnsigned(x); })
+      .Case("arith.index_castui", [](In x) { return x.dtype() == ElementType::I64 ? x : asUnsigned(x); })
       .Case("arith.negf", [](In x) { return -x; })
       .Cases({"math.absf", "math.absi"}, abs)
       .Case("math.acos", acos)
@@ -200,7 +200,7 @@ bool isElementwise(Operation *op) {
 }
 
 Tensor computeElementwise(Operation *op, ArrayRef<Tensor> in, Shares &shares) {
-  DType type = dtypeOf(op->getResult(0).getType());
+  ElementType type = dtypeOf(op->getResult(0).getType());
   StringRef name = op->getName().getStringRef();
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
     if (auto mode = narrowing.getRoundingmode();
@@ -230,8 +230,8 @@ Tensor computeElementwise(Operation *op, ArrayRef<Tensor> in, Shares &shares) {
     return where(in[0], in[1], in[2]);
   if (isa<arith::BitcastOp>(op))
     return bitcast(in[0], type);
-  if (isa<arith::FPToUIOp>(op) && type != DType::I64)
-    return wrapped(cast(in[0], DType::I64), type);
+  if (isa<arith::FPToUIOp>(op) && type != ElementType::I64)
+    return wrapped(cast(in[0], ElementType::I64), type);
   if (isa<math::FmaOp>(op))
     return fusedMultiplyAdd(in[0], in[1], in[2]);
   throw Error(name.str() + " has no decomposition for these types");

@@ -38,7 +38,7 @@ static T evaluate(AffineExpr expression, ArrayRef<T> operands, unsigned dimensio
 }
 
 Tensor computeAffine(AffineExpr expression, ArrayRef<Tensor> operands, unsigned dimensions) {
-  return cast(evaluate(expression, operands, dimensions, floorDivide), DType::I64);
+  return cast(evaluate(expression, operands, dimensions, floorDivide), ElementType::I64);
 }
 
 std::optional<Size> computeSize(Operation *op, Importer &importer) {

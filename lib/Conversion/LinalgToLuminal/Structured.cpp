@@ -111,7 +111,7 @@ Tensor read(const Tensor &x, AffineMap map, const Shape &loops) {
     return *viewed;
   std::vector<Tensor> positions, indices;
   for (int loop : axisRange(0, loops.size()))
-    positions.push_back(iota(loops, loop, DType::I64));
+    positions.push_back(iota(loops, loop, ElementType::I64));
   for (AffineExpr expression : map.getResults())
     indices.push_back(computeAffine(expression, positions, map.getNumDims()));
   return elementsAt(x, indices, {.isTrusted = staysInside(map, loops, x.shape())});

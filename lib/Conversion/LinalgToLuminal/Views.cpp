@@ -97,7 +97,7 @@ Tensor convert(tensor::PadOp op, Importer &importer) {
   Tensor border = generated(op.getRegion(), padded.shape(), importer);
   if (border.rank() == 0)
     return pad(x, low, high, border);
-  return where(pad(full(x.shape(), true, DType::Bool), low, high, false), padded, border);
+  return where(pad(full(x.shape(), true, ElementType::I1), low, high, false), padded, border);
 }
 
 Tensor convert(tensor::ConcatOp op, Importer &importer) {

@@ -6,9 +6,8 @@
 #ifndef LUMINAL_LIB_CONVERSION_LUMINALTOGPU_INDICES_H
 #define LUMINAL_LIB_CONVERSION_LUMINALTOGPU_INDICES_H
 
-#include "Scalars.h"
-
-#include "Luminal/Support/Index.h"
+#include "Luminal/Conversion/Scalars.h"
+#include "Luminal/Kernel/Index.h"
 
 namespace luminal::lowering {
 

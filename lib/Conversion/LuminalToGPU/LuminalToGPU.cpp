@@ -1,13 +1,13 @@
 // --convert-luminal-to-gpu: each kernel becomes a gpu.func and a launch of it.
-#include "Memory.h"
 #include "Tasks.h"
 #include "Thread.h"
 
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Graphs.h"
+#include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
-#include "Luminal/Transforms/KernelKey.h"
-#include "Luminal/Transforms/Passes.h"
+#include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -21,7 +21,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTLUMINALTOGPU
-#include "Luminal/Transforms/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;
@@ -121,7 +121,7 @@ KernelOp findSharedKernel(func::FuncOp function) {
 
 gpu::GPUModuleOp findBlockOps(ModuleOp module) {
   for (auto kernels : module.getOps<gpu::GPUModuleOp>())
-    if (kernels->hasAttr(lowering::kBlockOpsAttrName))
+    if (kernels->hasAttr(plan::kBlockOpsAttrName))
       return kernels;
   return {};
 }
@@ -135,7 +135,7 @@ public:
       kernels = gpu::GPUModuleOp::create(builder, "kernels");
       SymbolTable(module).insert(kernels, module.getBody()->begin());
     }
-    kernels->removeAttr(lowering::kBlockOpsAttrName);
+    kernels->removeAttr(plan::kBlockOpsAttrName);
     if (module->hasAttr(mixedAttrName))
       kernels->setAttr(graphAttrName, builder.getUnitAttr());
     if (auto name = module->getAttrOfType<StringAttr>(chipAttrName))
@@ -185,7 +185,7 @@ private:
     auto types = llvm::map_to_vector(kernel.getBody()->getArgumentTypes(), [&](Type type) -> Type {
       if (type.isIndex())
         return builder.getI64Type();
-      return LLVM::LLVMPointerType::get(builder.getContext(), lowering::kGlobalSpace);
+      return LLVM::LLVMPointerType::get(builder.getContext(), plan::kGlobalSpace);
     });
     types.append(lowering::findBulkCopies(kernel).size(),
                  LLVM::LLVMPointerType::get(builder.getContext()));
@@ -193,7 +193,7 @@ private:
     bool isTask = kernel.readSchedule().task;
     if (isTask) {
       types.append(plan::kTaskParameters - 1, builder.getI32Type());
-      types.push_back(LLVM::LLVMPointerType::get(builder.getContext(), lowering::kSharedSpace));
+      types.push_back(LLVM::LLVMPointerType::get(builder.getContext(), plan::kSharedSpace));
     }
     builder.setInsertionPointToEnd(kernels.getBody());
     auto function = gpu::GPUFuncOp::create(builder, stem + "_" + std::to_string(next++),
@@ -209,7 +209,7 @@ private:
     } else {
       describeEntry(function, kernel);
       if (countSharedBytes(kernel))
-        surroundings.sharedMemory = lowering::addressOfSharedMemory(builder, kernels);
+        surroundings.sharedMemory = plan::addressOfSharedMemory(builder, kernels);
     }
     lowering::Thread(builder, kernel, function.getArguments().take_front(parameters), surroundings,
                      chip)

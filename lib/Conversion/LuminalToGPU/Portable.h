@@ -2,7 +2,7 @@
 #ifndef LUMINAL_LIB_CONVERSION_LUMINALTOGPU_PORTABLE_H
 #define LUMINAL_LIB_CONVERSION_LUMINALTOGPU_PORTABLE_H
 
-#include "Scalars.h"
+#include "Luminal/Conversion/Scalars.h"
 
 namespace luminal::lowering::portable {
 

@@ -3,20 +3,20 @@
 //   find the first check whose flag is set
 //   if there is one:  write its value's digits after its message;  __assertfail(message, file,
 //   line)
-#include "Memory.h"
-
+#include "Luminal/Conversion/Passes.h"
+#include "Luminal/Conversion/Scalars.h"
 #include "Luminal/Dialect/Luminal/Graphs.h"
+#include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Target/Chip.h"
 #include "Luminal/Target/Rates.h"
-#include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace luminal {
 #define GEN_PASS_DEF_LUMINALREPORTCHECKS
-#include "Luminal/Transforms/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;
@@ -45,7 +45,7 @@ public:
     builder.clearInsertionPoint();
     auto kernel = gpu::GPUFuncOp::create(
         builder, (host.getName() + "_checks").str(),
-        builder.getFunctionType(SmallVector<Type>(buffers.size(), pointerIn(kGlobalSpace)), {}));
+        builder.getFunctionType(SmallVector<Type>(buffers.size(), pointerIn(plan::kGlobalSpace)), {}));
     symbols.insert(kernel);
     kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
     builder.setInsertionPointToStart(&kernel.front());
@@ -88,7 +88,7 @@ private:
       global = LLVM::GlobalOp::create(
           detached, builder.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
           /*isConstant=*/false, LLVM::Linkage::Internal, "check_text", builder.getStringAttr(bytes),
-          /*alignment=*/1, kGlobalSpace);
+          /*alignment=*/1, plan::kGlobalSpace);
       symbols.insert(global, kernels.getBody()->begin());
     }
     return LLVM::AddrSpaceCastOp::create(builder, null.getType(),

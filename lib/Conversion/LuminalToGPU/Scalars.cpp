@@ -1,4 +1,4 @@
-#include "Scalars.h"
+#include "Luminal/Conversion/Scalars.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -150,7 +150,7 @@ Value emitReduction(Builder &builder, tile::Reduction kind, Value a, Value b) {
 static bool isSigmoidDivisor(Value value) {
   auto sum = value.getDefiningOp<AddOp>();
   auto matches = [](Value one, Value power) {
-    return matchPattern(tile::stripExpand(one), m_OneFloat()) && power.getDefiningOp<Exp2Op>();
+    return matchPattern(stripExpand(one), m_OneFloat()) && power.getDefiningOp<Exp2Op>();
   };
   return sum && (matches(sum.getLhs(), sum.getRhs()) || matches(sum.getRhs(), sum.getLhs()));
 }

@@ -1,7 +1,6 @@
 // The sine of an f32, for any argument. libdevice's keeps a table on the stack, and a kernel that
 // has a stack pays for it at every launch.
-#include "Scalars.h"
-
+#include "Luminal/Conversion/Scalars.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

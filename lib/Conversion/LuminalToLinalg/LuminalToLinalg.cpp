@@ -2,7 +2,7 @@
 #include "Reductions.h"
 #include "Tensors.h"
 
-#include "Luminal/Conversion/LuminalToLinalg/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Checks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,7 +15,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTLUMINALTOLINALG
-#include "Luminal/Conversion/LuminalToLinalg/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;

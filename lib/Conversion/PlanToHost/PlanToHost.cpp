@@ -1,5 +1,5 @@
 // --convert-luminal-plan-to-host: a launch plan in upstream's dialects alone.
-#include "Luminal/Conversion/PlanToHost/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Runtime/Runtime.h"
 
@@ -20,7 +20,7 @@
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTPLANTOHOST
 #define GEN_PASS_DEF_LOADBYVALOPERANDS
-#include "Luminal/Conversion/PlanToHost/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;

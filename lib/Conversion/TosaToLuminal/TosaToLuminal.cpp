@@ -1,7 +1,7 @@
 // --convert-tosa-to-luminal
 #include "Windows.h"
 
-#include "Luminal/Conversion/TosaToLuminal/Passes.h"
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,7 +13,7 @@
 
 namespace luminal {
 #define GEN_PASS_DEF_CONVERTTOSATOLUMINAL
-#include "Luminal/Conversion/TosaToLuminal/Passes.h.inc"
+#include "Luminal/Conversion/Passes.h.inc"
 } // namespace luminal
 
 using namespace mlir;
@@ -26,7 +26,7 @@ class Operator {
 public:
   Operator(Operation *op, Importer &importer) : op(op), importer(importer) {}
 
-  DType type() const { return dtypeOf(op->getResult(0).getType()); }
+  ElementType type() const { return dtypeOf(op->getResult(0).getType()); }
   Tensor operator[](unsigned number) const { return importer.tensorOf(op->getOperand(number)); }
   /// A decomposition takes its short cuts for a number only if that has rank 0.
   Tensor bare(unsigned number) const { return asScalarIfUniform((*this)[number]); }
@@ -115,7 +115,7 @@ Tensor smallest(In in) {
 
 Tensor placeOfLargest(In in) {
   Tensor x = in[0];
-  return argmax(in.ignoresNan() ? cast(equal(x, largest(in, x)), DType::I8) : x, in.axis());
+  return argmax(in.ignoresNan() ? cast(equal(x, largest(in, x)), ElementType::I8) : x, in.axis());
 }
 
 //===--- Data layout ---===//
@@ -167,7 +167,7 @@ std::vector<Tensor> rowsOf(In in) {
 //===--- The rest ---===//
 
 Tensor converted(In in) {
-  bool rounds = isFloat(in[0].dtype()) && !isFloat(in.type()) && in.type() != DType::Bool;
+  bool rounds = isFloat(in[0].dtype()) && !isFloat(in.type()) && in.type() != ElementType::I1;
   return rounds ? round(in[0]) : in[0];
 }
 
@@ -295,7 +295,7 @@ Results convertOp(Operation *op, Importer &importer) {
   for (unsigned number = 0; number < count; ++number)
     shape = broadcastShapes(shape, in[number].shape());
   // Luminal's i1 has no arithmetic that wraps.
-  if (in.type() == DType::Bool && isa<tosa::AddOp, tosa::SubOp>(op))
+  if (in.type() == ElementType::I1 && isa<tosa::AddOp, tosa::SubOp>(op))
     throw Error("it computes in i1");
   return {full(shape, convert(in), in.type())};
 }

@@ -74,7 +74,7 @@ Tensor resizeImage(const Tensor &x, const Numbers &scale, const Numbers &offset,
     Size last = x.size(axis) - 1;
     Size count = (last * up - offset[axis - 1] + border[axis - 1]) / down + 1;
     // Each sample lies `rest / up` of the way from the row `before` to the next.
-    DType type = indexTypeFor(count * down + offset[axis - 1]);
+    ElementType type = indexTypeFor(count * down + offset[axis - 1]);
     Tensor position = iota({count}, 0, type) * down + offset[axis - 1];
     Tensor before = floorDivide(position, up), rest = remainder(position, up);
     auto rows = [&](const Tensor &at) { return gather(image, minimum(relu(at), last), axis); };

@@ -2,7 +2,7 @@
 #ifndef LUMINAL_CONVERSION_TOSATOLUMINAL_WINDOWS_H
 #define LUMINAL_CONVERSION_TOSATOLUMINAL_WINDOWS_H
 
-#include "Frontend/Importer.h"
+#include "Luminal/Frontend/Importer.h"
 
 namespace luminal::frontend::from_tosa {
 

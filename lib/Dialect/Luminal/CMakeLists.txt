@@ -5,7 +5,7 @@ luminal_tablegen(LuminalOpsIncGen Dialect/Luminal/LuminalOps.td
   LuminalOps.cpp.inc -gen-op-defs)
 luminal_mlir_library(LuminalDialect
   BytecodeScan.cpp Checks.cpp Depth.cpp Folds.cpp LuminalDialect.cpp Sizes.cpp Source.cpp
-  TextScan.cpp Verifiers.cpp
+  TextScan.cpp Utils.cpp Verifiers.cpp
   DEPENDS LuminalOpsIncGen)
 
 luminal_tablegen(LuminalDialectPassesIncGen Dialect/Luminal/Passes.td

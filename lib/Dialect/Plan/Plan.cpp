@@ -1,7 +1,7 @@
 #include "Luminal/Dialect/Plan/Plan.h"
 
-#include "Luminal/Support/Layout.h"
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Layout.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"

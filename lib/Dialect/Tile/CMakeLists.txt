@@ -12,4 +12,4 @@ luminal_tablegen(LuminalTileIncGen Dialect/Tile/TileOps.td
   TileOps.cpp.inc -gen-op-defs)
 luminal_mlir_library(LuminalTileDialect KernelVerifier.cpp TileAttrs.cpp TileOps.cpp Utils.cpp
   DEPENDS LuminalTileIncGen LuminalTileInterfacesIncGen
-  LINK LuminalChips LuminalDialect LuminalSupport)
+  LINK LuminalDialect LuminalKernel)

@@ -1,7 +1,7 @@
 // Checks a kernel as a whole: its schedule, that its chip can run it, and that its body is what its
 // form promises the passes.
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Support/Tasks.h"
+#include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Chip.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

@@ -97,12 +97,6 @@ Value expandTo(OpBuilder &builder, Value value, RankedTensorType type, ValueRang
                           kept, sizes);
 }
 
-Value stripExpand(Value value) {
-  while (auto expand = value.getDefiningOp<ExpandOp>())
-    value = expand.getInput();
-  return value;
-}
-
 Operation *rebuild(OpBuilder &builder, Operation *op, ValueRange operands, TypeRange types) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);
@@ -112,15 +106,6 @@ Operation *rebuild(OpBuilder &builder, Operation *op, ValueRange operands, TypeR
     if (auto splat = dyn_cast<SplatElementsAttr>(constant.getValue()))
       constant.setValueAttr(splat.resizeSplat(cast<ShapedType>(types[0])));
   return copy;
-}
-
-void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    for (Region &region : op.getRegions())
-      llvm::for_each(region, eraseDeadOps);
-    if (isOpTriviallyDead(&op))
-      op.erase();
-  }
 }
 
 static Index readExpr(AffineExpr expr, int rank) {
@@ -245,6 +230,15 @@ Value buildBlockCount(OpBuilder &builder, KernelOp kernel, ValueRange sizes) {
   for (int axis : kernel.readSchedule().grid)
     blocks = builder.createOrFold<arith::MulIOp>(kernel.getLoc(), counts[axis], blocks);
   return blocks;
+}
+
+std::string keyOf(KernelOp kernel) {
+  OwningOpRef<Operation *> alone(kernel->clone());
+  alone.get()->setOperands({});
+  std::string key;
+  llvm::raw_string_ostream stream(key);
+  alone.get()->print(stream, OpPrintingFlags().printGenericOpForm().useLocalScope());
+  return key;
 }
 
 LogicalResult forEachKernel(Operation *root, Form form,

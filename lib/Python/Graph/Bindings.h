@@ -53,9 +53,9 @@ struct pybind11::detail::type_caster<luminal::frontend::Size> {
 };
 
 template <>
-struct pybind11::detail::type_caster<luminal::frontend::DType> {
-  using DType = luminal::frontend::DType;
-  PYBIND11_TYPE_CASTER(DType, const_name("str"));
+struct pybind11::detail::type_caster<luminal::frontend::ElementType> {
+  using ElementType = luminal::frontend::ElementType;
+  PYBIND11_TYPE_CASTER(ElementType, const_name("str"));
 
   bool load(handle source, bool) {
     if (source.is_none())
@@ -66,7 +66,7 @@ struct pybind11::detail::type_caster<luminal::frontend::DType> {
     return true;
   }
 
-  static handle cast(DType type, return_value_policy, handle) {
+  static handle cast(ElementType type, return_value_policy, handle) {
     return str(nameOf(type)).release();
   }
 };

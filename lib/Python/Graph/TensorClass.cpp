@@ -28,7 +28,7 @@ static Tensor fromPython(const py::object &value) {
   py::object array = py::module_::import("numpy").attr("asarray")(value);
   array = array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="));
   return constant(array.attr("tobytes")().cast<std::string>(), array.attr("shape").cast<Shape>(),
-                  array.attr("dtype").cast<DType>());
+                  array.attr("dtype").cast<ElementType>());
 }
 
 static Tensor subscript(const Tensor &whole, const py::object &key) {
@@ -66,7 +66,7 @@ static Tensor subscript(const Tensor &whole, const py::object &key) {
       // Beside a tensor, NumPy counts a number as one too, which decides where their axes go.
       x = hasTensors ? unsqueeze(row, axis) : row;
       if (hasTensors)
-        indices.emplace_back(cast(0, DType::I32));
+        indices.emplace_back(cast(0, ElementType::I32));
     } else {
       indices.emplace_back(fromPython(py::reinterpret_borrow<py::object>(entry)));
     }

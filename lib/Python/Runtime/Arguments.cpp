@@ -93,7 +93,7 @@ Buffer borrow(Importer &importer, py::handle value, ElementType declared, py::ha
       throw;
     refusal = std::current_exception();
   }
-  py::object converted = convert(value, dtypeName(declared));
+  py::object converted = convert(value, infoOf(declared).numpyName);
   if (!converted.is_none())
     return converted.cast<Buffer>();
   if (refusal)

@@ -2,7 +2,7 @@
 #ifndef LUMINAL_LIB_PYTHON_RUNTIME_ARGUMENTS_H
 #define LUMINAL_LIB_PYTHON_RUNTIME_ARGUMENTS_H
 
-#include "Runner.h"
+#include "Luminal/Runner/Runner.h"
 
 #include <pybind11/pybind11.h>
 
@@ -27,11 +27,11 @@ auto naming(const runtime::Function &function, Slot slot, const auto &work) {
 
 /// Throws, naming the buffer, unless all have the right types and devices and those that get
 /// written can be. Then works out the call's sizes.
-void checkCall(Runner &runner, Call &call);
+void checkCall(runtime::Runner &runner, runtime::Call &call);
 
 /// A checked call. `out` is empty, or has a tensor or None for each result. `convert(value, dtype)`
 /// makes a buffer of a value that DLPack cannot carry, or gives None.
-Call prepareCall(Runner &runner, const pybind11::list &arguments, const pybind11::list &out,
+runtime::Call prepareCall(runtime::Runner &runner, const pybind11::list &arguments, const pybind11::list &out,
                  std::optional<runtime::Handle> stream, pybind11::handle convert);
 
 } // namespace luminal::python

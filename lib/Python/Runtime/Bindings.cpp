@@ -1,17 +1,17 @@
 // The module luminal._runtime. python/luminal/_runtime.pyi describes it.
 #include "Arguments.h"
 #include "DLPack.h"
-#include "Interrupt.h"
+#include "Gil.h"
 #include "Launcher.h"
 
+#include "Luminal/Runner/Interrupt.h"
 #include "Luminal/Runtime/Array.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 #include "Luminal/Target/Chip.h"
 
-#include <pybind11/stl.h>
-
 #include <bit>
+#include <pybind11/stl.h>
 
 namespace py = pybind11;
 
@@ -20,6 +20,13 @@ namespace luminal::python {
 using namespace runtime;
 
 namespace {
+
+ElementType parseDtype(std::string_view name) {
+  if (std::optional<ElementType> type = findType(name, &ElementInfo::numpyName))
+    return *type;
+  throw Error("the dtype is '", name,
+              "'; expected float64, float32, float16, bfloat16, int64, int32, int8 or bool");
+}
 
 template <typename Work>
 auto released(const Work &work) {
@@ -41,7 +48,7 @@ py::tuple shapeOf(const TensorType &type) {
 }
 
 py::tuple describe(const TensorType &type) {
-  return py::make_tuple(dtypeName(type.element), shapeOf(type));
+  return py::make_tuple(infoOf(type.element).numpyName, shapeOf(type));
 }
 
 Buffer importBuffer(py::handle value) {
@@ -61,7 +68,7 @@ void bindBuffer(py::module_ &module) {
   py::class_<Buffer>(module, "Buffer")
       .def(py::init(&importBuffer))
       .def_property_readonly("dtype",
-                             [](const Buffer &self) { return dtypeName(self.type.element); })
+                             [](const Buffer &self) { return infoOf(self.type.element).numpyName; })
       .def_property_readonly("shape", [](const Buffer &self) { return shapeOf(self.type); })
       .def_property_readonly("device", [](const Buffer &self) { return deviceName(self.gpu); })
       .def_property_readonly("dlpack_device", &dlpackDevice)
@@ -211,6 +218,7 @@ void translateError(std::exception_ptr failure) {
 
 PYBIND11_MODULE(_runtime, module) {
   using namespace luminal::python;
+  luminal::runtime::whileWaiting = luminal::python::withoutAnyGil;
   py::register_local_exception_translator(translateError);
   bindBuffer(module);
   bindRunner(module);

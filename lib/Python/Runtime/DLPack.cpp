@@ -1,14 +1,13 @@
 #include "DLPack.h"
 
-#include "Interrupt.h"
+#include "Gil.h"
 
 #include "Luminal/Runtime/Array.h"
 #include "Luminal/Runtime/Error.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <array>
+#include <dlpack/dlpack.h>
 
 namespace py = pybind11;
 
@@ -17,10 +16,6 @@ namespace luminal::python {
 using namespace runtime;
 
 namespace {
-
-/// In the order of `ElementType`.
-constexpr std::array<uint8_t, 8> kTypeCodes = {kDLFloat, kDLFloat, kDLFloat, kDLBfloat,
-                                               kDLInt,   kDLInt,   kDLInt,   kDLBool};
 
 template <typename Managed>
 constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
@@ -31,15 +26,18 @@ constexpr const char *kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned
 py::handle interned(const char *name) { return PyUnicode_InternFromString(name); }
 
 DLDataType encode(ElementType type) {
-  return {kTypeCodes.at(static_cast<size_t>(type)), static_cast<uint8_t>(8 * bytesOf(type)), 1};
+  DLDataTypeCode code = type == ElementType::I1     ? kDLBool
+                        : type == ElementType::BF16 ? kDLBfloat
+                        : isFloat(type)             ? kDLFloat
+                                                    : kDLInt;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytesOf(type)), 1};
 }
 
 ElementType decode(DLDataType given) {
-  for (size_t i = 0; i < kTypeCodes.size(); ++i) {
-    DLDataType known = encode(static_cast<ElementType>(i));
-    if (known.code == given.code && known.bits == given.bits && known.lanes == given.lanes)
-      return static_cast<ElementType>(i);
-  }
+  for (const ElementInfo &info : kElementTypes)
+    if (DLDataType known = encode(info.type);
+        known.code == given.code && known.bits == given.bits && known.lanes == given.lanes)
+      return info.type;
   constexpr std::array kKinds = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
   throw Error("holds ", given.code < kKinds.size() ? kKinds[given.code] : "float", +given.bits,
               given.lanes == 1 ? "" : concat("x", given.lanes),

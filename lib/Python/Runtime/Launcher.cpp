@@ -1,15 +1,14 @@
 #include "Launcher.h"
 
 #include "Arguments.h"
-#include "Interrupt.h"
+#include "Gil.h"
 
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Program.h"
 
-#include <pybind11/stl.h>
-
 #include <algorithm>
 #include <array>
+#include <pybind11/stl.h>
 
 namespace py = pybind11;
 

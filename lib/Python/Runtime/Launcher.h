@@ -4,7 +4,8 @@
 #define LUMINAL_LIB_PYTHON_RUNTIME_LAUNCHER_H
 
 #include "DLPack.h"
-#include "Runner.h"
+
+#include "Luminal/Runner/Runner.h"
 
 namespace luminal::python {
 
@@ -16,7 +17,7 @@ public:
   /// `library` is a `Library` of _runtime.pyi. The function's first arguments are tensors with
   /// these orders, and the rest are empty and carry a number each. Its first results have these
   /// layouts, and the rest are donated. The runner must outlive the launcher.
-  Launcher(Runner &runner, pybind11::handle library, std::vector<AxisOrder> arguments,
+  Launcher(runtime::Runner &runner, pybind11::handle library, std::vector<AxisOrder> arguments,
            std::vector<Layout> results);
 
   /// Takes a tensor or an int for each argument, and gives the results that are not donated.
@@ -29,15 +30,15 @@ private:
     pybind11::object copy;
   };
 
-  Buffer bind(size_t argument, pybind11::handle tensor, std::vector<Substitute> &substitutes) const;
-  Buffer carry(size_t argument, pybind11::handle number) const;
+  runtime::Buffer bind(size_t argument, pybind11::handle tensor, std::vector<Substitute> &substitutes) const;
+  runtime::Buffer carry(size_t argument, pybind11::handle number) const;
   /// A new tensor of the library, which goes to `tensor`. `stored` has the axes in memory's order.
-  Buffer allocate(runtime::TensorType type, const AxisOrder &order, pybind11::handle dtype,
+  runtime::Buffer allocate(runtime::TensorType type, const AxisOrder &order, pybind11::handle dtype,
                   pybind11::object &tensor) const;
-  std::optional<Buffer> usable(pybind11::handle tensor, const AxisOrder &order) const;
-  Buffer requireUsable(pybind11::handle tensor, const AxisOrder &order) const;
+  std::optional<runtime::Buffer> usable(pybind11::handle tensor, const AxisOrder &order) const;
+  runtime::Buffer requireUsable(pybind11::handle tensor, const AxisOrder &order) const;
 
-  Runner &runner;
+  runtime::Runner &runner;
   const runtime::Function &function;
   int gpu;
   pybind11::object tensorType, byteType, emptyStrided, copyIn, copyBack;

@@ -1,5 +1,5 @@
 // Keeps a kernel's terms and their e-graph in step, and extracts.
-#include "Algebra.h"
+#include "Luminal/Search/Algebra/Algebra.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "Facts.h"
+#include "Luminal/Search/Algebra/Facts.h"
 
 #include <cfloat>
 
@@ -19,7 +19,7 @@ bool unite(std::vector<Fact> &known, const std::vector<Fact> &others) {
   return known.size() > before;
 }
 
-bool holdsExactly(Element wide, Element narrow) {
+bool holdsExactly(ElementType wide, ElementType narrow) {
   return wide == narrow || bytesOf(wide) > bytesOf(narrow);
 }
 
@@ -253,7 +253,7 @@ Facts analyze(const Kernel &kernel, const TermGraph &graph, const TermGraph::Nod
   const Label &label = node.label;
   Facts facts{rangeOf(kernel, graph, node)};
   if (label.op == Op::Load)
-    facts.comesFromMaximum = label.mark == kNormaliser;
+    facts.comesFromMaximum = label.comesFromMaximum;
   else if (isReduction(label.op))
     facts.comesFromMaximum = label.op == Op::Max;
   else

@@ -88,12 +88,12 @@ public:
       TermId own = repairOf(basis, power, terms.mask.has_value());
       repair = repair ? times(*repair, own) : own;
     }
-    TermId total = kernel.add({Op::Fold, sum.type, sum.payload, sum.mark},
+    TermId total = kernel.add({Op::Fold, sum.type, sum.payload, sum.exclusiveId},
                               {terms.term, repair.value_or(number(1))});
     for (auto [basis, power] : terms.powers)
       total = finish(total, basis, power);
     if (terms.mask)
-      total = kernel.select(kernel.add({Op::Max, Element::I1, sum.payload}, {*terms.mask}), total,
+      total = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}), total,
                             number(0));
     return unlessEmpty(kernel, sum.axis(), total);
   }
@@ -109,7 +109,8 @@ private:
   }
 
   TermId number(double value) { return kernel.number(sum.type, value); }
-  TermId times(TermId a, TermId b, int mark = 0) { return kernel.apply(Op::Mul, a, b, mark); }
+  TermId times(TermId a, TermId b) { return kernel.apply(Op::Mul, a, b); }
+  TermId unfused(TermId a, TermId b) { return kernel.multiplyUnfused(a, b); }
   TermId scaled(TermId id, double factor) { return factor == 1 ? id : times(id, number(factor)); }
   TermId less(TermId a, TermId b) { return kernel.apply(Op::LessThan, a, b); }
 
@@ -252,7 +253,7 @@ private:
   std::optional<Running> separateCast(const Algebra::Node &form) {
     TermId source = form.operands[0];
     if (!isFloat(form.label.type) ||
-        (!form.label.mark && bytesOf(form.label.type) <= bytesOf(kernel[source].type)))
+        (form.label.rounding == Rounding::Fixed && bytesOf(form.label.type) <= bytesOf(kernel[source].type)))
       return std::nullopt;
     std::optional<Running> running = separate(source);
     // Until the maximum is reached a term is larger than it will be, and must still fit.
@@ -287,7 +288,7 @@ private:
       return std::nullopt;
     TermId mask = operands[0];
     if (side == 2)
-      mask = kernel.select(mask, kernel.number(Element::I1, 0), kernel.number(Element::I1, 1));
+      mask = kernel.select(mask, kernel.number(ElementType::I1, 0), kernel.number(ElementType::I1, 1));
     running->mask = running->mask ? kernel.apply(Op::Mul, *running->mask, mask) : mask;
     operands[side] = running->term;
     running->term = kernel.add(form.label, operands);
@@ -305,14 +306,14 @@ private:
   }
 
   TermId isMinusInfinity(TermId id) {
-    return less(id, number(sum.type == Element::F64 ? -DBL_MAX : -FLT_MAX));
+    return less(id, number(sum.type == ElementType::F64 ? -DBL_MAX : -FLT_MAX));
   }
 
   /// What is added to x for the running maximum r. While r is -inf so is x, and 0 stands in for r
   /// to make their difference -inf and not NaN.
   TermId offsetOf(const Basis &basis) {
     TermId running = soFar(basis.by, Op::RunningMax);
-    TermId offset = basis.fusedScale != 0 ? times(running, number(-basis.fusedScale), kUnfused)
+    TermId offset = basis.fusedScale != 0 ? unfused(running, number(-basis.fusedScale))
                                           : scaled(running, -1);
     return kernel.select(isMinusInfinity(running), number(0), offset);
   }
@@ -320,7 +321,7 @@ private:
   /// The least divisor that gives finite quotients.
   TermId floorOf(const Basis &basis) {
     bool isExact = basis.kind == Normaliser::OverMaximum;
-    if (sum.type == Element::F64)
+    if (sum.type == ElementType::F64)
       return number(isExact ? DBL_TRUE_MIN : DBL_MIN / 2);
     return number(isExact ? FLT_TRUE_MIN : FLT_MIN / 2);
   }
@@ -351,7 +352,7 @@ private:
     if (basis.kind == Normaliser::MinusMaximum) {
       TermId previous = soFar(basis.by, Op::PreviousMax);
       double unit = basis.fusedScale != 0 ? basis.fusedScale : 1;
-      TermId before = unit == 1 ? previous : times(previous, number(unit), kUnfused);
+      TermId before = unit == 1 ? previous : unfused(previous, number(unit));
       TermId step = scaled(kernel.apply(Op::Add, before, offsetOf(basis)), exponent / unit);
       if (basis.rate)
         step = kernel.select(isMinusInfinity(previous), number(0),
@@ -368,13 +369,13 @@ private:
     if (double unit = basis.fusedScale; unit != 0) {
       // An FMA finds what the scaled maximum lost in rounding, or NaN where that is -inf.
       TermId lost = kernel.apply(Op::Add, times(basis.by, number(-unit)),
-                                 times(basis.by, number(unit), kUnfused));
-      return times(total, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)), kUnfused);
+                                 unfused(basis.by, number(unit)));
+      return unfused(total, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)));
     }
     if (basis.kind != Normaliser::MinusMaximum) {
       // From the floor to the true divisor. If that is 0, so is the total, and the result is NaN.
       TermId floor = floorOf(basis), rest = power(quotient(floor, basis.by, basis), exponent);
-      total = kernel.select(less(basis.by, floor), times(total, rest, kUnfused), total);
+      total = kernel.select(less(basis.by, floor), unfused(total, rest), total);
     }
     return kernel.select(less(number(-INFINITY), basis.by), total, number(NAN));
   }

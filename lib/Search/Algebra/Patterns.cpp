@@ -58,11 +58,11 @@ struct Pattern {
     if (label.op != op)
       return false;
     if (op == Op::Mul)
-      return (name == "square") == (form.operands[0] == form.operands[1]) && label.mark != kUnfused;
+      return (name == "square") == (form.operands[0] == form.operands[1]) && !label.isUnfused;
     if (name == "widen")
-      return label.type == Element::F32;
-    return op != Op::Cast || label.mark == kImplicit ||
-           (name == "narrow" && label.mark == kMayRescale);
+      return label.type == ElementType::F32;
+    return op != Op::Cast || label.rounding == Rounding::Implicit ||
+           (name == "narrow" && label.rounding == Rounding::MayRescale);
   }
 };
 
@@ -129,7 +129,7 @@ private:
     solve(pattern.operands[0], term);
     const Kernel &kernel = algebra.kernel;
     if (const Term &narrow = kernel[kernel.narrowed(term)];
-        pattern.name == "kept" && narrow.op == Op::Cast && narrow.mark == kImplicit)
+        pattern.name == "kept" && narrow.op == Op::Cast && narrow.rounding == Rounding::Implicit)
       through(narrow, algebra.leaderOf(narrow.operands[0]));
     for (int i = 0; pattern.name == "scaled" && kernel[term].op == Op::Mul && i < 2; ++i)
       if (const Term &factor = kernel[kernel[term].operands[i]]; factor.op == Op::Constant)
@@ -157,15 +157,15 @@ TermId build(const Pattern &pattern, Match &match) {
   // a maximum now, so it is never fused.
   if (name == "scale" || name == "nonempty")
     return unlessEmpty(kernel, match.find("sum")->axis(),
-                       name == "scale" ? kernel.apply(Op::Mul, first, last, kUnfused) : first);
+                       name == "scale" ? kernel.multiplyUnfused(first, last) : first);
   if (name == "mul" || name == "square" || name == "add")
     return kernel.apply(pattern.op, std::min(first, last), std::max(first, last));
   if (name == "scaled")
     return matched ? kernel.apply(Op::Mul, first, kernel.add(*matched)) : first;
   // What fits the accumulator fits bf16 too, which keeps tensor cores. It need not fit f16.
   if (name == "kept")
-    return matched && matched->type == Element::BF16
-               ? kernel.cast(kernel.cast(first, matched->type, kImplicit), Element::F32)
+    return matched && matched->type == ElementType::BF16
+               ? kernel.cast(kernel.cast(first, matched->type, Rounding::Implicit), ElementType::F32)
                : first;
   return kernel.add(*matched, operands);
 }

@@ -1,25 +1,25 @@
 // Interval arithmetic over terms. Rounding keeps order, so it is left out but for overflow.
-#include "Facts.h"
+#include "Luminal/Search/Algebra/Facts.h"
 
 #include <cfloat>
 
 namespace luminal::search {
 namespace {
 
-Range wholeRangeOf(Element type) {
+Range wholeRangeOf(ElementType type) {
   if (isFloat(type))
     return {};
   double half = std::ldexp(1.0, 8 * bytesOf(type) - 1);
-  return type == Element::I1 ? Range{0, 1} : Range{-half, half - 1};
+  return type == ElementType::I1 ? Range{0, 1} : Range{-half, half - 1};
 }
 
 /// Floats overflow to an infinity, and integers wrap.
-Range heldIn(Element type, Range range) {
+Range heldIn(ElementType type, Range range) {
   if (std::isnan(range.low) || std::isnan(range.high))
     return wholeRangeOf(type);
   if (Range whole = wholeRangeOf(type); !isFloat(type))
     return range.low < whole.low || range.high > whole.high ? whole : range;
-  double largest = type == Element::F16 ? 65504 : type == Element::F64 ? DBL_MAX : 0x1p127;
+  double largest = type == ElementType::F16 ? 65504 : type == ElementType::F64 ? DBL_MAX : 0x1p127;
   return {range.low < -largest ? -INFINITY : std::min(range.low, largest),
           range.high > largest ? INFINITY : std::max(range.high, -largest)};
 }
@@ -74,7 +74,7 @@ Range unrounded(const Kernel &kernel, const TermGraph &graph, const TermGraph::N
     return {a.low < 0 ? -b.magnitude() : 0, a.high > 0 ? b.magnitude() : 0};
   case Op::Cast:
     // To an integer, NaN gives 0. To a mask, anything but 0 gives 1.
-    if (label.type == Element::I1)
+    if (label.type == ElementType::I1)
       return {0, 1};
     return isFloat(label.type) ? a : Range{std::min(a.low, 0.0), std::max(a.high, 0.0)};
   case Op::Select:

@@ -16,11 +16,11 @@ bool isConstantInProduct(Match &match) {
 }
 
 bool isConstantInRounding(Match &match) {
-  return match.termOf("x").type == Element::F32 && isConstantInProduct(match);
+  return match.termOf("x").type == ElementType::F32 && isConstantInProduct(match);
 }
 
 bool isConstantInSquare(Match &match) {
-  return match.find("sum")->type != Element::I1 && isConstantInSum(match);
+  return match.find("sum")->type != ElementType::I1 && isConstantInSum(match);
 }
 
 /// The square of a sum pays to expand where its middle term is a contraction, or loses a factor.
@@ -29,7 +29,7 @@ bool hasCheaperTerms(Match &match) {
   Label sum = *match.find("sum");
   AxisSet first = match.termOf("x").axes, second = match.termOf("c").axes;
   bool isContraction = !first.includes(second) && !second.includes(first);
-  if (sum.type == Element::I1 || sum.mark || !match.variesIn("x") ||
+  if (sum.type == ElementType::I1 || sum.exclusiveId || !match.variesIn("x") ||
       (match.variesIn("c") && !isContraction))
     return false;
   match.terms.emplace_back("two", match.algebra.kernel.number(sum.type, 2));
@@ -46,15 +46,15 @@ bool isLongAndWaits(Match &match) {
          kernel.estimate(kernel.axes()[match.find("sum")->axis()].extent) > kLongRow;
 }
 
-/// Whether the inner sum can go outside with `a`. It then takes over the mark of the outer one.
+/// Whether the inner sum can go outside with `a`. It then takes over the `exclusiveId` of the outer one.
 bool swapsSums(Match &match) {
   Label &outer = *match.find("sum"), &inner = *match.find("inner");
   const std::vector<Axis> &axes = match.algebra.kernel.axes();
-  if (inner.mark || outer.axis() == inner.axis() || axes[outer.axis()].limit != 0 ||
+  if (inner.exclusiveId || outer.axis() == inner.axis() || axes[outer.axis()].limit != 0 ||
       axes[inner.axis()].limit != 0 || match.variesIn("a") || !match.variesIn("b") ||
       !match.variesIn("a", "inner"))
     return false;
-  std::swap(outer.mark, inner.mark);
+  std::swap(outer.exclusiveId, inner.exclusiveId);
   return true;
 }
 
@@ -82,7 +82,7 @@ bool scalesFewerElements(Match &match) {
   double repeats = 1;
   for (int axis : x.axes - y.axes)
     repeats *= kernel.estimate(kernel.axes()[axis].extent);
-  return !sum.mark && !match.variesIn("c") && c.depth == 0 && y.axes.includes(c.varies) && terms &&
+  return !sum.exclusiveId && !match.variesIn("c") && c.depth == 0 && y.axes.includes(c.varies) && terms &&
          *terms <= kFewTerms && static_cast<double>(*terms) < repeats &&
          kernel.narrowed(match["y"]) == match["y"];
 }

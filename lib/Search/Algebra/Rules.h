@@ -2,7 +2,7 @@
 #ifndef LUMINAL_LIB_SEARCH_ALGEBRA_RULES_H
 #define LUMINAL_LIB_SEARCH_ALGEBRA_RULES_H
 
-#include "Algebra.h"
+#include "Luminal/Search/Algebra/Algebra.h"
 
 #include <span>
 

@@ -8,10 +8,10 @@ TermId subtract(Kernel &kernel, TermId a, TermId b) {
   return kernel.apply(Op::Add, a, kernel.apply(Op::Mul, b, kernel.number(kernel[b].type, -1)));
 }
 
-TermId countOf(Kernel &kernel, const Index &count, Element type) {
+TermId countOf(Kernel &kernel, const Index &count, ElementType type) {
   if (std::optional<int64_t> number = count.asConstant())
     return kernel.number(type, static_cast<double>(*number));
-  return kernel.cast(kernel.addAccess({Op::Position, Element::I64}, {-1, count}, {}), type);
+  return kernel.cast(kernel.addAccess({Op::Position, ElementType::I64}, {-1, count}, {}), type);
 }
 
 std::optional<std::array<TermId, 2>> matchMoment(const Kernel &kernel, TermId sum) {
@@ -66,7 +66,7 @@ bool deriveOnlineMoment(Match &match) {
     biases[i] = kernel.apply(Op::Add, kernel.apply(Op::Divide, total, count),
                              algebra.leaderOfClass(sides[i].by));
   }
-  auto times = [&](TermId a, TermId b) { return kernel.apply(Op::Mul, a, b, kUnfused); };
+  auto times = [&](TermId a, TermId b) { return kernel.multiplyUnfused(a, b); };
   TermId moment = kernel.add(sum, {kernel.apply(Op::Mul, deviations[0], deviations[1])});
   // Where all values are nearly equal, the two means may round to either side of them.
   if (TermId zero = kernel.number(sum.type, 0); isSquare)

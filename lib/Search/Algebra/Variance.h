@@ -6,7 +6,7 @@
 #ifndef LUMINAL_LIB_SEARCH_ALGEBRA_VARIANCE_H
 #define LUMINAL_LIB_SEARCH_ALGEBRA_VARIANCE_H
 
-#include "Kernel.h"
+#include "Luminal/Kernel/Kernel.h"
 
 namespace luminal::search {
 
@@ -15,7 +15,7 @@ std::optional<std::array<TermId, 2>> matchMoment(const Kernel &kernel, TermId su
 
 TermId subtract(Kernel &kernel, TermId a, TermId b);
 /// A whole number as a float.
-TermId countOf(Kernel &kernel, const Index &count, Element type);
+TermId countOf(Kernel &kernel, const Index &count, ElementType type);
 
 } // namespace luminal::search
 

@@ -2,7 +2,7 @@
 #include "Printer.h"
 
 #include "Luminal/Dialect/Tile/Tile.h"
-#include "Luminal/Support/Layout.h"
+#include "Luminal/Kernel/Layout.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -1,8 +1,8 @@
 // The analysis, the rules that it lets through, and those that it refuses.
 #include "KernelBuilder.h"
+#include "MultiLaunch/Split.h"
 
-#include "Algebra/Algebra.h"
-#include "Algebra/Split.h"
+#include "Luminal/Search/Algebra/Algebra.h"
 
 using namespace luminal;
 using namespace luminal::search;
@@ -25,8 +25,8 @@ struct Row : Builder {
   TermId centred(TermId value) {
     return minus(value, scaled(sum(value), 1 / estimate(axes()[0].extent)));
   }
-  TermId rounded(TermId value, Element type, int mark) {
-    return cast(cast(value, type, mark), kF32);
+  TermId rounded(TermId value, ElementType type, Rounding rounding) {
+    return cast(cast(value, type, rounding), kF32);
   }
   Kernel giving(TermId result) {
     store(buffer(1, 0), result);
@@ -109,8 +109,8 @@ TEST(Facts, AMergeTeachesTheUsersANormaliser) {
 
 TEST(Facts, IntegersThatMayWrapHaveTheirWholeRange) {
   Row b;
-  TermId small = b.cast(b.apply(Op::Sin, b.x), Element::I8);
-  TermId fits = b.times(small, b.number(Element::I8, 100)), wraps = b.apply(Op::Add, fits, fits);
+  TermId small = b.cast(b.apply(Op::Sin, b.x), ElementType::I8);
+  TermId fits = b.times(small, b.number(ElementType::I8, 100)), wraps = b.apply(Op::Add, fits, fits);
   Algebra algebra(b);
   EXPECT_EQ(algebra.factsOf(fits).range, (Range{-100, 100}));
   EXPECT_EQ(algebra.factsOf(wraps).range, (Range{-128, 127}));
@@ -228,7 +228,7 @@ TEST(Stability, ARoundingIsRescaledOnlyWhereTheValueFits) {
     TermId weights = isNormalised ? b.weights() : b.apply(Op::Exp2, b.x);
     TermId shares = b.times(weights, b.apply(Op::Recip, b.sum(weights)));
     Kernel kernel =
-        b.giving(b.sum(b.times(b.rounded(shares, Element::F16, kMayRescale), b.another())));
+        b.giving(b.sum(b.times(b.rounded(shares, ElementType::F16, Rounding::MayRescale), b.another())));
     EXPECT_EQ(passesOf(bestFormOf(kernel)), isNormalised ? 1 : 2);
     EXPECT_EQ(refusalOf("factor-out-of-rounding", kernel).find("overflow") == std::string::npos,
               isNormalised);
@@ -260,7 +260,7 @@ TEST(Stability, AScaleCountsTowardsTheBiasOfAnExponent) {
 }
 
 /// The product of matrices with these sides, from the left. Each product but the last may round.
-Kernel chainOf(const std::vector<int> &sides, Element type = kF32, int mark = 0) {
+Kernel chainOf(const std::vector<int> &sides, ElementType type = kF32, Rounding rounding = Rounding::Fixed) {
   Builder b;
   Index first = b.axis(sides[0]), row = first;
   std::optional<TermId> product;
@@ -269,7 +269,7 @@ Kernel chainOf(const std::vector<int> &sides, Element type = kF32, int mark = 0)
     Access access = b.buffer(int64_t{sides[i - 1]} * sides[i], row * sides[i] + column);
     TermId matrix = b.cast(b.addAccess({Op::Load, type}, access, {}), kF32);
     TermId left =
-        product ? b.cast(b.cast(*product, i > 2 ? type : b[*product].type, mark), kF32) : 0;
+        product ? b.cast(b.cast(*product, i > 2 ? type : b[*product].type, rounding), kF32) : 0;
     product = product ? b.reduce(Op::Sum, row, b.times(left, matrix)) : matrix;
     row = column;
   }
@@ -303,17 +303,17 @@ TEST(Order, AChainThatIsCheapestAsWrittenHasOneForm) {
 }
 
 TEST(Order, OnlyARoundingThatTheSourceDoesNotSpellIsCrossed) {
-  auto countRoundings = [](Element type, int mark) {
-    std::vector<Form> forms = exploreForms(chainOf({1024, 16, 1024, 16}, type, mark));
+  auto countRoundings = [](ElementType type, Rounding rounding) {
+    std::vector<Form> forms = exploreForms(chainOf({1024, 16, 1024, 16}, type, rounding));
     int count = 0;
     for (TermId id = 0; id < forms.back().kernel.size(); ++id)
       count += forms.back().kernel[id].op == Op::Cast && isHalf(forms.back().kernel[id].type);
     return forms.size() > 1 ? count : -1;
   };
-  EXPECT_EQ(countRoundings(Element::BF16, kMayRescale), -1);
-  EXPECT_EQ(countRoundings(Element::BF16, kImplicit), 1);
+  EXPECT_EQ(countRoundings(ElementType::BF16, Rounding::MayRescale), -1);
+  EXPECT_EQ(countRoundings(ElementType::BF16, Rounding::Implicit), 1);
   // The new inner sum is only sure to fit the accumulator.
-  EXPECT_EQ(countRoundings(Element::F16, kImplicit), 0);
+  EXPECT_EQ(countRoundings(ElementType::F16, Rounding::Implicit), 0);
 }
 
 } // namespace

@@ -2,7 +2,7 @@
 #ifndef LUMINAL_TEST_UNIT_SEARCH_INTERPRETER_H
 #define LUMINAL_TEST_UNIT_SEARCH_INTERPRETER_H
 
-#include "Kernel.h"
+#include "Luminal/Kernel/Kernel.h"
 
 #include <algorithm>
 #include <cmath>

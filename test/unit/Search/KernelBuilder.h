@@ -8,7 +8,7 @@
 
 namespace luminal::search::byhand {
 
-constexpr Element kF32 = Element::F32;
+constexpr ElementType kF32 = ElementType::F32;
 
 struct Builder : Kernel {
   Index axis(const Index &extent) { return Index::variable(addAxis({extent})); }

@@ -1,12 +1,11 @@
 // The e-graph, and the search's rewrites of kernels, which an interpreter of terms checks.
 #include "KernelBuilder.h"
+#include "MultiLaunch/Split.h"
 
-#include "Algebra/Algebra.h"
-#include "Algebra/Split.h"
-#include "Axes.h"
+#include "Luminal/Search/Algebra/Algebra.h"
+#include "Luminal/Search/Axes.h"
 
 #include <gtest/gtest.h>
-
 #include <numeric>
 
 using namespace luminal;
@@ -96,8 +95,8 @@ TEST(Kernel, EqualTermsAreOneTerm) {
 TEST(Kernel, OnlyWideningCastsCancel) {
   Builder b;
   TermId x = b.load(b.buffer(1, 0));
-  EXPECT_EQ(b.cast(b.cast(x, Element::F64), kF32), x);
-  EXPECT_NE(b.cast(b.cast(x, Element::BF16), kF32), x);
+  EXPECT_EQ(b.cast(b.cast(x, ElementType::F64), kF32), x);
+  EXPECT_NE(b.cast(b.cast(x, ElementType::BF16), kF32), x);
 }
 
 TEST(Algebra, ThreePassesBecomeOneWithTheSameValues) {

@@ -1,8 +1,7 @@
-#include "Strategy.h"
-#include "Recipe.h"
+#include "Luminal/Search/Scheduling/Recipe.h"
+#include "Luminal/Search/Strategy.h"
 
 #include <gtest/gtest.h>
-
 #include <set>
 
 using namespace luminal::search;

@@ -3,7 +3,7 @@
 #define LUMINAL_DIALECT_TILE_TILE_H
 
 #include "Luminal/Dialect/Luminal/Luminal.h"
-#include "Luminal/Support/Schedule.h"
+#include "Luminal/Kernel/Schedule.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 

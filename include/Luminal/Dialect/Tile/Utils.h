@@ -2,9 +2,10 @@
 #ifndef LUMINAL_DIALECT_TILE_UTILS_H
 #define LUMINAL_DIALECT_TILE_UTILS_H
 
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Tile/Tile.h"
-#include "Luminal/Support/Access.h"
-#include "Luminal/Support/TensorCopy.h"
+#include "Luminal/Kernel/Access.h"
+#include "Luminal/Kernel/TensorCopy.h"
 
 namespace luminal::tile {
 
@@ -39,12 +40,9 @@ RolesOp rolesOf(KernelOp kernel);
 /// `value` repeated over the further axes of `type`, whose dynamic sizes are `sizes`.
 mlir::Value expandTo(mlir::OpBuilder &builder, mlir::Value value, mlir::RankedTensorType type,
                      mlir::ValueRange sizes = {});
-mlir::Value stripExpand(mlir::Value value);
 /// A copy of an op without regions, on other operands and with one result of another type.
 mlir::Operation *rebuild(mlir::OpBuilder &builder, mlir::Operation *op, mlir::ValueRange operands,
                          mlir::TypeRange types);
-/// Erases the ops of `block`, nested ones too, that have no use and no effect.
-void eraseDeadOps(mlir::Block &block);
 
 /// A map's first `rank` dimensions are axes, its others are operands, and its symbols are sizes.
 std::vector<Index> readMap(mlir::AffineMap map, int rank);
@@ -66,6 +64,9 @@ llvm::SmallVector<mlir::Value> buildTileCounts(mlir::OpBuilder &builder, KernelO
 
 /// The tiles of the whole grid, as an index.
 mlir::Value buildBlockCount(mlir::OpBuilder &builder, KernelOp kernel, mlir::ValueRange sizes);
+
+/// Equal for kernels that differ only in their operands and locations.
+std::string keyOf(KernelOp kernel);
 
 /// Runs `step` on every kernel under `root`, which must all have `form`.
 llvm::LogicalResult forEachKernel(mlir::Operation *root, Form form,

@@ -1,0 +1,58 @@
+// Reading and editing a graph of primitives. Internal.
+#ifndef LUMINAL_DIALECT_LUMINAL_UTILS_H
+#define LUMINAL_DIALECT_LUMINAL_UTILS_H
+
+#include "Luminal/Dialect/Luminal/Luminal.h"
+#include "Luminal/Support/ElementType.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace luminal {
+
+/// Of a scalar, or of a tensor's elements. Nothing if the language has no such type.
+std::optional<ElementType> findElement(mlir::Type type);
+/// The same for a type that is known to have one.
+ElementType elementOf(mlir::Type type);
+mlir::Type mlirTypeOf(ElementType element, mlir::MLIRContext *context);
+
+mlir::Value stripExpand(mlir::Value value);
+/// The value whose buffer holds `value` too: what it is a reshape of.
+mlir::Value stripReshapes(mlir::Value value);
+bool isEmpty(mlir::Value value);
+/// Whether the op only picks elements of its first operand, by their positions.
+bool rearranges(mlir::Operation *op);
+/// The tensors that computing the op's elements reads. A scatter only writes its first operand,
+/// and an exact product reads its divisor and not the reciprocal.
+llvm::SmallVector<mlir::Value> sourcesOf(mlir::Operation *op);
+llvm::SmallVector<mlir::Value> tensorOperandsOf(mlir::Value value);
+/// Erases the ops of `block`, nested ones too, that have no use and no effect.
+void eraseDeadOps(mlir::Block &block);
+
+/// The one number in a tensor of floats: a constant, or the exact reciprocal of one.
+std::optional<llvm::APFloat> numberIn(mlir::Value tensor);
+
+/// An `add` or a plain `mul` of a tensor and a number.
+struct WithNumber {
+  mlir::Value tensor;
+  double number;
+};
+std::optional<WithNumber> asScaled(mlir::Operation *op);
+std::optional<WithNumber> asOffset(mlir::Operation *op);
+
+/// Builds arithmetic with a number just before `place`, an op that the function had from the start
+/// and whose result has the same shape. The number is rounded to the tensor's type.
+class NumberBuilder {
+public:
+  explicit NumberBuilder(mlir::func::FuncOp function);
+  mlir::Value scale(mlir::Value tensor, double factor, mlir::Operation *place);
+  mlir::Value offset(mlir::Value tensor, double offset, mlir::Operation *place);
+
+private:
+  mlir::Value spread(double number, mlir::Operation *place);
+
+  mlir::OpBuilder builder;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> dynamicSizes;
+};
+
+} // namespace luminal
+
+#endif // LUMINAL_DIALECT_LUMINAL_UTILS_H

@@ -1,0 +1,27 @@
+// The search's MLIR side: from a function's graph of primitives to scheduled kernels. Internal.
+#ifndef LUMINAL_FUSION_FUSION_H
+#define LUMINAL_FUSION_FUSION_H
+
+#include "Luminal/Extensions.h"
+#include "Luminal/Search/Options.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace luminal::search {
+
+struct Explanation;
+
+/// Replaces the `luminal` ops of a normalised function by kernels. It emits remarks if the context
+/// takes them, and adds to `explanation` if there is one.
+llvm::LogicalResult formKernels(mlir::func::FuncOp function, const Options &options,
+                                const TunedKernels &tuned, Explanation *explanation);
+
+/// As `luminal::addBlockOp`. `prepare` gives its pattern the form that programs have in the search.
+llvm::LogicalResult addBlockOp(mlir::MLIRContext &context, BlockOp op, mlir::PassManager &prepare);
+
+/// The ops that the pattern of some block op matches. A rewrite of one would hide that match.
+mlir::FailureOr<llvm::DenseSet<mlir::Operation *>> findMatchedOps(mlir::func::FuncOp function);
+
+} // namespace luminal::search
+
+#endif // LUMINAL_FUSION_FUSION_H

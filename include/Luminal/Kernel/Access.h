@@ -1,0 +1,47 @@
+// How a load or store walks through global memory, and the way that a tile of it should take.
+// The cost model and the passes both ask here, so that they agree. Internal.
+#ifndef LUMINAL_KERNEL_ACCESS_H
+#define LUMINAL_KERNEL_ACCESS_H
+
+#include "Luminal/Kernel/Index.h"
+#include "Luminal/Kernel/Schedule.h"
+
+namespace luminal {
+
+/// What must be non-negative for a position along `axis`, in a tensor over `axes`, to exist.
+std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Index &extent,
+                                  const Index &limit, AxisSet axes);
+
+struct AccessPattern {
+  AxisSet axes;
+  int elementBytes = 1;
+  /// Bytes between neighbours along each axis; a line or more where that is not known.
+  std::array<int64_t, kMaxKernelAxes> strides{};
+  /// The axis of the smallest stride, and how many elements along it are always adjacent, aligned
+  /// and under the same conditions.
+  int inner = -1;
+  int vector = 1;
+
+  /// `conditions` must all be non-negative for the access to happen. `indirect` are the axes that
+  /// its indices from tensors vary along.
+  static AccessPattern analyze(const Index &offset, const std::vector<Index> &conditions,
+                               AxisSet axes, AxisSet indirect, int elementBytes);
+
+  /// Elements in one instruction when the threads of `layout` make this access.
+  int vectorWidth(const Layout &layout, const Point &tile) const;
+  /// Cache lines that all instructions of one warp touch.
+  int64_t countLines(const Layout &layout, const Point &tile) const;
+  /// The axis to keep contiguous in shared memory, and the layout that moves the tile best.
+  int stagingAxis(const Point &tile) const;
+  Layout copyLayout(const Schedule &schedule) const;
+  /// As `copyLayout`, for a tile that becomes f32 on its way: narrower, so that all threads work.
+  Layout wideningLayout(const Schedule &schedule) const;
+  /// Whether the tile should pass through shared memory on its way to or from `layout`.
+  bool needsStaging(const Layout &layout, const Schedule &schedule, bool isLoad) const;
+  /// Whether `cp.async` can bring the tile in.
+  bool copiesAsynchronously(const Schedule &schedule) const;
+};
+
+} // namespace luminal
+
+#endif // LUMINAL_KERNEL_ACCESS_H

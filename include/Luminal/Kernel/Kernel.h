@@ -1,0 +1,215 @@
+// A kernel as the search sees it: terms over named loop axes, with no views. Free of MLIR.
+//
+// `y = softmax(x)` over rows is
+//
+//   store y[m, n] = e * recip(sum_n(e))   where   e = exp2(load x[m, n] - max_n(load x[m, n]))
+//
+// A reduction binds its axis, so the `n` inside `max_n` runs by itself. Equal terms are one term.
+// Arithmetic on 16-bit floats is done in f32, and every rounding is a `Cast`.
+#ifndef LUMINAL_KERNEL_KERNEL_H
+#define LUMINAL_KERNEL_KERNEL_H
+
+#include "Luminal/Kernel/Access.h"
+#include "Luminal/Support/ElementType.h"
+
+#include <span>
+
+namespace luminal {
+
+enum class Op : uint8_t {
+  // The payload is the value: an integer, or the bits of a double.
+  Constant,
+  // The payload is the variable of a run-time number.
+  Size,
+  // The payload is an `Access`. The operands are its indices, after a store's value.
+  Position,
+  Holds,
+  Load,
+  Store,
+  // No payload.
+  Exp2,
+  Log2,
+  Sin,
+  Sqrt,
+  Recip,
+  Add,
+  Mul,
+  Divide,
+  Mod,
+  LessThan,
+  Cast,
+  Bitcast,
+  Select,
+  // The payload is the axis. From `Fold` on they mean what their luminal_tile ops do.
+  Sum,
+  Max,
+  Fold,
+  RunningMax,
+  PreviousMax,
+  RunningMean,
+  PreviousMean,
+};
+
+inline bool hasAccess(Op op) { return op >= Op::Position && op <= Op::Store; }
+inline bool hasAxis(Op op) { return op >= Op::Sum; }
+inline bool isReduction(Op op) { return op >= Op::Sum && op <= Op::Fold; }
+
+/// What the algebra may do with a cast to 16 bits.
+enum class Rounding : uint8_t {
+  Fixed,
+  /// It only feeds matmuls, so a scale may move past it.
+  MayRescale,
+  /// The source does not spell it: a factor that was kept wide goes back to its own type for tensor
+  /// cores. It need not round at all.
+  Implicit,
+};
+
+struct Label {
+  Op op;
+  ElementType type;
+  int64_t payload = 0;
+  /// Of a `Sum` that a maximum depends on, a number from 1. It must be computed in one place, since
+  /// two copies could round differently.
+  int exclusiveId = 0;
+  Rounding rounding = Rounding::Fixed;
+  /// Of a `Mul`: it rounds by itself, and is never part of an FMA.
+  bool isUnfused = false;
+  /// Of a `Load`: an earlier kernel computed the value from a maximum.
+  bool comesFromMaximum = false;
+  /// Of a `Store`: it adds atomically.
+  bool accumulates = false;
+
+  int axis() const { return static_cast<int>(payload); }
+  double real() const { return std::bit_cast<double>(payload); }
+  auto operator<=>(const Label &) const = default;
+};
+
+using TermId = int;
+constexpr TermId kNoTerm = -1;
+
+struct Term : Label {
+  std::vector<TermId> operands;
+  AxisSet axes;
+  /// The axes whose tile changes the value. A running value varies along an axis that it lacks.
+  AxisSet varies;
+  /// The longest chain of reductions that ends here.
+  int depth = 0;
+  /// The axes that computing it runs over.
+  AxisSet domain() const { return hasAxis(op) ? axes.with(axis()) : axes; }
+};
+
+struct Access {
+  int buffer = -1;
+  Index offset;
+  /// It happens where none of these is negative.
+  std::vector<Index> conditions;
+  /// A store also runs over the axes in this, though its offset may not depend on them.
+  Index domain;
+  auto operator<=>(const Access &) const = default;
+};
+
+struct Axis {
+  Index extent;
+  /// Positions exist only where this is not negative.
+  Index limit;
+};
+
+struct Buffer {
+  ElementType type;
+  Index elements;
+};
+
+class Kernel {
+public:
+  std::vector<Buffer> buffers;
+  std::vector<TermId> stores;
+  /// Size variables that stand for a run-time size divided by this factor of it.
+  std::map<int, int> dividedSizes;
+  /// What costs take a run-time size to be.
+  static constexpr double kTypicalSize = 2048;
+  double typicalSize = kTypicalSize;
+  /// Size variables that costs take to be only a few.
+  std::set<int> shortSizes;
+
+  const std::vector<Axis> &axes() const { return axisList; }
+  int rank() const { return static_cast<int>(axisList.size()); }
+  const Ranges &ranges() const { return axisRanges; }
+  int addAxis(const Axis &axis);
+  void setAxis(int number, const Axis &axis);
+
+  int size() const { return static_cast<int>(terms.size()); }
+  const Term &operator[](TermId id) const { return terms[id]; }
+  const Access &accessOf(const Label &label) const { return accesses[label.payload]; }
+
+  TermId add(const Label &label, std::vector<TermId> operands = {});
+  /// `access` calls `indices[i]` variable `kFirstOperand + i`. `value` is a store's.
+  TermId addAccess(Label label, Access access, const std::vector<TermId> &indices,
+                   std::optional<TermId> value = {});
+  TermId number(ElementType type, double value);
+  TermId apply(Op op, TermId a) { return add({op, terms[a].type}, {a}); }
+  TermId apply(Op op, TermId a, TermId b);
+  TermId multiplyUnfused(TermId a, TermId b);
+  TermId cast(TermId value, ElementType type, Rounding rounding = Rounding::Fixed);
+  TermId select(TermId mask, TermId onTrue, TermId onFalse);
+  TermId holds(std::vector<Index> conditions, const std::vector<TermId> &indices = {});
+
+  /// The 16-bit float that `value` is a cast of, or else `value`.
+  TermId narrowed(TermId value) const;
+  std::vector<TermId> indicesOf(const Term &term) const;
+  AccessPattern patternOf(const Term &term) const;
+  AxisSet reducedAxes() const;
+  /// The run-time sizes that its axes and accesses depend on.
+  std::set<int> sizeVariables() const;
+  int count(Op op) const;
+  /// A likely value, for costs: run-time sizes are guessed. `positions` are by axis.
+  double estimate(const Index &size, std::span<const double> positions = {}) const;
+  /// Equal for kernels that are the same.
+  std::string key() const;
+
+private:
+  /// The slot that has this term, or the free one where it belongs.
+  TermId &slotOf(const Label &label, const std::vector<TermId> &operands);
+
+  std::vector<Axis> axisList;
+  Ranges axisRanges;
+  std::vector<Term> terms;
+  std::vector<Access> accesses;
+  std::map<Access, int> accessIds;
+  /// A hash table of `terms`. It is flat because the search copies kernels more than it does
+  /// anything else, and a node for each term fragments the heap.
+  std::vector<TermId> slots;
+};
+
+/// Copies terms into another kernel, with some variables replaced.
+class Copier {
+public:
+  Copier(const Kernel &from, Kernel &to, std::map<int, Index> substitution = {})
+      : from(from), to(to), substitution(std::move(substitution)) {}
+
+  TermId copy(TermId id);
+  /// Like `copy`, for a term whose operands are already in the other kernel.
+  TermId copy(Label label, std::vector<TermId> operands);
+  void copyStores();
+  /// Substitutes in the axes and buffers of a kernel that began as `emptyLike` the other.
+  void copyExtents();
+  Index substitute(const Index &index) const;
+  /// Makes `copy(id)` give `replacement`.
+  void replace(TermId id, TermId replacement);
+
+private:
+  const Kernel &from;
+  Kernel &to;
+  std::map<int, Index> substitution;
+  std::vector<TermId> copies;
+};
+
+/// `kernel`'s buffers and axes, without its terms.
+Kernel emptyLike(const Kernel &kernel);
+/// Whether an exclusive sum stands twice in these kernels.
+bool repeatsExclusiveSum(std::span<const Kernel> kernels);
+/// Without unused terms and axes, and with the axes in the order of the first store's strides.
+Kernel compact(const Kernel &kernel);
+
+} // namespace luminal
+
+#endif // LUMINAL_KERNEL_KERNEL_H

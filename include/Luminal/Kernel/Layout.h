@@ -1,0 +1,125 @@
+// Where a tile's elements live: in which thread's registers, or at which shared address. Internal.
+//
+// A layout is a linear map over GF(2) from the bits of a thread's number (five for the lane, the
+// rest for the warp) to the bits of a position in the tile. Take a 4x8 tile over axes d0 and d1:
+//
+//   thread bit   0     1     2     3   4
+//   moves        d1:1  d1:2  d0:0  _   _
+//
+// Thread 5 = 0b101 starts at d0 = 1, d1 = 2. Every position bit that no thread bit moves counts a
+// thread's registers, here d0:1 and d1:0, so thread 5 holds (1, 2), (1, 3), (3, 2) and (3, 3).
+// Thread bits that move nothing make copies. A tile may be any whole number of repeats of the
+// moved bits: 4x24 has the same layout and three times the registers.
+//
+// The rest follows. The vector width along d1 is 2, its low register bits. A sum over d1 shuffles
+// over thread bits 0 and 1. Two values combine without moving when their layouts are equal.
+#ifndef LUMINAL_KERNEL_LAYOUT_H
+#define LUMINAL_KERNEL_LAYOUT_H
+
+#include "Luminal/Kernel/AxisSet.h"
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+namespace luminal {
+
+constexpr int kLaneBits = 5, kMaxThreadBits = 10;
+constexpr int kWarpSize = 1 << kLaneBits;
+constexpr unsigned kLaneMask = kWarpSize - 1;
+/// The widest access of one thread, and the width of all the banks of shared memory.
+constexpr int kVectorBytes = 16, kLineBytes = 128;
+/// The hardware's swizzles repeat after eight lines, counted from address 0.
+constexpr int kSwizzleRepeatBytes = 8 * kLineBytes;
+
+/// A position in a tile, or a tile's sizes, by kernel axis.
+using Point = std::array<int, kMaxKernelAxes>;
+
+inline int log2Of(int64_t powerOfTwo) { return std::countr_zero<uint64_t>(powerOfTwo); }
+inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int64_t countElements(AxisSet axes, const Point &tile);
+/// Those of `axes` along which the tile has more than one element.
+AxisSet spannedAxes(AxisSet axes, const Point &tile);
+
+struct alignas(2) AxisBit {
+  int8_t axis = -1, bit = 0;
+  AxisBit() = default;
+  AxisBit(int axis, int bit) : axis(static_cast<int8_t>(axis)), bit(static_cast<int8_t>(bit)) {}
+  explicit operator bool() const { return axis >= 0; }
+  auto operator<=>(const AxisBit &) const = default;
+};
+
+struct Layout {
+  std::array<AxisBit, kMaxThreadBits> moves;
+
+  /// Neighbouring threads take neighbouring runs of `vector` elements along `inner`.
+  static Layout coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits);
+
+  Layout restrictedTo(AxisSet axes) const;
+  /// This layout, with the thread bits that it leaves free taken from `other`.
+  Layout filledFrom(const Layout &other) const;
+  /// The mask of thread bits that move along `axis`, or along any axis.
+  unsigned threadBitsOn(int axis) const;
+  unsigned usedThreadBits() const;
+  /// The mask of position bits of `axis` that threads move.
+  unsigned ownedBits(int axis) const;
+  /// How many neighbours along `axis` one thread holds, as a power of two.
+  int contiguity(int axis, const Point &tile) const;
+  int64_t countRegisters(AxisSet axes, const Point &tile) const;
+  /// The positions that thread 0 holds, in row-major order. Another thread adds its own start.
+  std::vector<Point> registerPoints(AxisSet axes, const Point &tile) const;
+  /// The place of `point` in `registerPoints`. Other axes than `axes` are ignored.
+  int64_t registerOf(const Point &point, AxisSet axes, const Point &tile) const;
+
+  auto operator<=>(const Layout &) const = default;
+  /// Several times faster than the default, which has a branch for each byte.
+  bool operator==(const Layout &other) const {
+    return std::memcmp(moves.data(), other.moves.data(), sizeof(moves)) == 0;
+  }
+};
+
+/// A tile in shared memory. It is cut along `inner` into panels of at most one line, each row-major
+/// with `inner` last. Each swizzle entry XORs a mask into the byte offset within a panel's row
+/// where a position bit outside the row is set, so that one access spreads over the banks.
+struct SharedLayout {
+  struct Swizzle {
+    AxisBit source;
+    int mask;
+    bool operator==(const Swizzle &) const = default;
+  };
+  AxisSet axes;
+  Point tile{};
+  int elementBytes = 1;
+  int inner = -1;
+  std::vector<Swizzle> swizzles;
+
+  /// An offset is `row + column`. Rows add up over position bits, and columns XOR.
+  struct Offset {
+    int row = 0, column = 0;
+  };
+  Offset offsetOf(AxisBit position) const;
+  Offset offsetOf(const Point &point) const;
+  int64_t bytes() const { return countElements(axes, tile) * elementBytes; }
+
+  /// The position bits that the lanes served in one pass differ in, and each lane's bytes.
+  struct Phase {
+    std::vector<AxisBit> lanes;
+    int bytes;
+  };
+  /// One pass of a vector access by the threads of `layout`.
+  Phase phaseOf(const Layout &layout) const;
+  /// log2 of the passes that bank conflicts turn `phase` into.
+  int countConflictBits(const Phase &phase) const;
+  /// Sets `swizzles` so that the phases have as few conflicts as possible.
+  void chooseSwizzles(const std::vector<Phase> &phases);
+  /// Sets the only `swizzles` that bulk copies and `wgmma` know: the number of an address's line is
+  /// XORed into the number of its vector, as far as a panel is wide.
+  void useHardwareSwizzles();
+  int vectorWidth(const Layout &layout) const;
+  int panelWidth() const;
+  int panelBytes() const { return panelWidth() * elementBytes; }
+};
+
+} // namespace luminal
+
+#endif // LUMINAL_KERNEL_LAYOUT_H

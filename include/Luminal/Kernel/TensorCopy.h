@@ -1,0 +1,36 @@
+// A load or store as a box in a strided array, which is what one bulk copy (TMA) moves. Internal.
+#ifndef LUMINAL_KERNEL_TENSORCOPY_H
+#define LUMINAL_KERNEL_TENSORCOPY_H
+
+#include "Luminal/Kernel/Index.h"
+#include "Luminal/Kernel/Schedule.h"
+
+namespace luminal {
+
+struct TensorCopy {
+  struct Dimension {
+    int axis;
+    /// The axis, perhaps shifted by others that the tile does not span.
+    Index coordinate;
+    /// In elements, and functions of run-time sizes only. Past `size` a load gives zeros and a
+    /// store does nothing, which stands for the access's conditions.
+    Index size, stride;
+  };
+  Index start;
+  /// The contiguous axis, the other axis that the tile spans, and then the rest.
+  std::vector<Dimension> dimensions;
+
+  int inner() const { return dimensions[0].axis; }
+  int rows() const { return dimensions[1].axis; }
+  /// Whether both blocks of a cluster need this tile, and can each fetch half of its rows.
+  bool isMulticast(const Schedule &schedule) const;
+
+  /// `map` is the offset and then the conditions, with those of ragged edges.
+  static std::optional<TensorCopy> describe(const std::vector<Index> &map,
+                                            const std::vector<Index> &extents, AxisSet axes,
+                                            const Point &tile, int elementBytes, bool isStore);
+};
+
+} // namespace luminal
+
+#endif // LUMINAL_KERNEL_TENSORCOPY_H

@@ -1,0 +1,89 @@
+// What is known of a class's value: the analysis that keeps unstable forms out of the e-graph.
+//
+// In `exp2((x + max(x) * -1) * 1.44)`, the product `max(x) * -1` is a statistic of `x`. So the sum
+// is `x` less its maximum, a normaliser that the next product scales. That puts the exponent in
+// [-inf, 0], and the power in [0, 1], whatever `x` is.
+#ifndef LUMINAL_SEARCH_ALGEBRA_FACTS_H
+#define LUMINAL_SEARCH_ALGEBRA_FACTS_H
+
+#include "Luminal/Kernel/Kernel.h"
+#include "Luminal/Search/Algebra/EGraph.h"
+
+#include <cmath>
+
+namespace luminal::search {
+
+/// Where a value lies unless it is NaN. Its sign is read from this too.
+struct Range {
+  double low = -INFINITY, high = INFINITY;
+  double magnitude() const { return std::max(-low, high); }
+  bool operator==(const Range &) const = default;
+};
+
+/// The class is `factor * base`.
+struct Multiple {
+  int base;
+  double factor;
+};
+
+/// The class comes from a reduction of the class `of` over `axis`.
+struct Statistic {
+  enum Kind : uint8_t {
+    /// `factor * max(of)`.
+    Maximum,
+    /// `factor * max(of)`, kept from zero by a number that is added or chosen. It is no smaller,
+    /// and wherever the maximum is positive it grows with it.
+    Ceiling,
+    /// `sum(of)` times anything, as a mean is.
+    Total,
+  } kind;
+  int of, axis;
+  double factor = 1;
+};
+
+/// The class is `scale` times `value`, offset or divided by a statistic of the class `of`.
+struct Normaliser {
+  enum Kind : uint8_t {
+    /// `value - max(value)`.
+    MinusMaximum,
+    /// `value * recip(by)` and `value / by`, where `by` bounds the magnitude of `value`.
+    TimesReciprocal,
+    OverMaximum,
+    /// `value + by`, where `by` is a multiple of the sum of `value`.
+    MinusMean,
+  } kind;
+  int value, by, of, axis;
+  double scale = 1;
+};
+
+/// Numbers in it are classes of the e-graph.
+struct Facts {
+  Range range;
+  /// Whether its largest values are near the ends of `range`, and not merely inside.
+  bool fillsRange = false;
+  /// Whether it is computed from a maximum with no sum in between, as `1 / max(x)` is.
+  bool comesFromMaximum = false;
+  /// The narrowest type of its kind that is known to hold it exactly.
+  ElementType exactIn = ElementType::F64;
+  std::optional<double> constant;
+  /// The class is the absolute value of this one.
+  std::optional<int> magnitudeOf;
+  std::vector<Multiple> multiples;
+  std::vector<Statistic> statistics;
+  std::vector<Normaliser> normalisers;
+
+  bool join(const Facts &other);
+  /// Whether it rounds to 16 bits with no overflow, and no underflow of its largest values.
+  bool fitsHalf() const;
+};
+
+using TermGraph = EGraph<Label, Facts>;
+
+/// The facts that follow from one node.
+Facts analyze(const Kernel &kernel, const TermGraph &graph, const TermGraph::Node &node);
+/// The range that follows from the ranges of its operands alone.
+Range rangeOf(const Kernel &kernel, const TermGraph &graph, const TermGraph::Node &node);
+
+} // namespace luminal::search
+
+#endif // LUMINAL_SEARCH_ALGEBRA_FACTS_H

@@ -1,0 +1,18 @@
+// Chooses a kernel's axes: which are split, which are one axis, and which are merged.
+#ifndef LUMINAL_SEARCH_AXES_H
+#define LUMINAL_SEARCH_AXES_H
+
+#include "Luminal/Kernel/Kernel.h"
+
+namespace luminal::search {
+
+/// The kernel with its reductions' axes apart from its stores' axes, and, where that differs, with
+/// them shared, so that a row is read once for both.
+std::vector<Kernel> chooseAxes(const Kernel &kernel);
+
+/// The two factors of a sum of products, if `term` is one.
+std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term);
+
+} // namespace luminal::search
+
+#endif // LUMINAL_SEARCH_AXES_H

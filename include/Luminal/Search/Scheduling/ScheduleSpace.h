@@ -1,0 +1,146 @@
+// A kernel's schedules as points with small coordinates, and what the model says of each.
+#ifndef LUMINAL_SEARCH_SCHEDULING_SCHEDULESPACE_H
+#define LUMINAL_SEARCH_SCHEDULING_SCHEDULESPACE_H
+
+#include "Luminal/Search/Cost/CostModel.h"
+
+#include <cmath>
+#include <memory_resource>
+#include <span>
+#include <unordered_map>
+
+namespace luminal::search {
+
+/// Small numbers, each of which a move changes by one. The search copies millions, so they are held
+/// in place.
+class Knobs {
+public:
+  /// The knobs of the whole kernel come first, and then two for each axis.
+  static constexpr int kOfKernel = 3, kMost = 2 * kMaxKernelAxes + kOfKernel;
+
+  Knobs() = default;
+  explicit Knobs(int rank) : count(2 * rank + kOfKernel) {}
+  int size() const { return count; }
+  std::span<int> values() { return std::span(numbers).first(count); }
+  std::span<const int> values() const { return std::span(numbers).first(count); }
+  /// log2 of the threads along an axis, and of the positions that each of them holds. With tensor
+  /// cores, of the warps, and of the squares that each holds.
+  int &workers(int axis) { return numbers[2 * axis + kOfKernel]; }
+  int &share(int axis) { return numbers[2 * axis + kOfKernel + 1]; }
+  int &extraStages() { return numbers[0]; }
+  /// With tensor cores, invariant operands stay in shared memory. Without, a product's reduced axis
+  /// may use the threads of its result, and its factors then meet in shared memory.
+  int &favourShared() { return numbers[1]; }
+  /// With tensor cores, the eighths that a tile's columns are short of a power of two. Such tiles
+  /// may fill the last wave better.
+  int &trim() { return numbers[2]; }
+  auto operator<=>(const Knobs &) const = default;
+
+private:
+  int count = 0;
+  std::array<int, kMost> numbers{};
+};
+
+struct Setting {
+  /// 0 without tensor cores. The others differ in their instruction and in the axis of their rows.
+  int family = 0;
+  Knobs knobs;
+  /// Which of `ScheduleSpace::launchesOf`.
+  int launch = 0;
+
+  int countMoves() const { return 2 * knobs.size(); }
+  Setting moved(int move) const {
+    Setting next = *this;
+    next.knobs.values()[move / 2] += move % 2 ? 1 : -1;
+    return next;
+  }
+  auto operator<=>(const Setting &) const = default;
+
+  /// The family and the knobs, four bits to a knob. Settings have the same key only if they are
+  /// equal but for their launch, or if both are no schedule for a knob that is out of range.
+  struct Key {
+    uint64_t low = 0, high = 0;
+    bool operator==(const Key &) const = default;
+  };
+  struct Hash {
+    size_t operator()(const Key &key) const noexcept { return key.low + 1000003 * key.high; }
+  };
+  Key key() const;
+};
+
+using KnownCycles = std::pmr::unordered_map<Setting::Key, double, Setting::Hash>;
+
+/// What the model said of each kernel's settings. The partition, the greedy plan and the tree
+/// search descend through many of the same.
+struct ModelMemory {
+  /// Scattered among the search's short-lived terms, the entries would slow every allocation.
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::map<std::string, KnownCycles> byKernel{&arena};
+};
+
+struct Scheduled {
+  Schedule schedule;
+  Estimate estimate;
+  Setting setting;
+  /// Where the descents that found something that fits ended, the fastest first.
+  std::vector<Setting> ends;
+  /// Of the best schedule on tensor cores, whether or not that is this one. Infinite without one.
+  double tensorCoreCycles = INFINITY;
+};
+
+class ScheduleSpace {
+public:
+  ScheduleSpace(const Kernel &kernel, const Options &options);
+
+  int countFamilies() const { return static_cast<int>(families.size()) + 1; }
+  /// Whether a family on tensor cores has more rows than one instruction takes.
+  bool hasManyRows(int family) const;
+  std::vector<Setting> seedsOf(int family) const;
+  /// Whether two moves change the whole kernel, or axes that some term has together.
+  bool interact(int first, int second) const;
+
+  /// Infinite where a setting is no schedule. Each is worked out once.
+  double cyclesOf(const Setting &setting);
+  /// The ways to deal a setting's tiles to blocks, the model's choice first. None if it is no
+  /// schedule of this kernel.
+  std::vector<Scheduled> launchesOf(const Setting &setting);
+  std::optional<Scheduled> realize(const Setting &setting);
+
+private:
+  /// The axes of tensor-core products: the one along their rows, and the others that they tile.
+  struct Roles {
+    int row;
+    AxisSet columns;
+    bool warpgroups;
+  };
+
+  int extentBits(int axis) const;
+  bool mayUseWarpgroups() const;
+  std::vector<Roles> findRoles() const;
+  int tileOf(int axis, int bits, int granule, int leastBits) const;
+  bool assignThreads(Knobs &knobs, Schedule &schedule) const;
+  bool assignWarps(Knobs &knobs, const Roles &roles, Schedule &schedule) const;
+  std::optional<Schedule> scheduleOf(const Setting &setting) const;
+  Knobs seedStreaming(bool wholeReductions) const;
+  Knobs seedRegisterTile() const;
+  Knobs seedTensorCores(const Roles &roles, bool whole) const;
+  bool sharesRowsAndColumns(const Scheduled &scheduled) const;
+
+  const Kernel &kernel;
+  const Options &options;
+  CostModel model;
+  AxisSet reduced;
+  std::vector<int> order;
+  /// The axes of each total and each store.
+  std::set<AxisSet> results;
+  /// For each axis, those that some term has with it, and those that some total or store has.
+  std::vector<AxisSet> together, inOneResult;
+  std::vector<int> vectorBits;
+  std::vector<Roles> families;
+  std::shared_ptr<ModelMemory> memory;
+  KnownCycles &known;
+};
+
+} // namespace luminal::search
+
+#endif // LUMINAL_SEARCH_SCHEDULING_SCHEDULESPACE_H

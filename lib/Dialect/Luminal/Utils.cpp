@@ -1,0 +1,139 @@
+#include "Luminal/Dialect/Luminal/Utils.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace luminal {
+
+Type mlirTypeOf(ElementType element, MLIRContext *context) {
+  Builder builder(context);
+  if (!isFloat(element))
+    return builder.getIntegerType(element == ElementType::I1 ? 1 : 8 * bytesOf(element));
+  for (FloatType type :
+       {builder.getF32Type(), builder.getBF16Type(), builder.getF16Type(), builder.getF64Type()})
+    if (std::cmp_equal(type.getFPMantissaWidth(), infoOf(element).fractionBits + 1))
+      return type;
+  llvm_unreachable("every float of the table is listed here");
+}
+
+std::optional<ElementType> findElement(Type type) {
+  return findType(getElementTypeOrSelf(type),
+                  [&](const ElementInfo &info) { return mlirTypeOf(info.type, type.getContext()); });
+}
+
+ElementType elementOf(Type type) {
+  if (std::optional<ElementType> element = findElement(type))
+    return *element;
+  llvm_unreachable("the verifier has checked the type");
+}
+
+Value stripExpand(Value value) {
+  while (auto expand = value.getDefiningOp<ExpandOp>())
+    value = expand.getInput();
+  return value;
+}
+
+Value stripReshapes(Value value) {
+  while (isa_and_nonnull<ReshapeOp, ContiguousOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+bool isEmpty(Value value) {
+  return llvm::is_contained(cast<ShapedType>(value.getType()).getShape(), 0);
+}
+
+SmallVector<Value> sourcesOf(Operation *op) {
+  if (auto product = dyn_cast<MulOp>(op); product && product.getExact())
+    return {product.getLhs(), product.getRhs().getDefiningOp()->getOperand(0)};
+  return llvm::filter_to_vector(ValueRange(op->getOperands().drop_front(isa<ScatterOp>(op))),
+                                [](Value operand) { return isa<TensorType>(operand.getType()); });
+}
+
+SmallVector<Value> tensorOperandsOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  return llvm::filter_to_vector(op ? ValueRange(op->getOperands()) : ValueRange(),
+                                [](Value operand) { return isa<TensorType>(operand.getType()); });
+}
+
+bool rearranges(Operation *op) {
+  return isa_and_present<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(op);
+}
+
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (Region &region : op.getRegions())
+      llvm::for_each(region, eraseDeadOps);
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  }
+}
+
+std::optional<APFloat> numberIn(Value tensor) {
+  tensor = stripExpand(tensor);
+  APFloat number(0.0);
+  if (matchPattern(tensor, m_ConstantFloat(&number)))
+    return number;
+  auto reciprocal = tensor.getDefiningOp<RecipOp>();
+  std::optional<APFloat> divisor = reciprocal ? numberIn(reciprocal.getInput()) : std::nullopt;
+  return divisor && divisor->getExactInverse(&number) ? std::optional(number) : std::nullopt;
+}
+
+static std::optional<WithNumber> splitOffNumber(Operation *op) {
+  std::optional<APFloat> left = numberIn(op->getOperand(0)), right = numberIn(op->getOperand(1));
+  if (left && !right)
+    return WithNumber{op->getOperand(1), left->convertToDouble()};
+  if (right && !left)
+    return WithNumber{op->getOperand(0), right->convertToDouble()};
+  return std::nullopt;
+}
+
+std::optional<WithNumber> asScaled(Operation *op) {
+  auto product = dyn_cast_if_present<MulOp>(op);
+  return product && !product.getExact() ? splitOffNumber(op) : std::nullopt;
+}
+
+std::optional<WithNumber> asOffset(Operation *op) {
+  return isa_and_present<AddOp>(op) ? splitOffNumber(op) : std::nullopt;
+}
+
+NumberBuilder::NumberBuilder(func::FuncOp function) : builder(function.getContext()) {
+  SizeResolver resolver(builder);
+  for (Operation &op : function.front()) {
+    if (!isa<LuminalDialect>(op.getDialect()))
+      continue;
+    builder.setInsertionPoint(&op);
+    auto type = cast<ShapedType>(op.getResult(0).getType());
+    for (int64_t axis : llvm::seq(type.getRank()))
+      if (type.isDynamicDim(axis))
+        dynamicSizes[&op].push_back(getValueOrCreateConstantIndexOp(
+            builder, op.getLoc(), resolver.getSize(op.getResult(0), axis)));
+  }
+}
+
+Value NumberBuilder::spread(double number, Operation *place) {
+  builder.setInsertionPoint(place);
+  auto type = cast<RankedTensorType>(place->getResult(0).getType());
+  Attribute element = builder.getFloatAttr(type.getElementType(), number);
+  // With the place's location, an explanation would take the number for the user's value.
+  Location nowhere = builder.getUnknownLoc();
+  Value scalar = arith::ConstantOp::create(
+      builder, nowhere, DenseElementsAttr::get(type.clone(ArrayRef<int64_t>()), element));
+  return ExpandOp::create(builder, nowhere, type, scalar, ArrayRef<int64_t>(),
+                          dynamicSizes.lookup(place));
+}
+
+Value NumberBuilder::scale(Value tensor, double factor, Operation *place) {
+  Value factors = spread(factor, place);
+  return MulOp::create(builder, place->getLoc(), factors.getType(), tensor, factors, false);
+}
+
+Value NumberBuilder::offset(Value tensor, double offset, Operation *place) {
+  Value offsets = spread(offset, place);
+  return AddOp::create(builder, place->getLoc(), offsets.getType(), tensor, offsets);
+}
+
+} // namespace luminal

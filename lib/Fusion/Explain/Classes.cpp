@@ -1,0 +1,253 @@
+// A kernel's e-graph: the rules that it refused, and its classes as the page draws them.
+#include "Parts.h"
+
+#include "Luminal/Search/Algebra/Algebra.h"
+#include "Luminal/Search/Axes.h"
+
+using llvm::json::Array;
+using llvm::json::Object;
+
+namespace luminal::search {
+namespace {
+
+std::string nameOfVariable(int variable) {
+  if (variable >= kFirstSize)
+    return "size" + std::to_string(variable - kFirstSize);
+  if (variable >= kFirstOperand)
+    return "index" + std::to_string(variable - kFirstOperand);
+  constexpr std::string_view kLetters = "ijklmnpqrstuvw";
+  return variable < std::ssize(kLetters) ? std::string(1, kLetters[variable])
+                                         : "axis" + std::to_string(variable);
+}
+
+/// Such as `64*i + j - 1`.
+std::string describeIndex(const Index &index) {
+  auto bracketed = [](const Index &part) {
+    std::string text = describeIndex(part);
+    return text.find_first_of(" */") == std::string::npos ? text : "(" + text + ")";
+  };
+  std::vector<std::pair<Index::Product, int64_t>> terms(index.terms().begin(), index.terms().end());
+  if (index.constantTerm() != 0)
+    std::ranges::rotate(terms, terms.begin() + 1);
+  std::string text;
+  for (const auto &[product, coefficient] : terms) {
+    std::vector<std::string> factors;
+    if (std::abs(coefficient) != 1 || product.empty())
+      factors.push_back(std::to_string(std::abs(coefficient)));
+    for (const Index::Factor &factor : product)
+      factors.push_back(factor.quotient ? "(" + bracketed(factor.quotient->dividend) + "/" +
+                                              bracketed(factor.quotient->divisor) + ")"
+                                        : nameOfVariable(factor.variable));
+    if (!text.empty())
+      text += coefficient < 0 ? " - " : " + ";
+    else if (coefficient < 0)
+      text += "-";
+    text += llvm::join(factors, "*");
+  }
+  return text.empty() ? "0" : text;
+}
+
+std::string describeOp(const Label &label) {
+  auto over = [&](const char *op) { return op + (" over " + nameOfVariable(label.axis())); };
+  switch (label.op) {
+  case Op::Constant:
+    return isFloat(label.type) ? describeReal(label.real()) : std::to_string(label.payload);
+  case Op::Size:
+    return nameOfVariable(static_cast<int>(label.payload));
+  case Op::Position:
+    return "position";
+  case Op::Holds:
+    return "holds";
+  case Op::Load:
+    return "load";
+  case Op::Store:
+    return "store";
+  case Op::Exp2:
+    return "exp2";
+  case Op::Log2:
+    return "log2";
+  case Op::Sin:
+    return "sin";
+  case Op::Sqrt:
+    return "sqrt";
+  case Op::Recip:
+    return "recip";
+  case Op::Add:
+    return "add";
+  case Op::Mul:
+    return "mul";
+  case Op::Divide:
+    return "divide";
+  case Op::Mod:
+    return "mod";
+  case Op::LessThan:
+    return "less than";
+  case Op::Cast:
+    return "cast";
+  case Op::Bitcast:
+    return "cast of bits";
+  case Op::Select:
+    return "select";
+  case Op::Sum:
+    return over("sum");
+  case Op::Max:
+    return over("max");
+  case Op::Fold:
+    return over("fold");
+  case Op::RunningMax:
+    return over("running max");
+  case Op::PreviousMax:
+    return over("previous max");
+  case Op::RunningMean:
+    return over("running mean");
+  case Op::PreviousMean:
+    return over("previous mean");
+  }
+  llvm_unreachable("every op has a name");
+}
+
+std::string describeAccess(const Label &label, const Access &access) {
+  std::string text = label.op == Op::Holds ? "" : "[" + describeIndex(access.offset) + "] ";
+  for (const Index &condition : access.conditions)
+    text += (&condition == access.conditions.data() ? "if " : "and ") + describeIndex(condition) +
+            " >= 0 ";
+  return llvm::StringRef(text).rtrim().str();
+}
+
+/// Choosing axes copies each term with its operands in order, so the two are walked side by side.
+std::map<TermId, TermId> pairTerms(const Kernel &from, const Kernel &to) {
+  std::map<TermId, TermId> pairs;
+  std::vector<std::pair<TermId, TermId>> pending;
+  for (auto [own, other] : llvm::zip(from.stores, to.stores))
+    pending.emplace_back(own, other);
+  while (!pending.empty()) {
+    auto [own, other] = pending.back();
+    pending.pop_back();
+    if (pairs.emplace(own, other).second && from[own].op == to[other].op &&
+        from[own].operands.size() == to[other].operands.size())
+      for (auto [operand, copy] : llvm::zip(from[own].operands, to[other].operands))
+        pending.emplace_back(operand, copy);
+  }
+  return pairs;
+}
+
+class ClassWriter {
+public:
+  ClassWriter(const Algebra &algebra, const Trace &trace, int originalTerms, size_t form)
+      : algebra(algebra), kernel(algebra.kernel) {
+    for (TermId term = 0; term < originalTerms; ++term)
+      original.insert(nodeOf(term));
+    for (const Algebra::Node &node : form ? trace.extracted[form] : std::vector<Algebra::Node>())
+      extracted.insert(canonical(node));
+    if (form == 0)
+      extracted = original;
+    for (const auto &[term, rule] : trace.built)
+      if (!original.contains(nodeOf(term)))
+        rules.try_emplace(nodeOf(term), rule);
+    findReachable();
+  }
+
+  std::optional<int> classOf(TermId term) const {
+    auto found = numbers.find(algebra.leaderOf(term));
+    return found == numbers.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  Object write() const {
+    Array classes, axes;
+    for (auto [leader, number] : numbers) {
+      Array nodes;
+      for (const Algebra::Node &node : algebra.formsOf(leader))
+        nodes.push_back(write(canonical(node)));
+      std::string type = nameOf(kernel[leader].type);
+      for (int axis : kernel[leader].axes)
+        type += (axis == kernel[leader].axes.first() ? " along " : ", ") + nameOfVariable(axis);
+      classes.push_back(Object{{"type", type}, {"nodes", std::move(nodes)}});
+    }
+    for (auto [number, axis] : llvm::enumerate(kernel.axes()))
+      axes.push_back(nameOfVariable(static_cast<int>(number)) + " < " + describeIndex(axis.extent));
+    return Object{{"classes", std::move(classes)},
+                  {"axes", std::move(axes)},
+                  {"stores", classesOf(kernel.stores)}};
+  }
+
+private:
+  Algebra::Node canonical(Algebra::Node node) const {
+    for (TermId &operand : node.operands)
+      operand = algebra.leaderOf(operand);
+    return node;
+  }
+  Algebra::Node nodeOf(TermId term) const {
+    return canonical({kernel[term], kernel[term].operands});
+  }
+
+  /// A rule that gives up halfway leaves terms that nothing uses.
+  void findReachable() {
+    for (std::vector<TermId> pending = kernel.stores; !pending.empty();) {
+      TermId leader = algebra.leaderOf(pending.back());
+      pending.pop_back();
+      if (numbers.try_emplace(leader).second)
+        for (const Algebra::Node &node : algebra.formsOf(leader))
+          llvm::append_range(pending, node.operands);
+    }
+    int next = 0;
+    for (auto &entry : numbers)
+      entry.second = next++;
+  }
+
+  Array classesOf(const std::vector<TermId> &terms) const {
+    Array classes;
+    for (TermId term : terms)
+      classes.push_back(numbers.at(algebra.leaderOf(term)));
+    return classes;
+  }
+
+  Object write(const Algebra::Node &node) const {
+    Object json{{"op", describeOp(node.label)},
+                {"operands", classesOf(node.operands)},
+                {"original", original.contains(node)},
+                {"extracted", extracted.contains(node)}};
+    if (hasAccess(node.label.op)) {
+      const Access &access = kernel.accessOf(node.label);
+      json["detail"] = describeAccess(node.label, access);
+      if (access.buffer >= 0)
+        json["buffer"] = access.buffer;
+    }
+    if (auto rule = rules.find(node); rule != rules.end())
+      json["rule"] = rule->second;
+    return json;
+  }
+
+  const Algebra &algebra;
+  const Kernel &kernel;
+  std::set<Algebra::Node> original, extracted;
+  std::map<Algebra::Node, std::string> rules;
+  /// The page's number for each class, by its leader.
+  std::map<TermId, int> numbers;
+};
+
+} // namespace
+
+std::map<TermId, int> explainAlgebra(const Decision &decision, bool isForPage,
+                                     ExplainedKernel &kernel) {
+  // The search keeps no e-graph, and saturating gives the same one again.
+  Kernel choice = chooseAxes(decision.imported.kernel)[decision.plan->axes];
+  Trace trace;
+  exploreForms(choice, &trace);
+  const Algebra &algebra = trace.algebra ? *trace.algebra : trace.algebra.emplace(choice);
+  for (const auto &refusal : algebra.refusals)
+    if (std::string text = std::string(refusal.rule) + ": " + std::string(refusal.reason);
+        !llvm::is_contained(kernel.refusedRules, text))
+      kernel.refusedRules.push_back(text);
+  if (!isForPage)
+    return {};
+
+  ClassWriter writer(algebra, trace, choice.size(), decision.plan->form);
+  kernel.egraph = writer.write();
+  std::map<TermId, int> classes;
+  for (auto [imported, chosen] : pairTerms(decision.imported.kernel, choice))
+    if (std::optional<int> number = writer.classOf(chosen))
+      classes[imported] = *number;
+  return classes;
+}
+
+} // namespace luminal::search

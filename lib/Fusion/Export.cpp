@@ -1,0 +1,239 @@
+#include "Export.h"
+
+#include "Graph.h"
+
+#include "Luminal/Dialect/Tile/Utils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace luminal::tile;
+
+namespace luminal::search {
+
+namespace {
+
+class Exporter {
+public:
+  Exporter(ImplicitLocOpBuilder &builder, const Kernel &kernel) : builder(builder), kernel(kernel) {
+    std::set<int> used = kernel.sizeVariables();
+    for (TermId id = 0; id < kernel.size(); ++id) {
+      const Term &term = kernel[id];
+      if (term.op == Op::Size)
+        used.insert(static_cast<int>(term.payload));
+      if (term.op == Op::Load || term.op == Op::Store)
+        (term.op == Op::Load ? inputs : outputs).insert(kernel.accessOf(term).buffer);
+    }
+    sizes.assign(used.begin(), used.end());
+  }
+
+  KernelOp run(const Schedule &schedule, MutableArrayRef<Value> buffers, ValueRange numbers,
+               Value guard) {
+    auto sizeValues = llvm::map_to_vector(sizes, [&](int size) {
+      return builder.createOrFold<arith::DivUIOp>(numbers[size - kFirstSize], divisorOf(size));
+    });
+    auto valuesOf = [&](ArrayRef<int> ids) {
+      return llvm::map_to_vector(ids, [&](int buffer) { return buffers[buffer]; });
+    };
+    std::vector<Index> extents, limits;
+    for (const Axis &axis : kernel.axes()) {
+      extents.push_back(axis.extent);
+      limits.push_back(axis.limit);
+    }
+    bool limited = llvm::any_of(limits, [](const Index &limit) { return limit != 0; });
+    SmallVector<Value> results = valuesOf(outputs.getArrayRef());
+    auto op =
+        KernelOp::create(builder, ValueRange(results).getTypes(), tile::Form::Graph, guard,
+                         sizeValues, valuesOf(inputs.getArrayRef()), results, mapOf(extents, 0, 0),
+                         limited ? AffineMapAttr::get(mapOf(limits, kernel.rank(), 0)) : nullptr,
+                         ScheduleAttr::get(builder.getContext(), kernel.rank(), schedule), nullptr);
+    for (auto [buffer, result] : llvm::zip(outputs, op.getResults()))
+      buffers[buffer] = result;
+
+    OpBuilder::InsertionGuard outside(builder);
+    body = builder.createBlock(&op.getRegion());
+    for (Value operand : op.getOperands().drop_front(guard ? 1 : 0))
+      body->addArgument(operand.getType(), builder.getLoc());
+    for (TermId id = 0; id < kernel.size(); ++id)
+      values.push_back(emit(kernel[id]));
+    return op;
+  }
+
+private:
+  Value divisorOf(int size) {
+    auto found = kernel.dividedSizes.find(size);
+    return arith::ConstantIndexOp::create(builder,
+                                          found == kernel.dividedSizes.end() ? 1 : found->second);
+  }
+
+  int placeOfSize(int size) const {
+    return static_cast<int>(llvm::find(sizes, size) - sizes.begin());
+  }
+
+  Index renumbered(const Index &index) const {
+    return Ranges().substitute(index, [&](int variable) {
+      return Index::variable(variable < kFirstSize ? variable : kFirstSize + placeOfSize(variable));
+    });
+  }
+
+  AffineMap mapOf(std::vector<Index> results, int rank, size_t operands) const {
+    for (Index &result : results)
+      result = renumbered(result);
+    return buildMap(builder.getContext(), results, rank, static_cast<int>(operands),
+                    static_cast<int>(sizes.size()));
+  }
+
+  RankedTensorType tensorType(ElementType element, AxisSet axes) const {
+    SmallVector<int64_t> shape;
+    for (int axis : axes)
+      shape.push_back(kernel.axes()[axis].extent.asConstant().value_or(ShapedType::kDynamic));
+    MLIRContext *context = builder.getContext();
+    return RankedTensorType::get(shape, mlirTypeOf(element, context), AxesAttr::get(context, axes, {}));
+  }
+
+  Value over(TermId id, AxisSet axes) {
+    Value &expanded = expansions[{id, axes}];
+    if (expanded)
+      return expanded;
+    SmallVector<Value> dynamic;
+    for (int axis : axes == kernel[id].axes ? AxisSet() : axes)
+      if (const Index &extent = kernel.axes()[axis].extent; !extent.asConstant())
+        dynamic.push_back(
+            buildSize(builder, builder.getLoc(), renumbered(extent), body->getArguments()));
+    return expanded = expandTo(builder, values[id], tensorType(kernel[id].type, axes), dynamic);
+  }
+
+  Value emitConstant(const Term &term, RankedTensorType type) {
+    Type element = type.getElementType();
+    Attribute value;
+    if (isFloat(term.type))
+      value = builder.getFloatAttr(element, term.real());
+    else
+      value = builder.getIntegerAttr(
+          element, APInt(64, term.payload, true).sextOrTrunc(element.getIntOrFloatBitWidth()));
+    return arith::ConstantOp::create(builder, SplatElementsAttr::get(type, value));
+  }
+
+  Value emitAccess(const Term &term, RankedTensorType type) {
+    const Access &access = kernel.accessOf(term);
+    auto indices =
+        llvm::map_to_vector(kernel.indicesOf(term), [&](TermId id) { return values[id]; });
+    std::vector<Index> results = access.conditions;
+    if (term.op != Op::Holds)
+      results.insert(results.begin(), access.offset);
+    AffineMap map = mapOf(results, kernel.rank(), indices.size());
+    auto argumentOf = [&](const SetVector<int> &group, size_t first) {
+      return body->getArgument(first + (llvm::find(group, access.buffer) - group.begin()));
+    };
+    if (term.op == Op::Position)
+      return PositionOp::create(builder, type, map, indices, {});
+    if (term.op == Op::Holds)
+      return HoldsOp::create(builder, type, map, indices, {});
+    if (term.op == Op::Load)
+      return LoadOp::create(builder, type, argumentOf(inputs, sizes.size()), map, indices, {},
+                            Value());
+    StoreOp::create(builder, over(term.operands[0], term.axes),
+                    argumentOf(outputs, sizes.size() + inputs.size()), map, indices, {}, Value(),
+                    term.accumulates);
+    return {};
+  }
+
+  Value emitReduction(const Term &term, RankedTensorType type) {
+    Value input = over(term.operands[0], term.domain());
+    SmallVector<int64_t> axes{term.domain().positionOf(term.axis())};
+    if (term.op == Op::Sum)
+      return SumReduceOp::create(builder, type, input, axes);
+    if (term.op == Op::Max)
+      return MaxReduceOp::create(builder, type, input, axes);
+    if (term.op == Op::Fold)
+      return FoldOp::create(builder, type, input, over(term.operands[1], term.axes));
+    if (term.op == Op::RunningMean || term.op == Op::PreviousMean) {
+      RunningMeanOp &mean = runningMeans[{term.operands[0], term.axis()}];
+      if (!mean)
+        mean = RunningMeanOp::create(builder, type, type, input);
+      return term.op == Op::RunningMean ? mean.getCurrent() : mean.getPrevious();
+    }
+    RunningMaxOp &running = runningMaxima[{term.operands[0], term.axis()}];
+    if (!running)
+      running = RunningMaxOp::create(builder, type, type, input);
+    return term.op == Op::RunningMax ? running.getCurrent() : running.getPrevious();
+  }
+
+  template <typename Pointwise>
+  Operation *create(Type type, ValueRange operands) {
+    return Pointwise::create(builder, TypeRange(type), operands, ArrayRef<NamedAttribute>());
+  }
+
+  Operation *emitPointwise(const Term &term, Type type) {
+    auto operands =
+        llvm::map_to_vector(term.operands, [&](TermId id) { return over(id, term.axes); });
+    switch (term.op) {
+    case Op::Exp2:
+      return create<Exp2Op>(type, operands);
+    case Op::Log2:
+      return create<Log2Op>(type, operands);
+    case Op::Sin:
+      return create<SinOp>(type, operands);
+    case Op::Sqrt:
+      return create<SqrtOp>(type, operands);
+    case Op::Recip:
+      return create<RecipOp>(type, operands);
+    case Op::Add:
+      return create<AddOp>(type, operands);
+    case Op::Mul:
+      return create<MulOp>(type, operands);
+    case Op::Divide:
+      return MulOp::create(builder, type, operands[0],
+                           create<RecipOp>(type, operands[1])->getResult(0), true);
+    case Op::Mod:
+      return create<ModOp>(type, operands);
+    case Op::LessThan:
+      return create<LessThanOp>(type, operands);
+    case Op::Select:
+      return create<SelectOp>(type, operands);
+    default:
+      return CastOp::create(builder, type, operands[0], term.op == Op::Bitcast);
+    }
+  }
+
+  Value emit(const Term &term) {
+    RankedTensorType type = tensorType(term.type, term.axes);
+    if (term.op == Op::Constant)
+      return emitConstant(term, type);
+    if (term.op == Op::Size) {
+      auto size = static_cast<int>(term.payload);
+      Value number = builder.createOrFold<arith::MulIOp>(body->getArgument(placeOfSize(size)),
+                                                         divisorOf(size));
+      return tensor::FromElementsOp::create(
+          builder, type,
+          arith::IndexCastOp::create(builder, type.getElementType(), number).getResult());
+    }
+    if (hasAccess(term.op))
+      return emitAccess(term, type);
+    if (hasAxis(term.op))
+      return emitReduction(term, type);
+    Operation *op = emitPointwise(term, type);
+    if (term.op == Op::Mul && term.isUnfused && isFloat(term.type))
+      op->setDiscardableAttr(unfusedAttrName, builder.getUnitAttr());
+    return op->getResult(0);
+  }
+
+  ImplicitLocOpBuilder &builder;
+  const Kernel &kernel;
+  std::vector<int> sizes;
+  SetVector<int> inputs, outputs;
+  Block *body = nullptr;
+  std::vector<Value> values;
+  std::map<std::pair<TermId, AxisSet>, Value> expansions;
+  std::map<std::pair<TermId, int>, RunningMaxOp> runningMaxima;
+  std::map<std::pair<TermId, int>, RunningMeanOp> runningMeans;
+};
+
+} // namespace
+
+KernelOp exportLaunch(ImplicitLocOpBuilder &builder, const Launch &launch,
+                      MutableArrayRef<Value> buffers, ValueRange numbers, Value guard) {
+  return Exporter(builder, launch.kernel).run(launch.scheduled.schedule, buffers, numbers, guard);
+}
+
+} // namespace luminal::search

@@ -1,0 +1,255 @@
+// Runs the search on a function, and rewrites the function around the kernels that it chose.
+#include "Explain/Explain.h"
+#include "Extensions/ExportBlockOp.h"
+#include "Extensions/Rewrite.h"
+#include "Import.h"
+#include "Partition.h"
+#include "Places.h"
+#include "PlanWriter.h"
+
+#include "Luminal/Dialect/Plan/Plan.h"
+#include "Luminal/Dialect/Tile/Utils.h"
+#include "Luminal/Fusion/Fusion.h"
+#include "Luminal/Fusion/Tuning.h"
+#include "Luminal/Search/Megakernels.h"
+#include "Luminal/Search/Scheduling/Recipe.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace luminal::search {
+namespace {
+
+/// Writes the kernels before the function's return, where every size is known and checked.
+class HostWriter {
+public:
+  HostWriter(func::FuncOp function, Graph &graph, Planner &planner, const TunedKernels &tuned)
+      : function(function), graph(graph), planner(planner), tuned(tuned),
+        builder(function.getLoc(), function.front().getTerminator()),
+        launches(builder, castNumbers()) {}
+
+  LogicalResult decide(const Group &group) {
+    goTo(group);
+    if (const BlockSite *site = graph.blockOpAt(group.roots[0])) {
+      decisions.push_back({&group, {}, &site->planFor(planner.options), site});
+      return success();
+    }
+    std::optional<Imported> imported = importKernel(graph, group.roots, group.inputs);
+    const TunedKernel *known = imported ? findTuned(imported->kernel) : nullptr;
+    const Plan *plan = imported ? &choosePlan(*imported, known) : nullptr;
+    if (!plan || !std::isfinite(plan->cycles))
+      return emitError(builder.getLoc())
+             << (planner.options.plansTasks() ? "no task that fits a megakernel"
+                                              : "no kernel that fits the chip")
+             << " computes this value: it has too many operands or too many axes";
+    if (known && !plan->tuned && imported->rules.empty() &&
+        failed(checkUntunedPlan(imported->kernel, *plan, *known)))
+      return failure();
+    decisions.push_back({&group, std::move(*imported), plan});
+    return success();
+  }
+
+  void write(const Decision &decision) {
+    const Group &group = *decision.group;
+    const Imported &imported = decision.imported;
+    Operation *before = function.front().getTerminator()->getPrevNode();
+    goTo(group);
+    for (Value root : group.roots) {
+      auto scatter = root.getDefiningOp<ScatterOp>();
+      Value start = scatter
+                        ? bufferOf(scatter.getInput())
+                        : tensor::EmptyOp::create(builder, root.getType(), dynamicSizesOf(root));
+      stored.map(root, start);
+    }
+    if (const BlockSite *site = decision.blockOp)
+      return write(*site, *decision.plan);
+    auto buffers =
+        llvm::map_to_vector(imported.buffers, [&](Value v) { return stored.lookupOrDefault(v); });
+    launches.write(*decision.plan, buffers, imported.sizes, imported.rules);
+    for (auto [value, buffer] : llvm::zip(imported.buffers, buffers))
+      stored.map(value, buffer);
+    for (Operation *op = function.front().getTerminator()->getPrevNode(); op != before;
+         op = op->getPrevNode()) {
+      if (auto kernel = dyn_cast<tile::KernelOp>(op))
+        placeOps(kernel, group);
+      if (isa<tile::KernelOp, plan::CublasOp>(op))
+        noteLines(op, group);
+    }
+  }
+
+  /// An index from a tensor is kept in 32 bits, like a size.
+  LogicalResult checkIndexedAxes() {
+    for (Operation &op : function.front()) {
+      auto gather = dyn_cast<GatherOp>(op);
+      if (!gather && !isa<ScatterOp>(op))
+        continue;
+      const Index &extent = graph.sizesOf(
+          op.getOperand(0))[gather ? gather.getAxis() : cast<ScatterOp>(op).getAxis()];
+      std::string limit =
+          "the indexed axis must have at most " + std::to_string(kMaxSize) + " positions";
+      if (extent.asConstant() > kMaxSize)
+        return op.emitError() << op.getName() << ": " << limit;
+      builder.setLoc(op.getLoc());
+      if (!extent.asConstant())
+        cf::AssertOp::create(
+            builder, launches.compare(arith::CmpIPredicate::sle, launches.size(extent), kMaxSize),
+            op.getName().getStringRef().str() + ": " + limit);
+    }
+    return success();
+  }
+
+  void finish() {
+    Operation *end = function.front().getTerminator();
+    builder.setLoc(end->getLoc());
+    for (auto check : llvm::to_vector(function.getOps<plan::CheckOp>())) {
+      readBuffers(check);
+      check->moveBefore(end);
+    }
+    readBuffers(end);
+    eraseDeadOps(function.front());
+  }
+
+  std::vector<Decision> decisions;
+
+private:
+  void goTo(const Group &group) {
+    builder.setLoc(
+        builder.getFusedLoc(llvm::map_to_vector(group.roots, [](Value v) { return v.getLoc(); })));
+  }
+
+  void readBuffers(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(bufferOf(operand.get()));
+  }
+
+  SmallVector<Value> castNumbers() {
+    return llvm::map_to_vector(graph.numbers(), [&](Value number) -> Value {
+      if (number.getType().isIndex())
+        return number;
+      if (number.getType().isInteger(1))
+        return arith::IndexCastUIOp::create(builder, builder.getIndexType(), number);
+      return arith::IndexCastOp::create(builder, builder.getIndexType(), number);
+    });
+  }
+
+  void write(const BlockSite &site, const Plan &plan) {
+    auto buffers =
+        llvm::map_to_vector(site.inputs, [&](Value v) { return stored.lookupOrDefault(v); });
+    buffers.push_back(stored.lookup(site.result));
+    stored.map(site.result, exportBlockOp(builder, launches, site, plan, buffers));
+  }
+
+  const TunedKernel *findTuned(const Kernel &kernel) const {
+    auto entry = tuned.empty() ? tuned.end() : tuned.find(tuningKeyOf(kernel, planner.options));
+    return entry == tuned.end() ? nullptr : &entry->second;
+  }
+
+  static bool callsLibrary(const Plan &plan) {
+    return !plan.launches.empty() && plan.launches[0].library;
+  }
+
+  /// What was measured, or handed to a library, is not given up for a rule.
+  const Plan &choosePlan(Imported &imported, const TunedKernel *known) {
+    const TunedRecipe *best = known && known->best ? &*known->best : nullptr;
+    const Plan &plan = planner.choose(imported.kernel, best);
+    if (best && !plan.tuned && !planner.options.useCublas)
+      emitWarning(builder.getLoc()) << "the tuning database's recipe '" << best->recipe
+                                    << "' is not one of this kernel's, so the model chooses";
+    if (plan.tuned || callsLibrary(plan))
+      return plan;
+    takeFastestRewrite(imported, planner);
+    return imported.rules.empty() ? plan : planner.choose(imported.kernel, nullptr);
+  }
+
+  /// A plan that the database did not choose must not be one that it speaks against.
+  LogicalResult checkUntunedPlan(const Kernel &kernel, const Plan &plan, const TunedKernel &known) {
+    if (known.failed.empty())
+      return success();
+    bool isLibraryCall = plan.launches.size() == 1 && callsLibrary(plan);
+    if (!isLibraryCall && known.wasTried && !known.best)
+      return emitError(builder.getLoc())
+             << "the tuning database says that this kernel failed its check, and has no right "
+                "candidate in its place; run luminal-tune with more --candidates";
+    std::string recipe = isLibraryCall ? std::string(kLibraryRecipe) : planner.recipeOf(kernel);
+    if (known.failed.contains(recipe))
+      return emitError(builder.getLoc())
+             << "the tuning database says that this kernel's recipe '" << recipe
+             << "' failed its check; "
+             << (isLibraryCall ? "leave out use-cublas" : "run luminal-tune with these options");
+    return success();
+  }
+
+  SmallVector<Value> dynamicSizesOf(Value tensor) {
+    SmallVector<Value> dynamic;
+    for (auto [axis, extent] : llvm::enumerate(graph.sizesOf(tensor)))
+      if (cast<ShapedType>(tensor.getType()).isDynamicDim(axis))
+        dynamic.push_back(launches.size(extent));
+    return dynamic;
+  }
+
+  Value bufferOf(Value value) {
+    Value buffer = stored.lookupOrDefault(stripReshapes(value));
+    if (stripReshapes(value) == value)
+      return buffer;
+    return ReshapeOp::create(builder, value.getType(), buffer, dynamicSizesOf(value));
+  }
+
+  func::FuncOp function;
+  Graph &graph;
+  Planner &planner;
+  const TunedKernels &tuned;
+  ImplicitLocOpBuilder builder;
+  PlanWriter launches;
+  IRMapping stored;
+};
+
+void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
+  std::vector<const Plan *> plans;
+  plans.reserve(decisions.size());
+  for (const Decision &decision : decisions)
+    plans.push_back(decision.plan);
+  search::preferMegakernels(
+      plans, *taskPlanner.options.chip.rates, [&](size_t position) -> const Plan & {
+        if (const BlockSite *site = decisions[position].blockOp)
+          return *site->asTask;
+        return taskPlanner.choose(decisions[position].imported.kernel, nullptr);
+      });
+  for (auto [decision, plan] : llvm::zip(decisions, plans))
+    decision.plan = plan;
+}
+
+} // namespace
+
+LogicalResult formKernels(func::FuncOp function, const Options &options, const TunedKernels &tuned,
+                          Explanation *explanation) {
+  bool explains = explanation || wantsRemarks(*function.getContext());
+  Planner planner(options);
+  std::vector<PassedOver> passedOver;
+  std::unique_ptr<PartitionedGraph> partitioned =
+      partitionGraph(function, planner, explains ? &passedOver : nullptr);
+  if (!partitioned)
+    return failure();
+  Graph &graph = partitioned->graph;
+  HostWriter writer(function, graph, planner, tuned);
+  if (failed(writer.checkIndexedAxes()))
+    return failure();
+  for (const Group &group : partitioned->groups)
+    if (failed(writer.decide(group)))
+      return failure();
+  Options forTasks = options;
+  forTasks.megakernels = Megakernels::On;
+  Planner taskPlanner(forTasks);
+  if (options.megakernels == Megakernels::Auto && !options.useCublas && !options.randomSeed)
+    preferMegakernels(writer.decisions, taskPlanner);
+  for (const Decision &decision : writer.decisions)
+    writer.write(decision);
+  if (explains && failed(explain(function, graph, planner, writer.decisions, passedOver, explanation)))
+    return failure();
+  writer.finish();
+  return success();
+}
+
+} // namespace luminal::search

@@ -1,0 +1,346 @@
+#include "Graph.h"
+
+#include "Extensions/BlockSites.h"
+
+#include "Luminal/Dialect/Luminal/Utils.h"
+#include "Luminal/Dialect/Plan/Plan.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace luminal::search {
+
+/// Whether the op is never worth a buffer of its own: its operand is at least as cheap to read.
+static bool isView(Operation *op) {
+  if (auto cast = dyn_cast<CastOp>(op)) {
+    ElementType from = elementOf(cast.getInput().getType()), to = elementOf(cast.getType());
+    return isFloat(from) && isFloat(to) && bytesOf(to) > bytesOf(from);
+  }
+  return rearranges(op);
+}
+
+/// Calls `visit` for each op that uses `value`, through views, and says whether an element of
+/// `value` may reach it more than once.
+static void forEachConsumer(Value value, function_ref<void(Operation *, bool repeats)> visit) {
+  for (SmallVector<std::pair<Value, bool>> pending{{value, false}}; !pending.empty();) {
+    auto [viewed, repeats] = pending.pop_back_val();
+    for (Operation *user : SetVector<Operation *>(viewed.user_begin(), viewed.user_end()))
+      if (isView(user))
+        pending.emplace_back(user->getResult(0), repeats || isa<ExpandOp, WindowOp>(user));
+      else if (!isa<tensor::DimOp>(user))
+        visit(user, repeats || isa<GatherOp, ScatterOp>(user));
+  }
+}
+
+bool Graph::isFree(Value value) {
+  SplatElementsAttr splat;
+  return isEmpty(value) || matchPattern(value, m_Constant(&splat));
+}
+
+bool Graph::isGiven(Value value) {
+  return isa<BlockArgument>(value) || (value.getDefiningOp<arith::ConstantOp>() && !isFree(value));
+}
+
+bool Graph::isSummedProduct(Operation *op) {
+  bool summed = isa<MulOp>(op) && !cast<MulOp>(op).getExact();
+  if (summed)
+    forEachConsumer(op->getResult(0),
+                    [&](Operation *user, bool) { summed &= isa<SumReduceOp>(user); });
+  return summed;
+}
+
+bool Graph::onlyFeedsSummedProducts(Value value) {
+  bool only = true;
+  forEachConsumer(value, [&](Operation *user, bool) { only = only && isSummedProduct(user); });
+  return only;
+}
+
+Graph::Graph(func::FuncOp function, int mostInputs) {
+  Block &body = function.front();
+  OpBuilder builder(body.getTerminator());
+  SizeResolver resolver(builder);
+  auto tensors = llvm::filter_to_vector(ValueRange(body.getArguments()), [](Value given) {
+    return isa<TensorType>(given.getType());
+  });
+  for (Operation &op : body)
+    if (op.getNumResults() == 1 && isa<TensorType>(op.getResult(0).getType()))
+      tensors.push_back(op.getResult(0));
+  // Resolving makes index ops, which must exist before they are numbered.
+  for (Value tensor : tensors)
+    resolver.getSizes(tensor);
+  for (Value argument : body.getArguments())
+    positions.try_emplace(argument, positions.size());
+  for (Operation &op : body)
+    for (Value result : op.getResults())
+      positions.try_emplace(result, positions.size());
+  equateSizes(body);
+  for (Value tensor : tensors) {
+    std::vector<Index> shape;
+    for (OpFoldResult size : resolver.getSizes(tensor))
+      shape.push_back(indexOf(size));
+    sizes[tensor] = std::move(shape);
+  }
+  findStorable(body, mostInputs);
+  markAroundMaxima(body);
+}
+
+/// Sizes that are computed alike, or checked to be equal, get one name.
+void Graph::equateSizes(Block &body) {
+  auto leaderOf = [&](Value size) {
+    while (Value next = equalSizes.lookup(size))
+      size = next;
+    return size;
+  };
+  auto equate = [&](Value a, Value b) {
+    auto order = [&](Value size) {
+      return std::pair(!getConstantIntValue(size), positionOf(size));
+    };
+    a = leaderOf(a), b = leaderOf(b);
+    if (a != b)
+      equalSizes[std::ranges::max(a, b, {}, order)] = std::ranges::min(a, b, {}, order);
+  };
+  std::map<std::tuple<StringRef, int64_t, int64_t, int64_t, int64_t>, Value> computed;
+  for (Operation &op : body) {
+    if (auto check = dyn_cast<cf::AssertOp>(op)) {
+      auto comparison = check.getArg().getDefiningOp<arith::CmpIOp>();
+      if (comparison && comparison.getPredicate() == arith::CmpIPredicate::eq &&
+          comparison.getLhs().getType().isIndex() &&
+          // Emptiness is read from types.
+          llvm::all_of(comparison->getOperands(),
+                       [](Value v) { return getConstantIntValue(v).value_or(1) > 0; }))
+        equate(comparison.getLhs(), comparison.getRhs());
+    } else if (isa<tensor::DimOp, arith::AddIOp, arith::MulIOp, arith::DivSIOp>(op)) {
+      auto identify = [&](Value operand) {
+        std::optional<int64_t> constant = getConstantIntValue(operand);
+        return std::pair<int64_t, int64_t>(constant.has_value(),
+                                           constant.value_or(positionOf(leaderOf(operand))));
+      };
+      auto key = std::tuple_cat(std::tuple(op.getName().getStringRef()), identify(op.getOperand(0)),
+                                identify(op.getOperand(1)));
+      if (op.getResult(0).getType().isIndex())
+        equate(computed.try_emplace(key, op.getResult(0)).first->second, op.getResult(0));
+    }
+  }
+}
+
+int Graph::variableOf(Value number) {
+  numberValues.insert(number);
+  return kFirstSize + static_cast<int>(llvm::find(numberValues, number) - numberValues.begin());
+}
+
+/// Whether `size` is a product of tensors' sizes and numbers, none of which can be negative.
+static bool isProductOfSizes(Value size) {
+  if (auto product = size.getDefiningOp<arith::MulIOp>())
+    return isProductOfSizes(product.getLhs()) && isProductOfSizes(product.getRhs());
+  return size.getDefiningOp<tensor::DimOp>() || getConstantIntValue(size).value_or(-1) >= 0;
+}
+
+Index Graph::indexOf(OpFoldResult size) {
+  if (std::optional<int64_t> constant = getConstantIntValue(size))
+    return *constant;
+  auto value = cast<Value>(size);
+  if (Value equal = equalSizes.lookup(value))
+    return indexOf(equal);
+  // Products stay open, so that a reshape's strides cancel. Any other size is one variable.
+  if (auto product = value.getDefiningOp<arith::MulIOp>(); product && isProductOfSizes(value))
+    return indexOf(product.getLhs()) * indexOf(product.getRhs());
+  return Index::variable(variableOf(value));
+}
+
+void Graph::findStorable(Block &body, int mostInputs) {
+  // Larger expressions are offered cuts, so that a kernel for each storable value always fits.
+  // Each reshape can multiply the size of an index.
+  constexpr int kLargestExpression = 128, kMostReshapes = 3;
+  for (Value result : body.getTerminator()->getOperands())
+    required.insert(stripReshapes(result));
+  for (auto check : body.getOps<plan::CheckOp>())
+    required.insert_range(llvm::map_range(check->getOperands(), stripReshapes));
+  for (auto scatter : body.getOps<ScatterOp>())
+    required.insert_range(std::array<Value, 2>{scatter, stripReshapes(scatter.getInput())});
+
+  DenseSet<Value> fromPositionsAlone;
+  // The ops and buffers between a value and the storable values before it.
+  DenseMap<Value, int> expression, reshapes, inputs;
+  auto countInputs = [&](ArrayRef<Value> sources) {
+    int64_t count = 0;
+    for (Value source : sources)
+      count += chosen.contains(source) || isGiven(source) ? 1 : inputs.lookup(source);
+    return static_cast<int>(std::min<int64_t>(count, INT_MAX));
+  };
+  auto sizeOf = [&](ArrayRef<Value> sources) {
+    int size = 1;
+    for (Value source : sources)
+      size += chosen.contains(source) ? 1 : std::max(expression.lookup(source), 1);
+    return size;
+  };
+  for (Operation &op : body) {
+    if (op.getNumResults() != 1 || !isa<TensorType>(op.getResult(0).getType()) ||
+        isGiven(op.getResult(0)))
+      continue;
+    Value value = op.getResult(0);
+    auto sources = llvm::to_vector(SetVector<Value>(llvm::from_range, sourcesOf(&op)));
+    if (sizeOf(sources) > kLargestExpression)
+      for (Value source : sources)
+        if (expression.lookup(source) > 3 && !isFree(source))
+          chosen.insert(source);
+    for (Value source : sources)
+      if (inputs.lookup(source) > 1 && !isFree(source) && countInputs(sources) > mostInputs)
+        chosen.insert(source);
+    inputs[value] = countInputs(sources);
+    int deepest = 0;
+    for (Value source : sources) {
+      if (isa<ReshapeOp>(op) && reshapes.lookup(source) >= kMostReshapes && !isFree(source))
+        chosen.insert(source);
+      deepest = std::max(deepest, chosen.contains(source) ? 0 : reshapes.lookup(source));
+    }
+    reshapes[value] = deepest + isa<ReshapeOp>(op);
+    expression[value] = sizeOf(sources);
+
+    bool reduces = isa<SumReduceOp, MaxReduceOp>(op);
+    int consumers = 0;
+    if (!reduces && llvm::all_of(sources, [&](Value v) { return fromPositionsAlone.contains(v); }))
+      fromPositionsAlone.insert(value);
+    else if (!isView(&op))
+      forEachConsumer(value, [&](Operation *, bool repeats) { consumers += repeats ? 2 : 1; });
+    if (required.contains(value) || ((reduces || consumers > 1) && !isFree(value)))
+      chosen.insert(value);
+  }
+  storableValues.assign(chosen.begin(), chosen.end());
+  std::ranges::sort(storableValues, {}, [&](Value value) { return positionOf(value); });
+}
+
+void Graph::useBlockOps(const BlockOps &sites) {
+  SetVector<Value> needed(required.begin(), required.end());
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Value value = needed[next];
+    const BlockSite *site = sites.lookup(value);
+    needed.insert_range(site ? site->inputs : tensorOperandsOf(value));
+    if (site) {
+      blockOps[value] = site;
+      required.insert(value);
+      required.insert_range(site->inputs);
+    }
+  }
+  storableValues.clear();
+  for (Value value : needed)
+    if (chosen.contains(value) || (required.contains(value) && !isGiven(value)))
+      storableValues.push_back(value);
+  std::ranges::sort(storableValues, {}, [&](Value value) { return positionOf(value); });
+  chosen = {storableValues.begin(), storableValues.end()};
+}
+
+/// Whether the op's results are its operands' elements, at most negated.
+static bool passesElementsOn(Operation *op) {
+  if (isa<MulOp>(op))
+    return llvm::any_of(op->getOperands(), [](Value factor) {
+      while (auto expand = factor.getDefiningOp<ExpandOp>())
+        factor = expand.getInput();
+      APFloat number(0.0);
+      return matchPattern(factor, m_ConstantFloat(&number)) && number.isExactlyValue(-1);
+    });
+  return isView(op) || isa<SelectOp, PadOp, ConcatOp, GatherOp, MaxReduceOp>(op);
+}
+
+/// The nearest tensors whose very elements `value` may hold, itself included.
+static SetVector<Value> findElementSources(Value value) {
+  constexpr size_t kMostSources = 64;
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size() && next < kMostSources; ++next)
+    if (Operation *op = sources[next].getDefiningOp(); op && passesElementsOn(op))
+      for (Value source : sourcesOf(op))
+        if (getElementTypeOrSelf(source).isFloat() && !numberIn(source))
+          sources.insert(source);
+  return sources;
+}
+
+/// Comparisons of floats in which a last bit shows: of a value with a copy of itself, as in
+/// `x == maximum(x, y)`, and those whose mask is a result, which must agree with the others.
+static DenseSet<Operation *> findExactComparisons(Block &body) {
+  DenseSet<Operation *> exact;
+  DenseSet<Value> returned(llvm::from_range, body.getTerminator()->getOperands());
+  for (Operation &op : llvm::reverse(body)) {
+    if (!isa<LuminalDialect>(op.getDialect()) ||
+        !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
+      continue;
+    bool isReturned = returned.contains(op.getResult(0));
+    if (isReturned)
+      returned.insert_range(op.getOperands());
+    if (!isa<LessThanOp, CastOp>(op) || !getElementTypeOrSelf(op.getOperand(0)).isFloat())
+      continue;
+    auto comparesCopies = [&] {
+      if (isa<CastOp>(op) ||
+          llvm::any_of(op.getOperands(), [](Value v) { return numberIn(v).has_value(); }))
+        return false;
+      SetVector<Value> left = findElementSources(op.getOperand(0));
+      return llvm::any_of(findElementSources(op.getOperand(1)),
+                          [&](Value source) { return left.contains(source); });
+    };
+    if (isReturned || comparesCopies())
+      exact.insert(&op);
+  }
+  return exact;
+}
+
+void Graph::markAroundMaxima(Block &body) {
+  for (Operation *comparison : findExactComparisons(body)) {
+    underMaximum.insert_range(comparison->getOperands());
+    rounded.insert_range(comparison->getOperands());
+  }
+  for (Operation &op : body)
+    if (isa<LuminalDialect>(op.getDialect()) && !isa<SumReduceOp>(op) &&
+        (isa<MaxReduceOp>(op) ||
+         llvm::any_of(op.getOperands(), [&](Value v) { return comesFromMaximum(v); })))
+      fromMaximum.insert(op.getResult(0));
+  markUnderMaxima(body);
+  if (markScaledAlike(body))
+    markUnderMaxima(body);
+}
+
+void Graph::markUnderMaxima(Block &body) {
+  for (Operation &op : llvm::reverse(body)) {
+    if (!isa<LuminalDialect>(op.getDialect()) || isa<SumReduceOp>(op))
+      continue;
+    bool isMaximum = isa<MaxReduceOp>(op);
+    if (isMaximum || underMaximum.contains(op.getResult(0)))
+      underMaximum.insert_range(sourcesOf(&op));
+    // Rounding them everywhere makes the maximum exact in its own type, so that it can be stored.
+    if (isMaximum || (rounded.contains(op.getResult(0)) && passesElementsOn(&op)))
+      rounded.insert_range(sourcesOf(&op));
+  }
+}
+
+/// `x * c - max(x) * c` is zero at the maximum only if both products round, and round alike. So
+/// they count as feeding it. False if there are none.
+bool Graph::markScaledAlike(Block &body) {
+  auto isElement = [&](Value value) {
+    return rounded.contains(value) && isFloat(elementOf(value.getType())) && !numberIn(value);
+  };
+  auto scales = [](Operation *op) { return isa<MulOp, CastOp>(op) || passesElementsOn(op); };
+  DenseSet<Value> scaled;
+  auto isScaled = [&](Value value) { return scaled.contains(value); };
+  SetVector<Value> alike;
+  for (Operation &op : body) {
+    SmallVector<Value> sources = sourcesOf(&op);
+    if (isa<AddOp, LessThanOp>(op)) {
+      for (int side : {0, 1})
+        if (isScaled(sources[side]) && comesFromMaximum(sources[1 - side]))
+          alike.insert_range(sources);
+    } else if (scales(&op) &&
+               (llvm::any_of(sources, isScaled) ||
+                (isa<MulOp>(op) && !passesElementsOn(&op) && llvm::any_of(sources, isElement)))) {
+      scaled.insert(op.getResult(0));
+    }
+  }
+  for (size_t next = 0; next < alike.size(); ++next)
+    if (Operation *op = alike[next].getDefiningOp(); op && scales(op))
+      alike.insert_range(sourcesOf(op));
+  underMaximum.insert_range(alike);
+  rounded.insert_range(alike);
+  return !alike.empty();
+}
+
+} // namespace luminal::search

@@ -1,0 +1,81 @@
+// What the search needs to know about a function's graph, gathered once.
+#ifndef LUMINAL_LIB_FUSION_GRAPH_H
+#define LUMINAL_LIB_FUSION_GRAPH_H
+
+#include "Extensions/Formula.h"
+
+#include "Luminal/Dialect/Luminal/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace luminal::search {
+
+struct BlockSite;
+
+/// An extension that matched and was not taken, with the modelled cycles that decided it.
+struct Outweighed {
+  std::string name;
+  double with, without;
+};
+
+class Graph {
+public:
+  /// One kernel can read at most `mostInputs` buffers.
+  explicit Graph(mlir::func::FuncOp function, int mostInputs = INT_MAX);
+
+  /// In the program's order: the values that need a buffer, and those that might be worth one.
+  llvm::ArrayRef<mlir::Value> storable() const { return storableValues; }
+  bool isStorable(mlir::Value value) const { return chosen.contains(value); }
+  bool mustBeStored(mlir::Value value) const { return required.contains(value); }
+  /// Whether the value has a buffer before any kernel runs.
+  static bool isGiven(mlir::Value value);
+  /// Whether kernels compute it wherever they need it, even if it has a buffer.
+  static bool isFree(mlir::Value value);
+  int positionOf(mlir::Value value) const { return positions.lookup(value); }
+
+  // A maximum is compared with, or subtracted from, the values that it was taken of. So these must
+  // have the same bits in every kernel that computes them. So must the operands of a comparison in
+  // which a last bit shows.
+  bool feedsMaximum(mlir::Value value) const { return underMaximum.contains(value); }
+  bool isAlwaysRounded(mlir::Value value) const { return rounded.contains(value); }
+
+  /// Whether it is computed from a maximum with no sum in between, as `1 / max(x)` is.
+  bool comesFromMaximum(mlir::Value value) const { return fromMaximum.contains(value); }
+
+  static bool isSummedProduct(mlir::Operation *op);
+  static bool onlyFeedsSummedProducts(mlir::Value value);
+
+  const std::vector<Index> &sizesOf(mlir::Value tensor) const { return sizes.at(tensor); }
+  Index indexOf(mlir::OpFoldResult size);
+  /// The size variable that holds an `index` value, whatever that value is.
+  int variableOf(mlir::Value number);
+  llvm::ArrayRef<mlir::Value> numbers() const { return numberValues.getArrayRef(); }
+
+  /// By the value that each computes.
+  using BlockOps = llvm::DenseMap<mlir::Value, const BlockSite *>;
+  /// Their operands and results must then be stored, and what only they need no longer is.
+  void useBlockOps(const BlockOps &sites);
+  const BlockSite *blockOpAt(mlir::Value value) const { return blockOps.lookup(value); }
+
+  llvm::ArrayRef<OutsideRule> outsideRules;
+  std::vector<std::pair<mlir::Value, Outweighed>> outweighed;
+
+private:
+  void equateSizes(mlir::Block &body);
+  void findStorable(mlir::Block &body, int mostInputs);
+  void markAroundMaxima(mlir::Block &body);
+  void markUnderMaxima(mlir::Block &body);
+  bool markScaledAlike(mlir::Block &body);
+
+  BlockOps blockOps;
+  std::vector<mlir::Value> storableValues;
+  llvm::SetVector<mlir::Value> numberValues;
+  llvm::DenseSet<mlir::Value> chosen, required, underMaximum, fromMaximum, rounded;
+  llvm::DenseMap<mlir::Value, int> positions;
+  llvm::DenseMap<mlir::Value, mlir::Value> equalSizes;
+  llvm::DenseMap<mlir::Value, std::vector<Index>> sizes;
+};
+
+} // namespace luminal::search
+
+#endif // LUMINAL_LIB_FUSION_GRAPH_H

@@ -1,0 +1,390 @@
+#include "Import.h"
+
+#include "Extensions/Rewrite.h"
+#include "MemoryOrder.h"
+
+#include "Luminal/Search/OwnSizes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace luminal::search {
+namespace {
+
+/// Limits on a kernel that recomputes a storable value. One that does not is small by construction.
+constexpr int kMaxTerms = 1000, kMaxLoads = 64, kMaxQuotients = 64;
+
+/// An element of a tensor. Its coordinates are in range where no condition of `guard` is negative.
+struct Place {
+  std::vector<Index> at, guard;
+  auto operator<=>(const Place &) const = default;
+};
+
+class Importer {
+public:
+  Importer(Graph &graph, ArrayRef<Value> roots, ArrayRef<Value> inputs)
+      : graph(graph), roots(roots), inputs(inputs) {}
+
+  std::optional<Imported> run(std::vector<std::pair<int, TermId>> *computed) {
+    for (Value root : roots)
+      if (auto scatter = root.getDefiningOp<ScatterOp>())
+        importScatter(scatter);
+      else if (!isEmpty(root))
+        importRoot(root);
+    if (tooLarge || (recomputes && kernel.count(Op::Load) > kMaxLoads))
+      return std::nullopt;
+    if (computed)
+      for (const auto &[key, id] : terms)
+        computed->emplace_back(key.first, id);
+    std::vector<Rewritten> rewritten = applyOutsideRules(kernel, graph.outsideRules, underMaxima);
+    std::vector<int> sizes = renumberSizes(kernel);
+    return Imported{
+        {std::move(kernel), std::move(sizes)}, llvm::to_vector(buffers), std::move(rewritten)};
+  }
+
+private:
+  /// A size that the type leaves open may still be known to be 0.
+  bool isEmpty(Value tensor) const { return llvm::is_contained(graph.sizesOf(tensor), Index(0)); }
+
+  Index freshAxis(const Index &extent) {
+    // Splitting an axis needs room for a few more.
+    tooLarge |= kernel.rank() >= AxisSet::kCapacity - kMaxKernelAxes;
+    return extent == 1 || tooLarge ? Index(0) : Index::variable(kernel.addAxis({extent}));
+  }
+
+  Place freshPlace(Value tensor) {
+    Place place;
+    for (const Index &size : graph.sizesOf(tensor))
+      place.at.push_back(freshAxis(size));
+    return place;
+  }
+
+  Access accessTo(Value tensor, const Place &place) {
+    if (buffers.insert(tensor))
+      kernel.buffers.push_back({elementOf(tensor.getType()), product(graph.sizesOf(tensor))});
+    return {static_cast<int>(llvm::find(buffers, tensor) - buffers.begin()),
+            linearize(place.at, graph.sizesOf(tensor)), place.guard};
+  }
+
+  void store(Value tensor, const Place &target, const Place &source, TermId value, bool accumulates) {
+    Access access = accessTo(tensor, target);
+    for (const Index &coordinate : source.at)
+      access.domain = access.domain + coordinate;
+    ElementType type = elementOf(tensor.getType());
+    kernel.stores.push_back(
+        kernel.addAccess({.op = Op::Store, .type = type, .accumulates = accumulates}, access, indices, kernel.cast(value, type)));
+  }
+
+  void importRoot(Value root) {
+    Place place = freshPlace(root);
+    store(root, place, place, term(root, place), false);
+  }
+
+  void importScatter(ScatterOp scatter) {
+    if (isEmpty(scatter) || isEmpty(scatter.getUpdates()))
+      return;
+    Place source = freshPlace(scatter.getUpdates());
+    Place target = indirect(scatter, scatter.getIndices(), scatter.getAxis(), source);
+    target.guard.push_back(target.at[scatter.getAxis()]);
+    store(scatter, target, source, term(scatter.getUpdates(), source),
+          scatter.getAccumulate());
+  }
+
+  /// `place`, with the coordinates from `axis` on that select an index replaced by that index. It
+  /// is -1 where it is outside `table`.
+  Place indirect(Value table, TypedValue<RankedTensorType> ids, int64_t axis, Place place) {
+    auto first = place.at.begin() + axis, last = first + ids.getType().getRank();
+    TermId id = term(ids, {{first, last}, place.guard});
+    ElementType type = kernel[id].type == ElementType::I64 ? ElementType::I64 : ElementType::I32;
+    id = kernel.cast(id, type);
+    TermId size = kernel.addAccess({Op::Position, type}, {-1, graph.sizesOf(table)[axis]}, {});
+    TermId none = kernel.number(type, -1);
+    TermId inside = kernel.apply(Op::Mul, kernel.apply(Op::LessThan, none, id),
+                                 kernel.apply(Op::LessThan, id, size));
+    id = kernel.cast(kernel.select(inside, id, none), ElementType::I32);
+    if (!llvm::is_contained(indices, id))
+      indices.push_back(id);
+    auto number = static_cast<int>(llvm::find(indices, id) - indices.begin());
+    place.at.insert(place.at.erase(first, last), Index::variable(kFirstOperand + number));
+    return place;
+  }
+
+  TermId wide(TermId id) { return isHalf(kernel[id].type) ? kernel.cast(id, ElementType::F32) : id; }
+
+  TermId select(TermId mask, TermId onTrue, TermId onFalse) {
+    if (kernel[onTrue].type == kernel[onFalse].type)
+      return kernel.select(mask, onTrue, onFalse);
+    onTrue = wide(onTrue);
+    return kernel.select(mask, onTrue, wide(onFalse));
+  }
+
+  bool neverHolds(const Index &condition) const {
+    return kernel.ranges().bounds(condition).high < 0;
+  }
+
+  /// `value` at `place` where the conditions hold, and `otherwise` elsewhere. `needed` are those of
+  /// the conditions that tell the two apart.
+  TermId guarded(Value value, Place place, const std::vector<Index> &conditions,
+                 const std::vector<Index> &needed, TermId otherwise) {
+    if (isEmpty(value) || llvm::any_of(conditions, [&](const Index &c) { return neverHolds(c); }))
+      return otherwise;
+    for (const Index &condition : conditions)
+      if (!kernel.ranges().isNonNegative(condition))
+        place.guard.push_back(condition);
+    TermId inside = term(value, place), source = inside;
+    // A load gives zero where its guard fails.
+    while (kernel[source].op == Op::Cast)
+      source = kernel[source].operands[0];
+    if (kernel[source].op == Op::Load && kernel[otherwise].op == Op::Constant &&
+        kernel[otherwise].payload == 0)
+      return inside;
+    return select(kernel.holds(needed, indices), inside, otherwise);
+  }
+
+  TermId zeroLike(Value value) { return kernel.number(elementOf(value.getType()), 0); }
+
+  TermId term(Value value, const Place &place) {
+    recomputes |= graph.isStorable(value) && !Graph::isFree(value) &&
+                  !llvm::is_contained(inputs, value) && value != roots[0];
+    tooLarge |=
+        recomputes && (kernel.size() > kMaxTerms || llvm::any_of(place.at, [](const Index &at) {
+                         return at.countQuotients() > kMaxQuotients;
+                       }));
+    if (tooLarge || isEmpty(value))
+      return zeroLike(value);
+    std::pair key(graph.positionOf(value), place);
+    if (auto found = terms.find(key); found != terms.end())
+      return found->second;
+    ElementType type = elementOf(value.getType());
+    if (llvm::is_contained(inputs, value))
+      return terms[key] = kernel.addAccess(
+                 {.op = Op::Load, .type = type, .comesFromMaximum = graph.comesFromMaximum(value)},
+                 accessTo(value, place), indices);
+    TermId result = compute(value.getDefiningOp(), place);
+    if (graph.feedsMaximum(value))
+      underMaxima.insert(result);
+    // Other kernels see a stored value rounded, so this one must too.
+    if (graph.isAlwaysRounded(value) || llvm::is_contained(roots, value))
+      result = kernel.cast(result, type);
+    return terms[key] = result;
+  }
+
+  TermId compute(Operation *op, const Place &place) {
+    auto pointwise = [&](Op kind) {
+      std::vector<TermId> operands;
+      for (Value source : sourcesOf(op))
+        operands.push_back(wide(term(source, place)));
+      return operands.size() == 1 ? kernel.apply(kind, operands[0])
+                                  : kernel.apply(kind, operands[0], operands[1]);
+    };
+    return llvm::TypeSwitch<Operation *, TermId>(op)
+        .Case([&](Exp2Op) { return pointwise(Op::Exp2); })
+        .Case([&](Log2Op) { return pointwise(Op::Log2); })
+        .Case([&](SinOp) { return pointwise(Op::Sin); })
+        .Case([&](SqrtOp) { return pointwise(Op::Sqrt); })
+        .Case([&](RecipOp) { return pointwise(Op::Recip); })
+        .Case([&](AddOp) { return pointwise(Op::Add); })
+        .Case([&](ModOp) { return pointwise(Op::Mod); })
+        .Case([&](LessThanOp) { return pointwise(Op::LessThan); })
+        .Case([&](MulOp product) {
+          return product.getExact()
+                     ? kernel.cast(pointwise(Op::Divide), elementOf(product.getType()))
+                     : importOp(product, place);
+        })
+        .Case([&](SumReduceOp sum) { return reduce(Op::Sum, sum, sum.getAxes(), place); })
+        .Case([&](MaxReduceOp max) { return reduce(Op::Max, max, max.getAxes(), place); })
+        .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, CastOp, SelectOp, PadOp, ConcatOp,
+              GatherOp>([&](auto typed) { return importOp(typed, place); })
+        .Default([&](Operation *view) {
+          return term(view->getOperand(0), {sourceOfView(view, place.at), place.guard});
+        });
+  }
+
+  std::vector<Index> sourceOfView(Operation *view, const std::vector<Index> &at) {
+    const std::vector<Index> &sizes = graph.sizesOf(view->getOperand(0));
+    std::vector<Index> source = at;
+    source.resize(sizes.size());
+    if (auto permute = dyn_cast<PermuteOp>(view)) {
+      for (auto [to, from] : llvm::enumerate(permute.getAxes()))
+        source[from] = at[to];
+    } else if (auto expand = dyn_cast<ExpandOp>(view)) {
+      for (auto [from, to] : llvm::enumerate(expand.getAxes()))
+        source[from] = at[to];
+    } else if (auto slice = dyn_cast<SliceOp>(view)) {
+      for (auto [axis, start, step] : llvm::enumerate(slice.getMixedStarts(), slice.getSteps()))
+        source[axis] = graph.indexOf(start) + at[axis] * step;
+    } else if (auto window = dyn_cast<WindowOp>(view)) {
+      source[window.getAxis()] = at[window.getAxis()] * window.getStep() + at.back();
+    } else if (isa<ReshapeOp>(view)) {
+      source = reshaped(at, graph.sizesOf(view->getResult(0)), sizes);
+    }
+    return source;
+  }
+
+  /// `at` in a tensor of sizes `from`, as coordinates in one of sizes `to`. Last axes that have as
+  /// many elements on both sides go by themselves, which keeps run-time sizes out of the divisions.
+  std::vector<Index> reshaped(ArrayRef<Index> at, ArrayRef<Index> from, ArrayRef<Index> to) {
+    for (size_t own = 1; own < from.size(); ++own)
+      for (size_t other = 1; other < to.size(); ++other)
+        if (product(from.take_back(own)) == product(to.take_back(other))) {
+          std::vector<Index> first =
+              reshaped(at.drop_back(own), from.drop_back(own), to.drop_back(other));
+          llvm::append_range(first,
+                             reshaped(at.take_back(own), from.take_back(own), to.take_back(other)));
+          return first;
+        }
+    return kernel.ranges().delinearize(linearize(at, from), to);
+  }
+
+  TermId importOp(arith::ConstantOp constant, const Place &) {
+    ElementType type = elementOf(constant.getType());
+    auto splat = cast<SplatElementsAttr>(constant.getValue());
+    if (isFloat(type))
+      return kernel.number(type, splat.getSplatValue<FloatAttr>().getValueAsDouble());
+    APInt value = splat.getSplatValue<APInt>();
+    return kernel.add(
+        {Op::Constant, type, type == ElementType::I1 ? !value.isZero() : value.getSExtValue()});
+  }
+
+  TermId importOp(tensor::FromElementsOp scalar, const Place &) {
+    return kernel.cast(kernel.add({Op::Size, ElementType::I64, graph.variableOf(scalar.getOperand(0))}),
+                       elementOf(scalar.getType()));
+  }
+
+  TermId importOp(IotaOp iota, const Place &place) {
+    const Index &position = place.at[iota.getAxis()];
+    ElementType type = kernel.ranges().bounds(position).fitsInt32() ? ElementType::I32 : ElementType::I64;
+    return kernel.cast(kernel.addAccess({Op::Position, type}, {-1, position}, indices),
+                       elementOf(iota.getType()));
+  }
+
+  TermId importOp(CastOp cast, const Place &place) {
+    TermId source = term(cast.getInput(), place);
+    ElementType type = elementOf(cast.getType());
+    if (cast.getBits())
+      return kernel.add({Op::Bitcast, type},
+                        {kernel.cast(source, elementOf(cast.getInput().getType()))});
+    return kernel.cast(source, type, Graph::onlyFeedsSummedProducts(cast) ? Rounding::MayRescale : Rounding::Fixed);
+  }
+
+  TermId importOp(MulOp product, const Place &place) {
+    // Factors in their own type are what tensor cores take.
+    auto factor = [&](Value value) {
+      TermId id = term(value, place);
+      return wide(Graph::isSummedProduct(product)
+                      ? kernel.cast(id, elementOf(product.getType()), Rounding::Implicit)
+                      : id);
+    };
+    TermId lhs = factor(product.getLhs()), rhs = factor(product.getRhs());
+    return graph.feedsMaximum(product) ? kernel.multiplyUnfused(lhs, rhs) : kernel.apply(Op::Mul, lhs, rhs);
+  }
+
+  TermId importOp(SelectOp choice, const Place &place) {
+    TermId mask = term(choice.getMask(), place), onTrue = term(choice.getOnTrue(), place);
+    return select(mask, onTrue, term(choice.getOnFalse(), place));
+  }
+
+  TermId importOp(PadOp pad, const Place &place) {
+    Place inner = place;
+    std::vector<Index> conditions;
+    for (auto [at, low, high, size] : llvm::zip(inner.at, pad.getMixedLow(), pad.getMixedHigh(),
+                                                graph.sizesOf(pad.getInput()))) {
+      at = at - graph.indexOf(low);
+      if (!isZeroInteger(low))
+        conditions.push_back(at);
+      if (!isZeroInteger(high))
+        conditions.push_back(size - 1 - at);
+    }
+    return guarded(pad.getInput(), inner, conditions, conditions,
+                   term(pad.getFill(), {{}, place.guard}));
+  }
+
+  TermId importOp(ConcatOp concat, const Place &place) {
+    int64_t axis = concat.getAxis();
+    auto parts = llvm::filter_to_vector(ValueRange(concat.getInputs()),
+                                        [&](Value part) { return !isEmpty(part); });
+    Index start;
+    for (Value part : parts)
+      start = start + graph.sizesOf(part)[axis];
+    std::optional<TermId> later;
+    for (auto [number, part] : llvm::enumerate(llvm::reverse(parts))) {
+      const Index &size = graph.sizesOf(part)[axis];
+      start = start - size;
+      Place inner = place;
+      inner.at[axis] = place.at[axis] - start;
+      std::vector<Index> needed, conditions;
+      if (later)
+        needed = conditions = {size - 1 - inner.at[axis]};
+      if (number + 1 < parts.size())
+        conditions.push_back(inner.at[axis]);
+      if (size != 1 || llvm::any_of(conditions, [&](const Index &c) { return neverHolds(c); })) {
+        later = guarded(part, inner, conditions, needed, later.value_or(zeroLike(concat)));
+        continue;
+      }
+      // A part of one position is read there wherever the result is. Parts that unpack one byte
+      // then share its load.
+      inner.at[axis] = 0;
+      TermId only = term(part, inner);
+      later = later ? select(kernel.holds(needed, indices), only, *later) : only;
+    }
+    return later.value_or(zeroLike(concat));
+  }
+
+  TermId importOp(GatherOp gather, const Place &place) {
+    Place source = indirect(gather.getInput(), gather.getIndices(), gather.getAxis(), place);
+    std::vector<Index> inside{source.at[gather.getAxis()]};
+    return guarded(gather.getInput(), source, inside, inside, zeroLike(gather));
+  }
+
+  /// However many axes the op reduces, the term reduces one that runs over them all.
+  TermId reduce(Op kind, Operation *op, ArrayRef<int64_t> axes, Place place) {
+    Value input = op->getOperand(0);
+    ElementType type = elementOf(input.getType());
+    std::vector<Index> sizes;
+    SmallVector<int64_t> order = inMemoryOrder(input, axes);
+    for (int64_t axis : order)
+      sizes.push_back(graph.sizesOf(input)[axis]);
+    if (product(sizes) == 0) {
+      if (kind == Op::Sum || type == ElementType::I1)
+        return zeroLike(input);
+      return kernel.number(type,
+                           isFloat(type) ? -INFINITY : -std::ldexp(1.0, 8 * bytesOf(type) - 1));
+    }
+    Index position = freshAxis(product(sizes));
+    for (int64_t axis : axes)
+      place.at.insert(place.at.begin() + axis, 0);
+    for (auto [axis, at] : llvm::zip(order, kernel.ranges().delinearize(position, sizes)))
+      place.at[axis] = at;
+    TermId terms = wide(term(input, place));
+    if (position == 0)
+      return terms;
+    int exclusiveId = 0;
+    if (kind == Op::Sum && isFloat(type) && graph.feedsMaximum(op->getResult(0)))
+      exclusiveId = sumNumbers.try_emplace(op, sumNumbers.size() + 1).first->second;
+    return kernel.add({kind, kernel[terms].type, position.axes().first(), exclusiveId}, {terms});
+  }
+
+  Graph &graph;
+  ArrayRef<Value> roots, inputs;
+  Kernel kernel;
+  SetVector<Value> buffers;
+  /// The term behind each operand variable.
+  std::vector<TermId> indices;
+  std::map<std::pair<int, Place>, TermId> terms;
+  DenseMap<Operation *, int> sumNumbers;
+  /// These must have the same bits in every kernel, so no outside rule may change them.
+  std::set<TermId> underMaxima;
+  bool recomputes = false, tooLarge = false;
+};
+
+} // namespace
+
+std::optional<Imported> importKernel(Graph &graph, ArrayRef<Value> roots, ArrayRef<Value> inputs,
+                                     std::vector<std::pair<int, TermId>> *computed) {
+  return Importer(graph, roots, inputs).run(computed);
+}
+
+} // namespace luminal::search

@@ -1,0 +1,243 @@
+// Starts with a kernel for every storable value, and takes the fusion that gains most until none
+// gains. Around each kernel the strategy then tries series of moves, which may begin with a loss.
+#include "Partition.h"
+
+#include "Extensions/Rewrite.h"
+#include "Extensions/Table.h"
+#include "Grouping.h"
+#include "Import.h"
+
+#include "Luminal/Search/Scheduling/Scheduler.h"
+#include "Luminal/Search/Strategy.h"
+
+#include <queue>
+
+using namespace mlir;
+
+namespace luminal::search {
+namespace {
+
+constexpr int kLongestSeries = 4;
+/// A series has kernels planned, where a step within a kernel only has schedules modelled.
+constexpr unsigned kStepsOfSeries = 64;
+
+double cyclesOf(const Groups &groups) {
+  double cycles = 0;
+  for (const Group *group : groups)
+    cycles += group->cycles;
+  return cycles;
+}
+
+class Partitioner {
+public:
+  Partitioner(Graph &graph, Planner &planner)
+      : graph(graph), planner(planner), grouping(graph, planner) {}
+
+  std::vector<Group> run(std::vector<PassedOver> *passedOver) {
+    fuseGreedily(false);
+    fuseGreedily(true);
+    if (planner.options.steps >= kStepsOfSeries && !planner.options.alwaysOnline)
+      for (const Group *group : grouping.current())
+        if (grouping.groupOf(group->roots[0]) == group && std::isfinite(group->cycles))
+          searchAround(group);
+    if (passedOver)
+      *passedOver = listPassedOver();
+    return grouping.inRunningOrder();
+  }
+
+private:
+  struct Offer {
+    double gain;
+    Move move;
+    /// Ties go by the program's order, so that results are the same on every run.
+    std::pair<int, int> positions;
+    bool operator<(const Offer &other) const {
+      return std::tie(gain, other.positions) < std::tie(other.gain, positions);
+    }
+  };
+
+  /// Every move leaves fewer stored values or fewer groups, so this ends.
+  void fuseGreedily(bool merging) {
+    std::priority_queue<Offer> offers;
+    auto offerAround = [&](const Group *group) {
+      for (const Move &move : grouping.fusionsAround(group, merging))
+        if (double gain = grouping.changeOf(move).gain; gain > 0)
+          offers.push(
+              {gain,
+               move,
+               {graph.positionOf(move.value), move.partner ? graph.positionOf(move.partner) : -1}});
+    };
+    llvm::for_each(grouping.current(), offerAround);
+    while (!offers.empty()) {
+      Offer offer = offers.top();
+      offers.pop();
+      // A move whose gain has changed was offered again when it did.
+      Change change = grouping.changeOf(offer.move);
+      if (change.gain != offer.gain)
+        continue;
+      grouping.apply(change);
+      llvm::for_each(change.added, offerAround);
+    }
+  }
+
+  /// The moves with which a series may begin: the fusions that lose least, and then the cuts.
+  SmallVector<Move> listOpenings(const Group *group) {
+    std::multimap<double, Move, std::greater<>> byGain;
+    std::set<Groups> seen;
+    for (const Move &move : grouping.fusionsAround(group, true))
+      if (Change change = grouping.changeOf(move);
+          change.gain > -group->cycles && seen.insert(change.added).second)
+        byGain.emplace(change.gain, move);
+    auto moves = llvm::to_vector(llvm::make_second_range(byGain));
+    auto cuts = Grouping::cutsOf(group);
+    if (!cuts.empty() && (!moves.empty() || !isNearMemoryBound(group)))
+      llvm::append_range(moves, cuts);
+    return moves;
+  }
+
+  /// A cut moves more bytes, which leaves such a kernel no room for a clear gain.
+  bool isNearMemoryBound(const Group *group) {
+    auto imported = importKernel(graph, group->roots, group->inputs);
+    const Plan *plan = imported ? &planner.plan(imported->kernel) : nullptr;
+    if (!plan || plan->launches.size() != 1)
+      return false;
+    double share = plan->launches[0].scheduled.estimate.leastCycles / plan->cycles;
+    return share <= 1 && share >= 1 - 2 * kLeastGain;
+  }
+
+  /// The moves on what the last one made, except those of values that the series has moved.
+  SmallVector<Move> listSequels(const Change &last, ArrayRef<Move> made) {
+    SmallVector<Move> moves;
+    auto add = [&](ArrayRef<Move> some) {
+      for (const Move &move : some)
+        if (!llvm::is_contained(moves, move) && !grouping.findObstacle(move) &&
+            llvm::none_of(made, [&](const Move &earlier) {
+              return earlier.value == move.value && move.kind != Move::Merge &&
+                     earlier.kind != Move::Merge;
+            }))
+          moves.push_back(move);
+    };
+    for (const Group *group : last.added)
+      add(grouping.fusionsAround(group, true));
+    for (const Group *group : last.added)
+      add(Grouping::cutsOf(group));
+    return moves;
+  }
+
+  /// Makes the chosen moves, and returns the best beginning of them, which is left applied.
+  std::vector<Change> makeSeries(SmallVector<Move> moves, double mostLoss, const Choose &choose) {
+    std::vector<Change> series;
+    SmallVector<Move> made;
+    double gain = 0, most = 0;
+    size_t kept = 0;
+    // A first choice of 0 is the greedy plan.
+    int choice = choose(static_cast<int>(moves.size()) + 1) - 1;
+    while (choice >= 0) {
+      Change change = grouping.changeOf(made.emplace_back(moves[choice]));
+      gain += change.gain;
+      if (std::isinf(gain))
+        break;
+      grouping.apply(series.emplace_back(change));
+      if (kept == 0 || gain > most) {
+        most = gain;
+        kept = series.size();
+      }
+      moves = series.size() < kLongestSeries && gain > -mostLoss ? listSequels(change, made)
+                                                                 : SmallVector<Move>();
+
+      choice = moves.empty() ? -1 : choose(static_cast<int>(moves.size()));
+    }
+    undo(series, kept);
+    return series;
+  }
+
+  void undo(std::vector<Change> &series, size_t kept = 0) {
+    for (; series.size() > kept; series.pop_back())
+      grouping.apply(series.back().inverse());
+  }
+
+  /// By the final plans. The estimates stop early, and so may overstate what a series replaces.
+  bool isClearlyFaster(ArrayRef<Change> series) {
+    llvm::MapVector<const Group *, int> counts;
+    for (const Change &change : series) {
+      llvm::for_each(change.removed, [&](const Group *group) { --counts[group]; });
+      llvm::for_each(change.added, [&](const Group *group) { ++counts[group]; });
+    }
+    double before = 0, after = 0;
+    for (auto [group, count] : counts) {
+      auto imported = count ? importKernel(graph, group->roots, group->inputs) : std::nullopt;
+      if (imported)
+        takeFastestRewrite(*imported, planner);
+      if (count)
+        (count < 0 ? before : after) += imported ? planner.plan(imported->kernel).cycles : INFINITY;
+    }
+    return after < (1 - kLeastGain) * before;
+  }
+
+  void searchAround(const Group *group) {
+    const Options &options = planner.options;
+    SmallVector<Move> openings = listOpenings(group);
+    if (openings.empty())
+      return;
+    auto trial = [&](const Choose &choose) -> double {
+      std::vector<Change> series = makeSeries(openings, group->cycles, choose);
+      double gain = 0;
+      for (const Change &change : series)
+        gain += change.gain;
+      undo(series);
+      // A cost is positive, and a series can gain more than this one group takes.
+      return group->cycles * std::exp(-std::min(gain / group->cycles, 50.0));
+    };
+    // Repeated layers get the same numbers, so they try the same kernels, which are planned once.
+    std::string subject = std::to_string(std::llround(std::min(group->cycles, 1e18)));
+    Found found = explore(options.strategy, options.steps / kStepsOfSeries,
+                          randomFor(subject, options.seed + options.randomSeed), trial);
+    std::vector<Change> series = makeSeries(openings, group->cycles, replay(found.choices));
+    if (!isClearlyFaster(series))
+      undo(series);
+  }
+
+  std::vector<PassedOver> listPassedOver() {
+    std::vector<PassedOver> fusions;
+    std::set<std::pair<const Group *, const Group *>> merges;
+    DenseSet<Value> recomputations;
+    for (const Group *group : grouping.current())
+      for (const Move &move : grouping.fusionsAround(group, true)) {
+        const Group *other = move.partner ? grouping.groupOf(move.partner) : nullptr;
+        // A value that no kernel reads has nothing to be fused into.
+        if (other ? !merges.insert(std::minmax(group, other)).second
+                  : !llvm::is_contained(group->inputs, move.value) ||
+                        !recomputations.insert(move.value).second)
+          continue;
+        Change change = grouping.changeOf(move);
+        fusions.push_back({move.value, move.partner, change.reason, cyclesOf(change.removed),
+                           cyclesOf(change.added)});
+      }
+    return fusions;
+  }
+
+  Graph &graph;
+  Planner &planner;
+  Grouping grouping;
+};
+
+} // namespace
+
+std::vector<Group> partition(Graph &graph, Planner &planner, std::vector<PassedOver> *passedOver) {
+  return Partitioner(graph, planner).run(passedOver);
+}
+
+std::unique_ptr<PartitionedGraph> partitionGraph(func::FuncOp function, Planner &planner,
+                                                 std::vector<PassedOver> *passedOver) {
+  auto result = std::make_unique<PartitionedGraph>(
+      PartitionedGraph{Graph(function, planner.options.chip.mostInputs())});
+  if (const ExtensionTable *extensions = ExtensionTable::find(function.getContext())) {
+    result->graph.outsideRules = extensions->rules;
+    if (failed(result->sites.choose(function, extensions->blockOps, result->graph, planner)))
+      return nullptr;
+  }
+  result->groups = partition(result->graph, planner, passedOver);
+  return result;
+}
+
+} // namespace luminal::search

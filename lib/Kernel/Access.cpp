@@ -1,0 +1,122 @@
+#include "Luminal/Kernel/Access.h"
+
+#include <algorithm>
+
+namespace luminal {
+
+std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Index &extent,
+                                  const Index &limit, AxisSet axes) {
+  std::vector<Index> conditions;
+  if (!extent.isMultipleOf(schedule.tile[axis]) ||
+      (schedule.grid.contains(axis) && !extent.asConstant()))
+    conditions.push_back(extent - 1 - Index::variable(axis));
+  if (limit != 0 && axes.includes(limit.axes()))
+    conditions.push_back(limit);
+  return conditions;
+}
+
+/// Whether every aligned run of `width` positions along `axis` is one aligned vector.
+static bool isVector(const Index &offset, const std::vector<Index> &conditions, int axis,
+                     int width) {
+  const int lane = kFirstSize - 1;
+  Ranges ranges;
+  ranges.setExtent(lane, width);
+  auto inRun = [&](const Index &index) {
+    return ranges.substitute(index, [&](int variable) -> std::optional<Index> {
+      if (variable != axis)
+        return std::nullopt;
+      return Index::variable(axis) * width + Index::variable(lane);
+    });
+  };
+  Index start = inRun(offset) - Index::variable(lane);
+  if (start.variables().contains(lane) || !start.isMultipleOf(width))
+    return false;
+  return std::ranges::none_of(conditions, [&](const Index &condition) {
+    return ranges.floorDiv(inRun(condition), width).variables().contains(lane);
+  });
+}
+
+AccessPattern AccessPattern::analyze(const Index &offset, const std::vector<Index> &conditions,
+                                     AxisSet axes, AxisSet indirect, int elementBytes) {
+  constexpr int64_t kFar = int64_t{1} << 30;
+  AccessPattern pattern{axes, elementBytes};
+  for (int axis : axes) {
+    int64_t stride = std::abs(offset.strideOf(axis).asConstant().value_or(0));
+    bool known = stride != 0 && !indirect.contains(axis);
+    pattern.strides[axis] = known ? std::min(stride * elementBytes, kFar) : kFar;
+    int vector = 1;
+    while (known && stride == 1 && vector * elementBytes < kVectorBytes &&
+           isVector(offset, conditions, axis, vector * 2))
+      vector *= 2;
+    if (pattern.inner < 0 || vector > pattern.vector ||
+        (vector == pattern.vector && pattern.strides[axis] <= pattern.strides[pattern.inner])) {
+      pattern.inner = axis;
+      pattern.vector = vector;
+    }
+  }
+  return pattern;
+}
+
+int AccessPattern::vectorWidth(const Layout &layout, const Point &tile) const {
+  return std::min(vector, layout.contiguity(inner, tile));
+}
+
+int64_t AccessPattern::countLines(const Layout &layout, const Point &tile) const {
+  int64_t lines = layout.countRegisters(axes, tile) / vectorWidth(layout, tile);
+  for (int lane = 0; lane < kLaneBits; ++lane)
+    if (AxisBit move = layout.moves[lane];
+        axes.contains(move.axis) && strides[move.axis] << move.bit >= kLineBytes)
+      lines *= 2;
+  return lines;
+}
+
+int AccessPattern::stagingAxis(const Point &tile) const {
+  if (inner < 0 || tile[inner] > 1)
+    return inner;
+  int best = inner;
+  for (int axis : spannedAxes(axes, tile))
+    if (best == inner || strides[axis] <= strides[best])
+      best = axis;
+  return best;
+}
+
+Layout AccessPattern::copyLayout(const Schedule &schedule) const {
+  int axis = stagingAxis(schedule.tile);
+  return Layout::coalesced(axes, schedule.tile, axis, axis == inner ? vector : 1,
+                           schedule.threadBits());
+}
+
+Layout AccessPattern::wideningLayout(const Schedule &schedule) const {
+  uint64_t share = countElements(axes, schedule.tile) / schedule.threads();
+  AccessPattern narrow = *this;
+  narrow.vector = std::min(
+      vector, static_cast<int>(std::bit_floor(std::clamp<uint64_t>(share, 1, kVectorBytes / 4))));
+  return narrow.copyLayout(schedule);
+}
+
+bool AccessPattern::needsStaging(const Layout &layout, const Schedule &schedule,
+                                 bool isLoad) const {
+  const Point &tile = schedule.tile;
+  int64_t elements = countElements(axes, tile);
+  if (isLoad && schedule.task && schedule.stages > 1 && copiesAsynchronously(schedule) &&
+      elements * elementBytes >= kLineBytes)
+    return true;
+  if (spannedAxes(axes, tile).size() < 2 || elements < schedule.threads())
+    return false;
+  // A tile that many threads read, as a product's operands are, is fetched once and ahead of time.
+  int64_t registers = layout.countRegisters(axes, tile);
+  if (isLoad && (isFragment(layout) || registers * schedule.threads() >= 4 * elements))
+    return true;
+  // Four lanes fill a sector here, and the ring needs the space more.
+  if (schedule.warpgroups && isFragment(layout) && vectorWidth(layout, tile) * elementBytes >= 8)
+    return false;
+  int64_t exchange = 2 * divideUp(registers * elementBytes * kWarpSize, kLineBytes);
+  return 4 * countLines(layout, tile) > 5 * (countLines(copyLayout(schedule), tile) + exchange);
+}
+
+bool AccessPattern::copiesAsynchronously(const Schedule &schedule) const {
+  return !schedule.opaque && stagingAxis(schedule.tile) == inner &&
+         vectorWidth(copyLayout(schedule), schedule.tile) * elementBytes >= 4;
+}
+
+} // namespace luminal

@@ -1,0 +1,4 @@
+add_library(LuminalKernel STATIC
+  Access.cpp Index.cpp Kernel.cpp Layout.cpp LiveTiles.cpp Ranges.cpp Schedule.cpp TensorCopy.cpp)
+target_link_libraries(LuminalKernel PUBLIC LuminalChips)
+luminal_precompile(LuminalKernel)

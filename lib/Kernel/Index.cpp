@@ -1,0 +1,147 @@
+#include "Luminal/Kernel/Index.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace luminal {
+
+std::strong_ordering Index::Factor::operator<=>(const Factor &other) const {
+  if (!quotient || !other.quotient || quotient == other.quotient)
+    return variable <=> other.variable;
+  if (auto order = quotient->divisor <=> other.quotient->divisor; order != 0)
+    return order;
+  return quotient->dividend <=> other.quotient->dividend;
+}
+
+std::strong_ordering Index::operator<=>(const Index &other) const {
+  return shared == other.shared ? std::strong_ordering::equal : terms() <=> other.terms();
+}
+
+Index::Index(int64_t constant) { add({}, constant); }
+
+Index::Index(Product product, int64_t coefficient) {
+  std::sort(product.begin(), product.end());
+  add(product, coefficient);
+}
+
+const Index::Terms &Index::terms() const {
+  static const Terms none;
+  return shared ? *shared : none;
+}
+
+void Index::add(const Product &product, int64_t coefficient) {
+  if (coefficient == 0)
+    return;
+  if (shared.use_count() != 1)
+    shared = std::make_shared<Terms>(terms());
+  auto entry = shared->try_emplace(product).first;
+  entry->second += coefficient;
+  if (entry->second == 0)
+    shared->erase(entry);
+}
+
+Index operator+(Index a, const Index &b) {
+  if (a.terms().empty())
+    return b;
+  for (const auto &[product, coefficient] : b.terms())
+    a.add(product, coefficient);
+  return a;
+}
+
+Index operator*(const Index &a, const Index &b) {
+  Index result;
+  for (const auto &[left, leftCoefficient] : a.terms())
+    for (const auto &[right, rightCoefficient] : b.terms()) {
+      Index::Product both;
+      std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(both));
+      result.add(both, leftCoefficient * rightCoefficient);
+    }
+  return result;
+}
+
+int64_t Index::constantTerm() const {
+  auto found = terms().find({});
+  return found == terms().end() ? 0 : found->second;
+}
+
+std::optional<int64_t> Index::asConstant() const {
+  if (terms().size() > terms().count({}))
+    return std::nullopt;
+  return constantTerm();
+}
+
+/// Visits every factor, those inside quotients too.
+template <typename Visit>
+static void forEachFactor(const Index &index, const Visit &visit) {
+  for (const auto &term : index.terms())
+    for (const Index::Factor &factor : term.first) {
+      visit(factor);
+      if (factor.quotient) {
+        forEachFactor(factor.quotient->dividend, visit);
+        forEachFactor(factor.quotient->divisor, visit);
+      }
+    }
+}
+
+std::set<int> Index::variables() const {
+  std::set<int> found;
+  forEachFactor(*this, [&](const Factor &factor) {
+    if (!factor.quotient)
+      found.insert(factor.variable);
+  });
+  return found;
+}
+
+AxisSet Index::axes() const {
+  AxisSet found;
+  forEachFactor(*this, [&](const Factor &factor) {
+    if (!factor.quotient && factor.variable < kFirstOperand)
+      found.insert(factor.variable);
+  });
+  return found;
+}
+
+int Index::countQuotients() const {
+  int count = 0;
+  forEachFactor(*this, [&](const Factor &factor) { count += factor.quotient != nullptr; });
+  return count;
+}
+
+Index Index::strideOf(int variable) const {
+  Index stride;
+  for (const auto &[product, coefficient] : terms()) {
+    Product rest = product;
+    if (std::erase(rest, Factor{variable, nullptr}))
+      stride.add(rest, coefficient);
+  }
+  return stride;
+}
+
+bool Index::isMultipleOf(int64_t divisor) const {
+  return std::ranges::all_of(terms(), [&](auto &term) { return term.second % divisor == 0; });
+}
+
+std::string Index::str() const {
+  std::string text;
+  for (const auto &[product, coefficient] : terms()) {
+    text += (text.empty() ? "" : " + ") + std::to_string(coefficient);
+    for (const Factor &factor : product)
+      text += factor.quotient ? "*(" + factor.quotient->dividend.str() + ")/(" +
+                                    factor.quotient->divisor.str() + ")"
+                              : "*v" + std::to_string(factor.variable);
+  }
+  return text.empty() ? "0" : text;
+}
+
+Index linearize(const std::vector<Index> &coordinates, const std::vector<Index> &sizes) {
+  Index flat;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    flat = flat * sizes[i] + coordinates[i];
+  return flat;
+}
+
+Index product(const std::vector<Index> &sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), Index(1), std::multiplies<>());
+}
+
+} // namespace luminal

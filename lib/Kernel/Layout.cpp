@@ -1,0 +1,211 @@
+#include "Luminal/Kernel/Layout.h"
+
+#include <algorithm>
+
+namespace luminal {
+
+int64_t countElements(AxisSet axes, const Point &tile) {
+  int64_t count = 1;
+  for (int axis : axes)
+    count *= tile[axis];
+  return count;
+}
+
+AxisSet spannedAxes(AxisSet axes, const Point &tile) {
+  AxisSet spanned;
+  for (int axis : axes)
+    if (tile[axis] > 1)
+      spanned.insert(axis);
+  return spanned;
+}
+
+Layout Layout::coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits) {
+  Layout layout;
+  int next = 0;
+  auto spread = [&](int axis, int firstBit) {
+    for (int bit = firstBit; bit < log2Of(tile[axis]) && next < threadBits; ++bit)
+      layout.moves[next++] = {axis, bit};
+  };
+  if (axes.contains(inner)) {
+    spread(inner, log2Of(vector));
+    axes = axes.without(inner);
+  }
+  for (; !axes.empty(); axes = axes.without(axes.last()))
+    spread(axes.last(), 0);
+  return layout;
+}
+
+// The search spends much of its time in the next few functions. So they have no branches, and take
+// a layout as plain numbers.
+using Numbers = std::array<uint16_t, kMaxThreadBits>;
+
+/// No kernel has the axis that -1 becomes.
+static bool movesAlong(AxisBit move, AxisSet axes) {
+  return axes.contains(move.axis & (AxisSet::kCapacity - 1));
+}
+
+Layout Layout::restrictedTo(AxisSet axes) const {
+  const auto none = std::bit_cast<uint16_t>(AxisBit());
+  auto numbers = std::bit_cast<Numbers>(moves);
+  for (int i = 0; i < kMaxThreadBits; ++i)
+    numbers[i] = movesAlong(moves[i], axes) ? numbers[i] : none;
+  return {std::bit_cast<decltype(moves)>(numbers)};
+}
+
+Layout Layout::filledFrom(const Layout &other) const {
+  const auto none = std::bit_cast<uint16_t>(AxisBit());
+  auto own = std::bit_cast<Numbers>(moves), rest = std::bit_cast<Numbers>(other.moves);
+  for (int i = 0; i < kMaxThreadBits; ++i)
+    own[i] ^= (own[i] ^ rest[i]) & -static_cast<uint16_t>(own[i] == none);
+  return {std::bit_cast<decltype(moves)>(own)};
+}
+
+unsigned Layout::threadBitsOn(int axis) const {
+  unsigned mask = 0;
+  for (int i = 0; i < kMaxThreadBits; ++i)
+    mask |= static_cast<unsigned>(moves[i].axis == axis) << i;
+  return mask;
+}
+
+unsigned Layout::usedThreadBits() const { return threadBitsOn(-1) ^ ((1U << kMaxThreadBits) - 1); }
+
+unsigned Layout::ownedBits(int axis) const {
+  unsigned mask = 0;
+  for (AxisBit move : moves)
+    mask |= static_cast<unsigned>(move.axis == axis) << move.bit;
+  return axis < 0 ? 0 : mask;
+}
+
+int Layout::contiguity(int axis, const Point &tile) const {
+  return axis < 0 ? 1 : 1 << std::countr_zero(ownedBits(axis) | tile[axis]);
+}
+
+int64_t Layout::countRegisters(AxisSet axes, const Point &tile) const {
+  int threadBits = 0;
+  for (AxisBit move : moves)
+    threadBits += static_cast<int>(movesAlong(move, axes));
+  return countElements(axes, tile) >> threadBits;
+}
+
+std::vector<Point> Layout::registerPoints(AxisSet axes, const Point &tile) const {
+  std::vector<Point> points(1);
+  for (int axis : axes) {
+    unsigned owned = ownedBits(axis);
+    std::vector<Point> extended;
+    for (Point point : points)
+      for (point[axis] = 0; point[axis] < tile[axis]; ++point[axis])
+        if (!(point[axis] & owned))
+          extended.push_back(point);
+    points = std::move(extended);
+  }
+  return points;
+}
+
+int64_t Layout::registerOf(const Point &point, AxisSet axes, const Point &tile) const {
+  int64_t number = 0;
+  for (int axis : axes) {
+    unsigned position = point[axis], count = tile[axis];
+    for (unsigned owned = ownedBits(axis); owned; count >>= 1) {
+      unsigned highest = std::bit_floor(owned), below = highest - 1;
+      position = (position >> 1 & ~below) | (position & below);
+      owned ^= highest;
+    }
+    number = number * count + position;
+  }
+  return number;
+}
+
+int SharedLayout::panelWidth() const {
+  return inner < 0 ? 1 : std::min(1 << log2Of(tile[inner]), kLineBytes / elementBytes);
+}
+
+SharedLayout::Offset SharedLayout::offsetOf(AxisBit position) const {
+  int width = panelWidth(), step = 1 << position.bit;
+  if (position.axis == inner && step < width)
+    return {0, step * elementBytes};
+  Offset offset{position.axis == inner ? step * elementBytes : step * width * elementBytes, 0};
+  for (int axis : axes)
+    if (axis != inner && (position.axis == inner || axis > position.axis))
+      offset.row *= tile[axis];
+  for (const Swizzle &swizzle : swizzles)
+    if (swizzle.source == position)
+      offset.column = swizzle.mask;
+  return offset;
+}
+
+SharedLayout::Offset SharedLayout::offsetOf(const Point &point) const {
+  Offset sum;
+  for (int axis : axes)
+    for (unsigned rest = point[axis]; rest; rest &= rest - 1) {
+      Offset part = offsetOf(AxisBit(axis, std::countr_zero(rest)));
+      sum = {sum.row + part.row, sum.column ^ part.column};
+    }
+  return sum;
+}
+
+int SharedLayout::vectorWidth(const Layout &layout) const {
+  return std::min(layout.contiguity(inner, tile), kVectorBytes / elementBytes);
+}
+
+SharedLayout::Phase SharedLayout::phaseOf(const Layout &layout) const {
+  Phase phase{{}, std::max(4, vectorWidth(layout) * elementBytes)};
+  for (int lane = 0; lane < log2Of(kLineBytes / phase.bytes); ++lane)
+    if (layout.moves[lane])
+      phase.lanes.push_back(layout.moves[lane]);
+  return phase;
+}
+
+int SharedLayout::countConflictBits(const Phase &phase) const {
+  // Lanes that reach other words conflict unless their banks are linearly independent.
+  std::vector<int> basis;
+  int conflicts = 0;
+  for (AxisBit lane : phase.lanes) {
+    Offset offset = offsetOf(lane);
+    int word = (offset.row + offset.column) / phase.bytes;
+    int bank = word % (kLineBytes / phase.bytes);
+    for (int known : basis)
+      bank = std::min(bank, bank ^ known);
+    if (bank)
+      basis.push_back(bank);
+    else if (word)
+      ++conflicts;
+  }
+  return conflicts;
+}
+
+void SharedLayout::useHardwareSwizzles() {
+  swizzles.clear();
+  int rows = spannedAxes(axes, tile).without(inner).first(),
+      bit = log2Of(kLineBytes / panelBytes());
+  for (int mask = kVectorBytes; mask < panelBytes(); mask *= 2)
+    swizzles.push_back({{rows, bit++}, mask});
+}
+
+void SharedLayout::chooseSwizzles(const std::vector<Phase> &phases) {
+  swizzles.clear();
+  for (const Phase &phase : phases)
+    for (AxisBit lane : phase.lanes)
+      if ((lane.axis != inner || 1 << lane.bit >= panelWidth()) &&
+          std::ranges::none_of(swizzles, [&](Swizzle known) { return known.source == lane; }))
+        swizzles.push_back({lane, 0});
+  auto passes = [&] {
+    int total = 0;
+    for (const Phase &phase : phases)
+      total += 1 << countConflictBits(phase);
+    return total;
+  };
+  // Masks move whole vectors, so that every access width stays contiguous.
+  for (Swizzle &swizzle : swizzles) {
+    int best = 0, fewest = passes();
+    for (swizzle.mask = kVectorBytes; swizzle.mask < panelWidth() * elementBytes;
+         swizzle.mask += kVectorBytes)
+      if (int count = passes(); count < fewest) {
+        fewest = count;
+        best = swizzle.mask;
+      }
+    swizzle.mask = best;
+  }
+  std::erase_if(swizzles, [](Swizzle swizzle) { return swizzle.mask == 0; });
+}
+
+} // namespace luminal

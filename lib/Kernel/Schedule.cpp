@@ -1,0 +1,74 @@
+#include "Luminal/Kernel/Schedule.h"
+
+#include <algorithm>
+
+namespace luminal {
+
+Layout Schedule::home(AxisSet axes) const {
+  Layout layout;
+  for (int axis : axes)
+    layout = layout.filledFrom(claims[axis]);
+  return layout;
+}
+
+Layout fragmentRows(int axis) { return {{{{}, {}, {axis, 0}, {axis, 1}, {axis, 2}}}}; }
+
+Layout fragmentColumns(int axis) { return {{{{axis, 1}, {axis, 2}}}}; }
+
+static Layout warpsOf(Layout layout) {
+  std::fill_n(layout.moves.begin(), kLaneBits, AxisBit());
+  return layout;
+}
+
+bool isFragment(const Layout &layout) {
+  int rows = layout.moves[2].axis, columns = layout.moves[0].axis;
+  if (rows < 0 || columns < 0 || rows == columns)
+    return false;
+  Layout warps = warpsOf(layout);
+  return layout == fragmentRows(rows).filledFrom(fragmentColumns(columns)).filledFrom(warps) &&
+         (warps.ownedBits(rows) | warps.ownedBits(columns)) % kMmaSide == 0;
+}
+
+std::optional<Fragments> matchFragments(const Schedule &schedule, AxisSet first, AxisSet second,
+                                        int k) {
+  Layout result = schedule.home((first | second).without(k));
+  int m = result.moves[2].axis, n = result.moves[0].axis;
+  if (!isFragment(result))
+    return std::nullopt;
+  bool swapped = second.contains(m);
+  if (spannedAxes(swapped ? second : first, schedule.tile) != AxisSet{m, k} ||
+      spannedAxes(swapped ? first : second, schedule.tile) != AxisSet{n, k} ||
+      (schedule.tile[m] | schedule.tile[n] | schedule.tile[k]) % kMmaSide != 0)
+    return std::nullopt;
+  Layout warps = warpsOf(result.filledFrom(schedule.claims[k]));
+  if (warps.ownedBits(k) % kMmaSide != 0)
+    return std::nullopt;
+  auto operand = [&](int rows) {
+    return fragmentRows(rows)
+        .filledFrom(fragmentColumns(k))
+        .filledFrom(warps.restrictedTo({rows, k}));
+  };
+  return Fragments{m, n, k, swapped, operand(m), operand(n)};
+}
+
+bool usesWarpgroups(const Schedule &schedule, const Fragments &fragments, int elementBytes) {
+  if (!schedule.warpgroups || elementBytes != 2 || schedule.threads() < kGroupThreads ||
+      schedule.tile[fragments.n] > kMaxGroupColumns)
+    return false;
+  for (int bit = kLaneBits; bit < schedule.threadBits(); ++bit)
+    if (fragments.lhs.moves[bit] != AxisBit(fragments.m, log2Of(kMmaSide) + bit - kLaneBits))
+      return false;
+  return true;
+}
+
+std::optional<MatrixRead> matchMatrixRead(const Layout &layout, const SharedLayout &shared) {
+  int rows = layout.moves[2].axis, columns = layout.moves[0].axis;
+  if (shared.elementBytes != 2 || !isFragment(layout) ||
+      (shared.tile[rows] | shared.tile[columns]) % kMmaSide != 0 ||
+      (shared.inner != rows && shared.inner != columns))
+    return std::nullopt;
+  int outer = shared.inner == rows ? columns : rows;
+  return MatrixRead{shared.inner == rows, {{{outer, 0}, {outer, 1}, {outer, 2}}}, columns};
+}
+
+} // namespace luminal

@@ -1,0 +1,187 @@
+#include "Luminal/Kernel/TensorCopy.h"
+
+#include <algorithm>
+
+namespace luminal {
+namespace {
+
+// The limits of a tensor map, and the rows after which a swizzle repeats.
+constexpr int kMaxDimensions = 5, kMaxBoxSide = 256, kLeastPanelBytes = 32, kSwizzleRows = 8;
+constexpr int64_t kMaxStrideBytes = int64_t{1} << 40;
+
+/// The terms of `index` that depend on run-time sizes at most.
+Index fixedPartOf(const Index &index) {
+  Index fixed;
+  for (const auto &[product, coefficient] : index.terms())
+    if (Index term(product, coefficient);
+        term.asConstant() || *term.variables().begin() >= kFirstSize)
+      fixed = fixed + term;
+  return fixed;
+}
+
+/// The array that has a dimension for each axis, before its shape is held to the hardware's limits.
+class Describer {
+public:
+  Describer(const std::vector<Index> &map, const std::vector<Index> &extents, AxisSet spanned)
+      : rest(map[0]), conditions(map.begin() + 1, map.end()), extents(extents), spanned(spanned) {
+    for (int axis = 0; axis < std::ssize(extents); ++axis)
+      ranges.setExtent(axis, extents[axis]);
+    std::erase_if(conditions, [&](const Index &condition) {
+      return std::any_of(map.begin() + 1, map.end(), [&](const Index &stricter) {
+        return (condition - stricter).asConstant() > 0;
+      });
+    });
+  }
+
+  bool addDimension(int axis) {
+    TensorCopy::Dimension dimension{axis, Index::variable(axis), extents[axis],
+                                    rest.strideOf(axis)};
+    if (dimension.stride == 0)
+      return !spanned.contains(axis);
+    auto bound = std::ranges::find_if(conditions, [&](const Index &condition) {
+      return condition.strideOf(axis) == -1 && (condition.axes() & spanned).without(axis).empty();
+    });
+    if (bound != conditions.end()) {
+      dimension.size = fixedPartOf(*bound) + 1;
+      dimension.coordinate = dimension.size - 1 - *bound;
+      // Other conditions that say the same are met with it.
+      std::erase(conditions, Index(*bound));
+    }
+    rest = rest - dimension.coordinate * dimension.stride;
+    copy.dimensions.push_back(dimension);
+    Index shift = dimension.coordinate - Index::variable(axis);
+    return fixedPartOf(dimension.stride) == dimension.stride &&
+           ranges.bounds(dimension.stride).low >= 0 && !shift.axes().contains(axis) &&
+           ranges.bounds(shift).low >= 0 && isCount(dimension.size) && isNeverReadEmpty(dimension);
+  }
+
+  std::optional<TensorCopy> finish() {
+    copy.start = rest;
+    if (!conditions.empty() || fixedPartOf(rest) != rest || ranges.bounds(rest).low < 0)
+      return std::nullopt;
+    return copy;
+  }
+
+private:
+  /// Whether it is never negative, and coordinates up to a tile past it fit 32 bits. The launch
+  /// checks that of a run-time size.
+  bool isCount(const Index &size) const {
+    Interval range = ranges.bounds(size);
+    return range.low >= 0 && range.high > 0 && size.asConstant() <= kMaxSize;
+  }
+
+  /// No tensor map describes an empty array, so its axis must then have no tile.
+  bool isNeverReadEmpty(const TensorCopy::Dimension &dimension) const {
+    const Index &size = dimension.size, &extent = extents[dimension.axis];
+    if (size == extent || ranges.bounds(size).low > 0)
+      return true;
+    return size.terms().size() == 1 && size.countQuotients() == 0 &&
+           std::ranges::all_of(size.variables(), [&](int empty) {
+             return ranges.substitute(extent, [&](int variable) {
+               return variable == empty ? Index(0) : Index::variable(variable);
+             }) == 0;
+           });
+  }
+
+  Index rest;
+  std::vector<Index> conditions;
+  const std::vector<Index> &extents;
+  AxisSet spanned;
+  Ranges ranges;
+  TensorCopy copy;
+};
+
+/// An axis that the offset divides by a multiple of its tile, and that divisor.
+std::optional<std::pair<int, int64_t>> findDividedAxis(const Index &offset,
+                                                       const std::vector<Index> &extents,
+                                                       AxisSet axes, const Point &tile) {
+  for (const auto &term : offset.terms())
+    for (const Index::Factor &factor : term.first)
+      for (int axis : factor.quotient ? axes : AxisSet())
+        if (int64_t divisor = factor.quotient->divisor.asConstant().value_or(0);
+            factor.quotient->dividend == Index::variable(axis) && divisor > 0 &&
+            divisor % tile[axis] == 0 && extents[axis].isMultipleOf(divisor))
+          return std::pair(axis, divisor);
+  return std::nullopt;
+}
+
+} // namespace
+
+bool TensorCopy::isMulticast(const Schedule &schedule) const {
+  return schedule.clusterAxis >= 0 &&
+         schedule.tile[rows()] % (kClusterBlocks * kSwizzleRows) == 0 &&
+         std::ranges::none_of(dimensions, [&](const Dimension &dimension) {
+           return dimension.coordinate.axes().contains(schedule.clusterAxis);
+         });
+}
+
+std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
+                                               const std::vector<Index> &extents, AxisSet axes,
+                                               const Point &tile, int elementBytes, bool isStore) {
+  AxisSet spanned = spannedAxes(axes, tile);
+  bool isIndirect = std::ranges::any_of(map, [](const Index &index) {
+    std::set<int> variables = index.variables();
+    return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
+  });
+  if (spanned.size() != 2 || isIndirect)
+    return std::nullopt;
+  // A tile lies within one run of such an axis, so the runs are one more dimension.
+  if (auto divided = findDividedAxis(map[0], extents, axes, tile);
+      divided && extents.size() < kMaxKernelAxes) {
+    auto [axis, length] = *divided;
+    int runs = static_cast<int>(extents.size());
+    std::vector<Index> finer = extents, apart;
+    finer.push_back(Ranges().floorDiv(extents[axis], length));
+    finer[axis] = length;
+    Ranges ranges;
+    ranges.setExtent(axis, length);
+    apart.reserve(map.size());
+    for (const Index &index : map)
+      apart.push_back(ranges.substitute(index, [&](int variable) {
+        return Index::variable(variable) + (variable == axis ? Index::variable(runs) * length : 0);
+      }));
+    Point box = tile;
+    box[runs] = 1;
+    std::optional<TensorCopy> copy =
+        describe(apart, finer, axes.with(runs), box, elementBytes, isStore);
+    Index whole = Index::variable(axis), run = Ranges().floorDiv(whole, length);
+    for (size_t i = 0; copy && i < copy->dimensions.size(); ++i)
+      copy->dimensions[i].coordinate =
+          Ranges().substitute(copy->dimensions[i].coordinate, [&](int variable) {
+            return variable == runs   ? run
+                   : variable == axis ? whole - run * length
+                                      : Index::variable(variable);
+          });
+    return copy;
+  }
+  int inner = map[0].strideOf(spanned.last()) == 1 ? spanned.last() : spanned.first();
+  int rows = spanned.without(inner).first();
+  if (map[0].strideOf(inner) != 1 || tile[inner] * elementBytes % kLeastPanelBytes != 0 ||
+      tile[rows] % kSwizzleRows != 0 || tile[rows] > kMaxBoxSide)
+    return std::nullopt;
+
+  Describer describer(map, extents, spanned);
+  if (!describer.addDimension(inner) || !describer.addDimension(rows))
+    return std::nullopt;
+  for (AxisSet left = axes - spanned; !left.empty(); left = left.without(left.last()))
+    if (!describer.addDimension(left.last()))
+      return std::nullopt;
+  std::optional<TensorCopy> copy = describer.finish();
+  auto isAligned = [&](const Index &index) {
+    return index.isMultipleOf(kVectorBytes / elementBytes);
+  };
+  if (!copy || copy->dimensions.size() > kMaxDimensions || !isAligned(copy->start))
+    return std::nullopt;
+  // A box starts on a whole vector. A store also ends on one, so as not to touch its neighbours.
+  const Dimension &contiguous = copy->dimensions[0];
+  if (!isAligned(contiguous.coordinate - Index::variable(inner)) ||
+      (isStore && !isAligned(contiguous.size)))
+    return std::nullopt;
+  for (size_t i = 1; i < copy->dimensions.size(); ++i)
+    if (const Index &stride = copy->dimensions[i].stride;
+        !isAligned(stride) || stride.asConstant() >= kMaxStrideBytes / elementBytes)
+      return std::nullopt;
+  return copy;
+}
+
+} // namespace luminal

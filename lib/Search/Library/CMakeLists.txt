@@ -1,3 +1,0 @@
-target_sources(LuminalSearchCore PRIVATE LibraryCall.cpp)
-target_sources(LuminalSearch PRIVATE ExportLibraryCall.cpp)
-target_link_libraries(LuminalSearch PUBLIC LuminalPlanDialect)

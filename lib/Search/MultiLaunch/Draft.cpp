@@ -1,0 +1,137 @@
+#include "Draft.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace luminal::search {
+
+std::optional<double> numberOf(const Term &term) {
+  if (term.op != Op::Constant)
+    return std::nullopt;
+  return isFloat(term.type) ? term.real() : static_cast<double>(term.payload);
+}
+
+AxisSet parallelAxes(const Kernel &kernel) {
+  AxisSet stored;
+  for (TermId store : kernel.stores)
+    stored |= kernel[store].axes;
+  return stored - kernel.reducedAxes();
+}
+
+double volumeOf(const Kernel &kernel, AxisSet axes) {
+  double volume = 1;
+  for (int axis : axes)
+    volume *= kernel.estimate(kernel.axes()[axis].extent);
+  return volume;
+}
+
+double longestOf(const Index &extent) {
+  // No buffer is much longer than this, however many sizes multiply.
+  double longest = 0;
+  for (const auto &[product, coefficient] : extent.terms()) {
+    double most = 1;
+    for (const Index::Factor &factor : product)
+      most = std::max(
+          most, factor.quotient
+                    ? longestOf(factor.quotient->dividend) /
+                          static_cast<double>(factor.quotient->divisor.asConstant().value_or(1))
+                    : kMaxSize);
+    longest += most * static_cast<double>(std::max<int64_t>(coefficient, 0));
+  }
+  return longest;
+}
+
+AxisSet unboundedAxes(const Kernel &kernel) {
+  AxisSet unbounded;
+  for (int axis = 0; axis < kernel.rank(); ++axis)
+    if (const Index &extent = kernel.axes()[axis].extent;
+        !extent.asConstant() && longestOf(extent) > kLongAxis)
+      unbounded.insert(axis);
+  return unbounded;
+}
+
+std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots) {
+  std::vector<bool> needed(kernel.size());
+  for (TermId root : roots)
+    needed[root] = true;
+  for (TermId id = kernel.size() - 1; id >= 0; --id)
+    if (needed[id])
+      for (TermId operand : kernel[id].operands)
+        needed[operand] = true;
+  return needed;
+}
+
+TermId Draft::replaced(TermId id, Replacements &known) {
+  if (auto found = known.find(id); found != known.end())
+    return found->second;
+  Term term = (*this)[id];
+  for (TermId &operand : term.operands)
+    operand = replaced(operand, known);
+  return known[id] = add(term, term.operands);
+}
+
+std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &position,
+                              const Index &guard) {
+  Copier copier(*this, *this, {{axis, position}});
+  Replacements moved;
+  std::function<TermId(TermId)> move = [&](TermId id) {
+    // This also leaves alone a reduction that binds the axis for itself.
+    if (!(*this)[id].axes.contains(axis))
+      return id;
+    if (auto found = moved.find(id); found != moved.end())
+      return found->second;
+    Term term = (*this)[id];
+    for (TermId &operand : term.operands)
+      operand = move(operand);
+    if (term.op == Op::Select)
+      return moved[id] = select(term.operands[0], term.operands[1], term.operands[2]);
+    if (!hasAccess(term.op))
+      return moved[id] = add(term, term.operands);
+    Access access = accessOf(term);
+    access.offset = copier.substitute(access.offset);
+    access.domain = copier.substitute(access.domain);
+    for (Index &condition : access.conditions)
+      condition = copier.substitute(condition);
+    auto fails = [&](const Index &condition) { return ranges().bounds(condition).high < 0; };
+    if (term.op == Op::Holds && std::ranges::any_of(access.conditions, fails))
+      return moved[id] = number(ElementType::I1, 0);
+    if (access.buffer >= 0)
+      access.conditions.push_back(guard);
+    auto value = term.op == Op::Store ? std::optional(term.operands[0]) : std::nullopt;
+    return moved[id] = addAccess(term, access, indicesOf(term), value);
+  };
+  for (TermId &id : ids)
+    id = move(id);
+  return ids;
+}
+
+TermId Draft::keep(TermId value, const std::vector<int> &order, int stage) {
+  std::vector<Index> coordinates, sizes;
+  for (int axis : order) {
+    coordinates.push_back(Index::variable(axis));
+    sizes.push_back(axes()[axis].extent);
+  }
+  ElementType type = (*this)[value].type;
+  Access access{static_cast<int>(buffers.size()), linearize(coordinates, sizes)};
+  buffers.push_back({type, product(sizes)});
+  stages[stage].push_back(addAccess({Op::Store, type}, access, {}, value));
+  return addAccess({Op::Load, type}, access, {});
+}
+
+void Draft::planForLongInputs() {
+  constexpr double kManyResults = 1 << 20;
+  if (typicalSize == kTypicalSize)
+    typicalSize *= std::max(1.0, std::floor(kManyResults / volumeOf(*this, parallelAxes(*this))));
+}
+
+std::vector<Kernel> Draft::finish() {
+  stages[INT32_MAX] = stores;
+  std::vector<Kernel> kernels;
+  for (const auto &[number, stage] : stages) {
+    stores = stage;
+    kernels.push_back(compact(*this));
+  }
+  return kernels;
+}
+
+} // namespace luminal::search

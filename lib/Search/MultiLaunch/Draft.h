@@ -1,0 +1,51 @@
+// A kernel that a rule adds axes, buffers and terms to, and then cuts into stages.
+#ifndef LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
+#define LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
+
+#include "Luminal/Kernel/Kernel.h"
+
+namespace luminal::search {
+
+constexpr double kLongAxis = 16384;
+
+inline bool isPointwise(const Term &term) { return !hasAccess(term.op) && !hasAxis(term.op); }
+/// The value of a constant.
+std::optional<double> numberOf(const Term &term);
+/// The axes of the stores that no reduction runs over. Blocks differ along these.
+AxisSet parallelAxes(const Kernel &kernel);
+/// The likely number of positions that `axes` have together.
+double volumeOf(const Kernel &kernel, AxisSet axes);
+/// The most positions that an axis of this extent can have.
+double longestOf(const Index &extent);
+/// The axes of run-time extent that may be longer than `kLongAxis`.
+AxisSet unboundedAxes(const Kernel &kernel);
+/// For each term, whether one of `roots` needs it.
+std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots);
+
+/// The form's terms keep their numbers. New ones move those in memory, so hold no `Term &`.
+class Draft : public Kernel {
+public:
+  explicit Draft(const Kernel &form) : Kernel(form) {}
+
+  using Replacements = std::map<TermId, TermId>;
+
+  /// `id` with some of the terms beneath it replaced. `known` gains what is made on the way.
+  TermId replaced(TermId id, Replacements &known);
+  /// `ids` at `position` along `axis`. They touch memory only where `guard` is not negative.
+  std::vector<TermId> at(std::vector<TermId> ids, int axis, const Index &position,
+                         const Index &guard = 0);
+  /// Gives `value` a row-major buffer over `order`, which that stage fills. Returns a load.
+  TermId keep(TermId value, const std::vector<int> &order, int stage);
+  /// Raises the guess of run-time sizes until the results fill a chip. A schedule for a few
+  /// thousand would spread them thin, and have every block repeat what they share.
+  void planForLongInputs();
+  /// The stages, and last the kernel of `stores`.
+  std::vector<Kernel> finish();
+
+private:
+  std::map<int, std::vector<TermId>> stages;
+};
+
+} // namespace luminal::search
+
+#endif // LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H

@@ -1,0 +1,44 @@
+#include "MultiLaunch.h"
+
+#include "Rules.h"
+
+#include <algorithm>
+
+namespace luminal::search {
+namespace {
+
+struct MultiLaunchRule {
+  const char *name;
+  Offers (*offer)(const Kernel &form, const Kernel &source);
+};
+
+constexpr std::array kRules = {
+    MultiLaunchRule{"store-invariant", storeInvariants}, MultiLaunchRule{"scan", scanInBlocks},
+    MultiLaunchRule{"look-up-scan", scanAndLookUp},      MultiLaunchRule{"carry-state", carryStateAcrossChunks},
+    MultiLaunchRule{"share-operand", sliceToOneWidth},   MultiLaunchRule{"unpack", unpackSums},
+};
+
+/// Whether each kernel has room for its axes, and each sum that a maximum depends on has one place.
+bool mayRun(const std::vector<Kernel> &kernels) {
+  return !repeatsExclusiveSum(kernels) &&
+         std::ranges::all_of(kernels, [](const Kernel &k) { return k.rank() <= kMaxKernelAxes; });
+}
+
+} // namespace
+
+std::vector<MultiLaunch> findMultiLaunches(const Kernel &form, const Kernel &source) {
+  std::vector<MultiLaunch> found;
+  if (form.reducedAxes().empty())
+    return found;
+  for (const MultiLaunchRule &rule : kRules)
+    for (std::vector<Kernel> &kernels : rule.offer(form, source))
+      if (mayRun(kernels))
+        found.push_back({rule.name, std::move(kernels)});
+  return found;
+}
+
+bool hidesQuadraticWork(const Kernel &form) {
+  return unboundedAxes(form).size() > 1 && (hasUnboundedScan(form) || repeatsUnboundedSum(form));
+}
+
+} // namespace luminal::search

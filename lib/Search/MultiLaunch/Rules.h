@@ -1,0 +1,32 @@
+// The rules of this folder. Each gives the lists of kernels that could run in a form's place.
+#ifndef LUMINAL_LIB_SEARCH_MULTILAUNCH_RULES_H
+#define LUMINAL_LIB_SEARCH_MULTILAUNCH_RULES_H
+
+#include "Draft.h"
+
+namespace luminal::search {
+
+using Offers = std::vector<std::vector<Kernel>>;
+
+/// Stores the reductions that the algebra made, where every block would compute them again.
+Offers storeInvariants(const Kernel &form, const Kernel &source);
+/// Turns prefix masks along one axis of the result into scans, digit by digit.
+Offers scanInBlocks(const Kernel &form, const Kernel &source);
+/// Stores the plain scan beneath any other prefix mask, and reads it where the mask ends.
+Offers scanAndLookUp(const Kernel &form, const Kernel &source);
+/// Cuts a masked sum of f(i) * g(j) into chunks, and carries the total of g from one to the next.
+Offers carryStateAcrossChunks(const Kernel &form, const Kernel &source);
+/// Cuts products of different widths that share an operand into slices along one axis.
+Offers sliceToOneWidth(const Kernel &form, const Kernel &source);
+/// Regroups a sum along the runs in which a packed operand or a scale stays at one element.
+Offers unpackSums(const Kernel &form, const Kernel &source);
+
+/// Whether a prefix mask has unbounded axes on both of its sides.
+bool hasUnboundedScan(const Kernel &form);
+/// Whether blocks along an unbounded axis all compute one reduction over another such axis, and no
+/// other work of the same results runs over the two together.
+bool repeatsUnboundedSum(const Kernel &form);
+
+} // namespace luminal::search
+
+#endif // LUMINAL_LIB_SEARCH_MULTILAUNCH_RULES_H

@@ -1,0 +1,163 @@
+#include "Split.h"
+
+#include "Algebra/Variance.h"
+
+#include <algorithm>
+
+namespace luminal::search {
+namespace {
+
+/// Parts are whole tiles of any usual size, and start at aligned addresses.
+constexpr int kPartMultiple = 64;
+
+/// The reductions over `axis` that wait for no other one over it, and that are not computed anew
+/// for each position of another reduction.
+std::vector<TermId> firstReductions(const Kernel &kernel, int axis) {
+  AxisSet stored;
+  for (TermId store : kernel.stores)
+    stored |= kernel[store].axes;
+  std::vector<TermId> first;
+  std::vector<bool> waits(kernel.size());
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    const Term &term = kernel[id];
+    waits[id] = std::ranges::any_of(term.operands, [&](TermId operand) { return waits[operand]; });
+    if (!isReduction(term.op) || term.axis() != axis)
+      continue;
+    if (!waits[id] && stored.includes(term.varies))
+      first.push_back(id);
+    waits[id] = true;
+  }
+  return first;
+}
+
+std::set<int> exclusiveSums(const Kernel &kernel) {
+  std::set<int> ids;
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (isReduction(kernel[id].op) && kernel[id].exclusiveId)
+      ids.insert(kernel[id].exclusiveId);
+  return ids;
+}
+
+class Splitter {
+public:
+  Splitter(const Kernel &kernel, int axis, const Index &length, int64_t parts)
+      : kernel(kernel), axis(axis), partial(emptyLike(kernel)), rest(emptyLike(kernel)),
+        part(partial.addAxis({parts})), toRest(kernel, rest), length(length) {
+    rest.addAxis({parts});
+    const Index &extent = kernel.axes()[axis].extent;
+    Index position = Index::variable(part) * length + Index::variable(axis);
+    partial.setAxis(axis, {length, length * parts == extent ? 0 : extent - 1 - position});
+    toPartial.emplace(kernel, partial, std::map<int, Index>{{axis, position}});
+  }
+
+  std::optional<SplitKernels> run(const std::vector<TermId> &reductions) {
+    for (TermId id : reductions) {
+      const Term &term = kernel[id];
+      TermId merged = passThrough(toPartial->copy(id));
+      if (term.op == Op::Fold)
+        merged = rest.apply(Op::Mul, merged, repairOf(term.operands[1]));
+      else if (std::optional<std::array<TermId, 2>> values = matchMoment(kernel, id))
+        merged = rest.apply(Op::Add, merged, momentBetweenParts(*values));
+      toRest.replace(id,
+                     rest.add({term.op == Op::Max ? Op::Max : Op::Sum, term.type, part}, {merged}));
+    }
+    toRest.copyStores();
+    rest.buffers = partial.buffers;
+    if (!everyTotalHasParts)
+      return std::nullopt;
+    SplitKernels result{compact(partial), compact(rest)};
+    for (int exclusiveId : exclusiveSums(result.rest))
+      if (exclusiveSums(result.partial).contains(exclusiveId))
+        return std::nullopt;
+    return result;
+  }
+
+private:
+  /// Stores a total of the first kernel, and loads it in the second.
+  TermId passThrough(TermId total) {
+    if (auto found = loads.find(total); found != loads.end())
+      return found->second;
+    ElementType type = partial[total].type;
+    AxisSet axes = partial[total].axes;
+    everyTotalHasParts &= axes.contains(part);
+    std::vector<Index> at{Index::variable(part)}, sizes{partial.axes()[part].extent};
+    for (int other : axes.without(part)) {
+      at.push_back(Index::variable(other));
+      sizes.push_back(partial.axes()[other].extent);
+    }
+    Access access{static_cast<int>(partial.buffers.size()), linearize(at, sizes)};
+    partial.buffers.push_back({type, product(sizes)});
+    partial.stores.push_back(partial.addAccess({Op::Store, type}, access, {}, total));
+    return loads[total] = rest.addAccess({Op::Load, type}, access, {});
+  }
+
+  /// The repair that takes a part's total from that part's maximum to the maximum of all.
+  TermId repairOf(TermId repair) {
+    Copier copier(kernel, rest);
+    std::function<void(TermId)> replaceMaxima = [&](TermId id) {
+      const Term &term = kernel[id];
+      if (term.op != Op::RunningMax && term.op != Op::PreviousMax)
+        return static_cast<void>(std::ranges::for_each(term.operands, replaceMaxima));
+      TermId own =
+          passThrough(partial.add({Op::Max, term.type, axis}, {toPartial->copy(term.operands[0])}));
+      copier.replace(id, term.op == Op::PreviousMax ? own
+                                                    : rest.add({Op::Max, term.type, part}, {own}));
+    };
+    replaceMaxima(repair);
+    return copier.copy(repair);
+  }
+
+  /// What a part's moment lacks for being about its own means and not those of all (Chan's merge).
+  TermId momentBetweenParts(const std::array<TermId, 2> &values) {
+    ElementType type = kernel[values[0]].type;
+    const Index &extent = kernel.axes()[axis].extent;
+    Index left = extent - Index::variable(part) * length;
+    TermId count = rest.select(rest.holds({left - length}), countOf(rest, length, type),
+                               countOf(rest, left, type));
+    TermId moment = count;
+    for (TermId value : values) {
+      TermId own = passThrough(partial.add({Op::Sum, type, axis}, {toPartial->copy(value)}));
+      TermId all = rest.add({Op::Sum, type, part}, {own});
+      TermId apart = subtract(rest, rest.apply(Op::Divide, own, count),
+                              rest.apply(Op::Divide, all, countOf(rest, extent, type)));
+      moment = rest.apply(Op::Mul, moment, apart);
+    }
+    // Where the length is known only at run time, the last parts may be empty.
+    return rest.select(rest.holds({left - 1}), moment, rest.number(type, 0));
+  }
+
+  const Kernel &kernel;
+  int axis;
+  Kernel partial, rest;
+  int part;
+  std::optional<Copier> toPartial;
+  Copier toRest;
+  Index length;
+  std::map<TermId, TermId> loads;
+  bool everyTotalHasParts = true;
+};
+
+} // namespace
+
+std::optional<int> findSplitAxis(const Kernel &kernel) {
+  std::optional<int> longest;
+  auto extentOf = [&](int axis) { return kernel.estimate(kernel.axes()[axis].extent); };
+  for (int axis : kernel.reducedAxes())
+    if ((!longest || extentOf(axis) > extentOf(*longest)) && !firstReductions(kernel, axis).empty())
+      longest = axis;
+  return longest;
+}
+
+std::optional<SplitKernels> splitReduction(const Kernel &kernel, int axis, int parts) {
+  const Index &extent = kernel.axes()[axis].extent;
+  std::vector<TermId> reductions = firstReductions(kernel, axis);
+  if (reductions.empty() || kernel.rank() >= kMaxKernelAxes ||
+      kernel.estimate(extent) < parts * kPartMultiple)
+    return std::nullopt;
+  Index length = kernel.ranges().ceilDiv(extent, int64_t{parts} * kPartMultiple) * kPartMultiple;
+  int64_t count =
+      extent.asConstant() ? divideUp(extent.constantTerm(), length.constantTerm()) : parts;
+  return Splitter(kernel, axis, length, count).run(reductions);
+}
+
+} // namespace luminal::search

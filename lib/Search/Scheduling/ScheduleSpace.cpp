@@ -1,0 +1,338 @@
+#include "Luminal/Search/Scheduling/ScheduleSpace.h"
+
+#include "Luminal/Kernel/Tasks.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace luminal::search {
+
+constexpr int kMaxStages = 5, kMaxGroupStages = 8, kMmaBits = 4, kMaxRegisterBits = 8,
+              kPlentyOfRegisters = 96, kMostTrim = 3;
+
+Setting::Key Setting::key() const {
+  constexpr unsigned kOutOfRange = 15;
+  static_assert(kMaxThreadBits < kOutOfRange && Knobs::kMost <= 28);
+  Key key{static_cast<uint64_t>(family)};
+  for (int knob : knobs.values())
+    key = {key.low << 4 | std::min<unsigned>(knob, kOutOfRange), key.high << 4 | key.low >> 60};
+  return key;
+}
+
+/// The kernel's key, and what else the model looks at.
+static std::string identify(const Kernel &kernel) {
+  std::string text = kernel.key();
+  for (TermId store : kernel.stores)
+    text += std::to_string(store) + ',';
+  for (auto [size, factor] : kernel.dividedSizes)
+    text += std::to_string(size) + '/' + std::to_string(factor) + ';';
+  return text;
+}
+
+ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
+    : kernel(kernel), options(options), model(kernel, options), reduced(kernel.reducedAxes()),
+      order(kernel.rank()), together(kernel.rank()), inOneResult(kernel.rank()),
+      vectorBits(kernel.rank()),
+      memory(options.memory ? options.memory : std::make_shared<ModelMemory>()),
+      known(memory->byKernel[identify(kernel)]) {
+  std::vector<double> traffic(kernel.rank());
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    for (int axis : kernel[id].domain())
+      together[axis] |= kernel[id].domain();
+    if (isReduction(kernel[id].op) || kernel[id].op == Op::Store)
+      results.insert(kernel[id].axes);
+    const AccessPattern &pattern = model.patternOf(id);
+    if (pattern.inner >= 0 && pattern.strides[pattern.inner] < kLineBytes) {
+      traffic[pattern.inner] += model.bytesMovedBy(id);
+      vectorBits[pattern.inner] = std::max(vectorBits[pattern.inner], log2Of(pattern.vector));
+    }
+  }
+  for (AxisSet result : results)
+    for (int axis : result)
+      inOneResult[axis] |= result;
+  // The low lanes go to the axis along which the most bytes are contiguous.
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](int axis) { return std::pair(traffic[axis], axis); });
+  families = findRoles();
+}
+
+int ScheduleSpace::extentBits(int axis) const {
+  return static_cast<int>(
+      std::ceil(std::log2(std::max(1.0, kernel.estimate(kernel.axes()[axis].extent)))));
+}
+
+/// An axis that a store lacks has a tile even when it is empty, which a bulk copy cannot read.
+bool ScheduleSpace::mayUseWarpgroups() const {
+  for (TermId store : kernel.stores)
+    for (int axis = 0; axis < kernel.rank(); ++axis)
+      if (!(reduced | kernel[store].axes).contains(axis) &&
+          !kernel.axes()[axis].extent.asConstant())
+        return false;
+  return options.chip.warpgroupFlopsPerCycle > 0 && !options.plansTasks();
+}
+
+/// Every axis that some product could take as its rows.
+std::vector<ScheduleSpace::Roles> ScheduleSpace::findRoles() const {
+  std::map<int, AxisSet> columnsByRow;
+  auto longest = [&](AxisSet axes) {
+    int found = axes.first();
+    for (int axis : axes)
+      found = extentBits(axis) >= extentBits(found) ? axis : found;
+    return found;
+  };
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (const auto &factors = model.operandsOf(id)) {
+      AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
+      if (!(first & second).contains(kernel[id].axis()) || first.includes(second) ||
+          second.includes(first))
+        continue;
+      columnsByRow[longest(first - second)].insert(longest(second - first));
+      columnsByRow[longest(second - first)].insert(longest(first - second));
+    }
+  std::vector<Roles> roles;
+  for (bool warpgroups : {true, false})
+    for (auto [row, columns] : columnsByRow)
+      if (!warpgroups || (mayUseWarpgroups() && extentBits(row) >= log2Of(kGroupRows)))
+        roles.push_back({row, (columns | reduced).without(row), warpgroups});
+  return roles;
+}
+
+bool ScheduleSpace::hasManyRows(int family) const {
+  return extentBits(families[family - 1].row) > kMmaBits;
+}
+
+/// The tile of `1 << bits` positions, cut to whole `granule`s where the axis is shorter. Zero if
+/// half of it would do.
+int ScheduleSpace::tileOf(int axis, int bits, int granule, int leastBits) const {
+  std::optional<int64_t> extent = kernel.axes()[axis].extent.asConstant();
+  if (!extent || *extent >= int64_t{1} << bits)
+    return 1 << bits;
+  return bits > std::max(extentBits(axis), leastBits)
+             ? 0
+             : static_cast<int>(divideUp(*extent, granule) * granule);
+}
+
+bool ScheduleSpace::assignThreads(Knobs &knobs, Schedule &schedule) const {
+  for (int axis : order) {
+    int workers = knobs.workers(axis), share = knobs.share(axis);
+    int bit = std::min(share, vectorBits[axis]), end = bit + workers;
+    unsigned taken =
+        schedule.home((knobs.favourShared() ? inOneResult : together)[axis]).usedThreadBits();
+    for (int thread = 0; thread < kMaxThreadBits && bit < end; ++thread)
+      if (!(taken >> thread & 1))
+        schedule.claims[axis].moves[thread] = {axis, bit++};
+    schedule.tile[axis] = tileOf(axis, workers + share, 1 << end, 0);
+    if (bit < end)
+      return false;
+  }
+  return true;
+}
+
+/// Rows take the first warp bits. All other axes share the rest, since a product's result has
+/// only one of them.
+bool ScheduleSpace::assignWarps(Knobs &knobs, const Roles &roles, Schedule &schedule) const {
+  for (int axis : order) {
+    int workers = knobs.workers(axis), share = knobs.share(axis);
+    if (axis != roles.row && !roles.columns.contains(axis)) {
+      schedule.tile[axis] = workers + share == 0;
+      continue;
+    }
+    int first = kLaneBits + (axis == roles.row ? 0 : knobs.workers(roles.row));
+    // One or two warpgroups lie along the rows, and each has all columns.
+    bool suitsGroups = axis == roles.row ? workers == 2 || workers == 3 : workers == 0;
+    if (first + workers > kMaxThreadBits || (roles.warpgroups && !suitsGroups))
+      return false;
+    schedule.claims[axis] = axis == roles.row ? fragmentRows(axis) : fragmentColumns(axis);
+    for (int i = 0; i < workers; ++i)
+      schedule.claims[axis].moves[first + i] = {axis, kMmaBits + i};
+    schedule.tile[axis] = tileOf(axis, kMmaBits + workers + share, kMmaSide << workers, kMmaBits);
+  }
+  if (knobs.trim() == 0)
+    return true;
+  AxisSet parallel = roles.columns - reduced;
+  if (parallel.empty())
+    return false;
+  int axis = parallel.last(), &tile = schedule.tile[axis];
+  // A tile that holds all of its axis is cut already.
+  if (tile >= kernel.estimate(kernel.axes()[axis].extent))
+    return false;
+  tile = tile / 8 * (8 - knobs.trim());
+  return tile % (kMmaSide << knobs.workers(axis)) == 0;
+}
+
+std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const {
+  Knobs knobs = setting.knobs;
+  const Roles *roles = setting.family ? &families[setting.family - 1] : nullptr;
+  if (std::ranges::any_of(knobs.values(), [](int v) { return v < 0 || v > kMaxThreadBits; }) ||
+      knobs.extraStages() >= (roles && roles->warpgroups ? kMaxGroupStages : kMaxStages) ||
+      (knobs.extraStages() > 0 && options.chip.hasOpaqueFragments) || knobs.favourShared() > 1 ||
+      knobs.trim() > (roles ? kMostTrim : 0))
+    return std::nullopt;
+  Schedule schedule;
+  if (!(roles ? assignWarps(knobs, *roles, schedule) : assignThreads(knobs, schedule)))
+    return std::nullopt;
+  unsigned used = kLaneMask;
+  double elements = 1;
+  for (int axis : order) {
+    if (schedule.tile[axis] == 0 || knobs.share(axis) > kMaxRegisterBits)
+      return std::nullopt;
+    if (!reduced.contains(axis))
+      schedule.grid.insert(axis);
+    used |= schedule.claims[axis].usedThreadBits();
+    elements *= schedule.tile[axis];
+  }
+  schedule.warps = 1 << (std::bit_width(used) - kLaneBits);
+  schedule.stages = 1 + knobs.extraStages();
+  schedule.keepInShared = roles && knobs.favourShared();
+  schedule.opaque = options.chip.hasOpaqueFragments;
+  schedule.tf32 = options.allowTf32 && roles && !schedule.opaque;
+  schedule.warpgroups = roles && roles->warpgroups;
+  schedule.task = options.plansTasks();
+  if (schedule.task && schedule.threads() > kTeamThreads)
+    return std::nullopt;
+  return elements < 0x1p56 ? std::optional(schedule) : std::nullopt;
+}
+
+/// Vectors along the contiguous axes, and 128 threads or a whole row.
+Knobs ScheduleSpace::seedStreaming(bool wholeReductions) const {
+  Knobs knobs(kernel.rank());
+  for (int axis : order) {
+    int left = extentBits(axis), taken = 0;
+    for (int other : together[axis])
+      taken += knobs.workers(other);
+    bool whole = wholeReductions && reduced.contains(axis) && left <= 15;
+    knobs.share(axis) = std::min(left, vectorBits[axis]);
+    int wanted = std::max(7, whole && !options.plansTasks() ? left - 5 : 0) - taken;
+    knobs.workers(axis) = std::clamp(wanted, 0, left - knobs.share(axis));
+    if (whole)
+      knobs.share(axis) = std::min(left - knobs.workers(axis), kMaxRegisterBits);
+  }
+  return knobs;
+}
+
+/// Threads over the results alone, each with a small square of them.
+Knobs ScheduleSpace::seedRegisterTile() const {
+  Knobs knobs(kernel.rank());
+  knobs.extraStages() = options.chip.hasOpaqueFragments ? 0 : 1;
+  knobs.favourShared() = 1;
+  int threadBits = options.plansTasks() ? log2Of(kTeamThreads) : 8;
+  for (int axis : order) {
+    int left = extentBits(axis), taken = 0;
+    for (AxisSet result : results) {
+      int workers = 0;
+      for (int other : result.contains(axis) ? result : AxisSet())
+        workers += knobs.workers(other);
+      taken = std::max(taken, workers);
+    }
+    if (inOneResult[axis].empty()) {
+      knobs.share(axis) = std::min(left, left <= 6 ? 6 : 4);
+    } else if (taken < threadBits) {
+      knobs.workers(axis) = std::min({left, 4, threadBits - taken});
+      knobs.share(axis) = std::min(left - knobs.workers(axis), 2);
+    }
+  }
+  return knobs;
+}
+
+/// Four warps along the rows, and tiles of 64, or else all of each short axis.
+Knobs ScheduleSpace::seedTensorCores(const Roles &roles, bool whole) const {
+  Knobs knobs(kernel.rank());
+  knobs.extraStages() = options.chip.hasOpaqueFragments ? 0 : 1;
+  auto squareBits = [&](int axis) { return std::max(extentBits(axis) - kMmaBits, 0); };
+  knobs.workers(roles.row) = std::min(squareBits(roles.row), 2);
+  for (int axis : roles.columns)
+    knobs.share(axis) =
+        whole && squareBits(axis) <= 4 ? squareBits(axis) : std::min(squareBits(axis), 2);
+  return knobs;
+}
+
+std::vector<Setting> ScheduleSpace::seedsOf(int family) const {
+  if (family > 0)
+    return {{family, seedTensorCores(families[family - 1], false)},
+            {family, seedTensorCores(families[family - 1], true)}};
+  if (reduced.empty())
+    return {{0, seedStreaming(false)}};
+  std::vector<Setting> seeds{
+      {0, seedStreaming(false)}, {0, seedStreaming(true)}, {0, seedRegisterTile()}};
+  // A ring's first stage only costs, so no descent gets there by single moves.
+  if (options.plansTasks())
+    seeds.emplace_back(Setting(seeds[0])).knobs.extraStages() = kMaxStages - 1;
+  return seeds;
+}
+
+bool ScheduleSpace::interact(int first, int second) const {
+  auto axisOf = [](int move) { return (move / 2 - Knobs::kOfKernel) / 2; };
+  return first / 2 < Knobs::kOfKernel || together[axisOf(first)].contains(axisOf(second));
+}
+
+double ScheduleSpace::cyclesOf(const Setting &setting) {
+  auto [entry, isNew] = known.try_emplace(setting.key(), INFINITY);
+  if (std::optional<Schedule> schedule = isNew ? scheduleOf(setting) : std::nullopt)
+    entry->second = model.evaluate(*schedule).cycles;
+  return entry->second;
+}
+
+/// Where loads repeat along both of the last two grid axes, blocks that run together should cover a
+/// square and not a row.
+bool ScheduleSpace::sharesRowsAndColumns(const Scheduled &scheduled) const {
+  AxisSet grid = scheduled.schedule.grid;
+  if (grid.size() < 2)
+    return false;
+  int last = grid.last(), before = grid.without(last).last();
+  AxisSet alone;
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (AxisSet own = kernel[id].axes & AxisSet{before, last};
+        kernel[id].op == Op::Load && own.size() == 1 && !(kernel[id].axes & reduced).empty())
+      alone |= own;
+  return alone.size() == 2 && scheduled.estimate.blocks > options.chip.multiprocessors;
+}
+
+std::vector<Scheduled> ScheduleSpace::launchesOf(const Setting &setting) {
+  bool belongs = setting.family >= 0 && setting.family < countFamilies() &&
+                 setting.knobs.size() == Knobs(kernel.rank()).size();
+  std::optional<Schedule> schedule = belongs ? scheduleOf(setting) : std::nullopt;
+  if (!schedule)
+    return {};
+  Scheduled plain{*schedule, model.evaluate(*schedule), setting};
+  int multiprocessors = options.chip.multiprocessors;
+  plain.schedule.group = sharesRowsAndColumns(plain) ? 8 : 1;
+  plain.schedule.needsAllRegisters = plain.estimate.registers > kPlentyOfRegisters;
+  plain.schedule.persistentBlocks = plain.estimate.hasProducer ? multiprocessors : 0;
+  std::vector<Scheduled> launches{plain};
+
+  // A block for each multiprocessor, in pairs along the axis where that spares the cache most.
+  Scheduled paired = plain;
+  paired.schedule.persistentBlocks -=
+      plain.estimate.hasProducer ? multiprocessors % kClusterBlocks : 0;
+  double fewest = plain.estimate.cycles;
+  for (int axis : paired.schedule.persistentBlocks > 0 ? schedule->grid : AxisSet()) {
+    paired.schedule.clusterAxis = axis;
+    if (!hasEvenTiles(kernel.axes()[axis].extent.asConstant(), schedule->tile[axis]))
+      continue;
+    paired.estimate = model.evaluate(paired.schedule);
+    double cycles = paired.estimate.cycles;
+    // Blocks that wait for each other have to gain something for it.
+    if (cycles < (options.randomSeed ? 1 : 0.99) * fewest) {
+      fewest = cycles;
+      launches.insert(launches.begin(), paired);
+    } else if (cycles < plain.estimate.cycles) {
+      launches.push_back(paired);
+    }
+  }
+  // The model cannot tell these apart.
+  for (int group : plain.schedule.group > 1 ? std::vector{16, 4} : std::vector<int>())
+    launches.emplace_back(Scheduled(launches[0])).schedule.group = group;
+  for (size_t i = 0; i < launches.size(); ++i)
+    launches[i].setting.launch = static_cast<int>(i);
+  return launches;
+}
+
+std::optional<Scheduled> ScheduleSpace::realize(const Setting &setting) {
+  std::vector<Scheduled> launches = launchesOf(setting);
+  if (setting.launch < 0 || setting.launch >= std::ssize(launches))
+    return std::nullopt;
+  return launches[setting.launch];
+}
+
+} // namespace luminal::search

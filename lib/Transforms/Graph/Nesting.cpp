@@ -1,0 +1,101 @@
+// --luminal-nest-reductions: a reduction over several axes reduces each row first.
+
+#include "Luminal/Dialect/Luminal/Graphs.h"
+#include "Luminal/Dialect/Luminal/Utils.h"
+#include "Luminal/Fusion/Fusion.h"
+#include "Luminal/Transforms/Passes.h"
+
+namespace luminal {
+#define GEN_PASS_DEF_LUMINALNESTREDUCTIONS
+#include "Luminal/Transforms/Passes.h.inc"
+} // namespace luminal
+
+using namespace mlir;
+
+namespace luminal {
+namespace {
+
+/// Keeps the time linear in the graph.
+constexpr size_t kMostVisited = 128;
+
+/// Empty if the op is no reduction.
+ArrayRef<int64_t> reducedAxesOf(Operation *op) {
+  if (auto sum = dyn_cast<SumReduceOp>(op))
+    return sum.getAxes();
+  auto maximum = dyn_cast<MaxReduceOp>(op);
+  return maximum ? maximum.getAxes() : ArrayRef<int64_t>();
+}
+
+ArrayRef<int64_t> shapeOf(Value tensor) { return cast<ShapedType>(tensor.getType()).getShape(); }
+
+/// The axes of a total that the terms of `reduction` need, if they are some of its own.
+ArrayRef<int64_t> findRowAxes(Operation *reduction) {
+  ArrayRef<int64_t> all = reducedAxesOf(reduction), shape = shapeOf(reduction->getOperand(0));
+  auto isSpanning = [&](int64_t axis) { return shape[axis] != 1; };
+  auto isReduced = [&](int64_t axis) { return llvm::is_contained(all, axis); };
+  SetVector<Value> sources(llvm::from_range, reduction->getOperands());
+  for (size_t next = 0; next < std::min(sources.size(), kMostVisited); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || isa<PermuteOp, SliceOp, WindowOp, GatherOp, ScatterOp>(op))
+      continue;
+    ArrayRef<int64_t> axes = reducedAxesOf(op);
+    if (axes.empty())
+      sources.insert_range(sourcesOf(op));
+    else if (shapeOf(op->getOperand(0)) == shape && llvm::all_of(axes, isReduced) &&
+             llvm::any_of(axes, isSpanning) &&
+             llvm::count_if(axes, isSpanning) < llvm::count_if(all, isSpanning))
+      return axes;
+  }
+  return {};
+}
+
+template <typename Reduction>
+void nest(Reduction reduction) {
+  ArrayRef<int64_t> rowAxes =
+      reduction.getAxes().size() > 1 ? findRowAxes(reduction) : ArrayRef<int64_t>();
+  if (rowAxes.empty())
+    return;
+  SmallVector<int64_t> rest;
+  for (int64_t axis : reduction.getAxes())
+    if (!llvm::is_contained(rowAxes, axis))
+      rest.push_back(axis - (llvm::lower_bound(rowAxes, axis) - rowAxes.begin()));
+
+  ImplicitLocOpBuilder builder(reduction.getLoc(), reduction);
+  // The rows' sums are partial sums, which must not round to 16 bits.
+  bool widens = std::is_same_v<Reduction, SumReduceOp> && isHalf(elementOf(reduction.getType()));
+  auto convert = [&](Value value, Type type) -> Value {
+    return widens ? CastOp::create(builder, cast<ShapedType>(value.getType()).clone(type), value,
+                                   false)
+                  : value;
+  };
+  Value terms = convert(reduction.getInput(), builder.getF32Type());
+  Value total = Reduction::create(builder, Reduction::create(builder, terms, rowAxes), rest);
+  reduction.replaceAllUsesWith(convert(total, reduction.getType().getElementType()));
+  reduction.erase();
+}
+
+void reduceRowsFirst(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    if (fixed.contains(&op))
+      continue;
+    if (auto sum = dyn_cast<SumReduceOp>(op))
+      nest(sum);
+    else if (auto maximum = dyn_cast<MaxReduceOp>(op))
+      nest(maximum);
+  }
+}
+
+struct LuminalNestReductions : luminal::impl::LuminalNestReductionsBase<LuminalNestReductions> {
+  void runOnOperation() override {
+    for (func::FuncOp function : graphsOf(getOperation())) {
+      FailureOr<DenseSet<Operation *>> fixed = search::findMatchedOps(function);
+      if (failed(fixed))
+        return signalPassFailure();
+      if (!function.isExternal())
+        reduceRowsFirst(function, *fixed);
+    }
+  }
+};
+
+} // namespace
+} // namespace luminal
