@@ -21,7 +21,8 @@ Tensor silu(const Tensor &x) {
 }
 
 Tensor softplus(const Tensor &x) {
-  return inFloat(x, [](const Tensor &v, ElementType) { return relu(v) + log1p(exp(-magnitude(v))); });
+  return inFloat(x,
+                 [](const Tensor &v, ElementType) { return relu(v) + log1p(exp(-magnitude(v))); });
 }
 
 /// erfc(a) * e^(a^2) for a = x * scale >= 0. It falls as 1/a, so it is t times a smooth function of

@@ -46,7 +46,8 @@ Tensor primitive(Op op, const Tensor &a, const Tensor &b) {
                  {full(shape, a, type), full(shape, b, type)}});
 }
 
-Tensor inFloat(const Tensor &x, const std::function<Tensor(const Tensor &, ElementType)> &function) {
+Tensor inFloat(const Tensor &x,
+               const std::function<Tensor(const Tensor &, ElementType)> &function) {
   ElementType type = floatFor(x.dtype());
   return cast(function(cast(x, wideFor(type)), type), type);
 }
@@ -97,7 +98,9 @@ Tensor operator-(const Tensor &a, const Tensor &b) {
     return a + -cast(b, type);
   // The negative of an integer 0 is not the -0 that a float needs.
   std::optional<double> number = uniformValue(b);
-  return a + (isFloat(type) && number ? -*number : b.dtype() == ElementType::I1 ? -cast(b, type) : -b);
+  return a + (isFloat(type) && number        ? -*number
+              : b.dtype() == ElementType::I1 ? -cast(b, type)
+                                             : -b);
 }
 
 Tensor operator/(const Tensor &a, const Tensor &b) {

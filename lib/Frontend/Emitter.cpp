@@ -13,7 +13,8 @@ namespace luminal::frontend {
 
 RankedTensorType Emitter::typeOf(const Node &node) {
   auto sizeOf = [](const Size &size) { return size.number().value_or(ShapedType::kDynamic); };
-  return RankedTensorType::get(llvm::map_to_vector(node.shape, sizeOf), mlirTypeOf(node.type, b.getContext()));
+  return RankedTensorType::get(llvm::map_to_vector(node.shape, sizeOf),
+                               mlirTypeOf(node.type, b.getContext()));
 }
 
 std::vector<const Node *> Emitter::unwritten(ArrayRef<Tensor> tensors) const {

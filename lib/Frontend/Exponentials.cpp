@@ -20,8 +20,9 @@ Tensor expFor(ElementType result, const Tensor &x) {
   double head = std::floor(ln2 * 0x1p12) / 0x1p12;
   auto tail = static_cast<double>(std::numbers::ln2_v<long double> - head);
   // An i8 happens to hold the exponents of f32, and no more.
-  Tensor whole = result == ElementType::F32 ? cast(x * log2e, ElementType::I8)
-                                      : minimum(maximum(cast(x * log2e, ElementType::I32), -1022), 1023);
+  Tensor whole = result == ElementType::F32
+                     ? cast(x * log2e, ElementType::I8)
+                     : minimum(maximum(cast(x * log2e, ElementType::I32), -1022), 1023);
   Tensor n = cast(whole, x.dtype());
   return primitive(Op::Exp2, n) * fastExp(n * -tail + (n * -head + x));
 }

@@ -22,7 +22,8 @@ static Tensor rounded(const Tensor &x, Tensor (*adjust)(const Tensor &, const Te
     Tensor size = magnitude(wide);
     // The product gives a zero its sign.
     Tensor whole = where(size < 1, wide * 0, cast(asInteger(wide), wide.dtype()));
-    return where(size < (wide.dtype() == ElementType::F64 ? 0x1p52 : 0x1p23), adjust(wide, whole), wide);
+    return where(size < (wide.dtype() == ElementType::F64 ? 0x1p52 : 0x1p23), adjust(wide, whole),
+                 wide);
   });
 }
 

@@ -159,9 +159,10 @@ Tensor attention(const Tensor &query, const Tensor &key, const Tensor &value,
                   (scale ? *scale : rsqrt(cast(depth, wide)));
   if (mask)
     scores = mask->dtype() == ElementType::I1 ? where(*mask, scores, -kInfinity)
-                                          : scores + cast(*mask, wide);
+                                              : scores + cast(*mask, wide);
   if (isCausal)
-    scores = where(iota(scores.shape(), -2, ElementType::I32) < iota(scores.shape(), -1, ElementType::I32),
+    scores = where(iota(scores.shape(), -2, ElementType::I32) <
+                       iota(scores.shape(), -1, ElementType::I32),
                    -kInfinity, scores);
   auto [weights, top] = normalisedPowers(scores, -1);
   Tensor result = matmul(cast(weights, value.dtype()), sharedHeads(value, query));

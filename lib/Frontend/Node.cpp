@@ -43,7 +43,8 @@ Tensor record(Recorded recorded) {
 }
 
 Tensor::Tensor(double number)
-    : Tensor(record({.op = Op::Number, .type = ElementType::F32, .real = number, .isWeak = true})) {}
+    : Tensor(record({.op = Op::Number, .type = ElementType::F32, .real = number, .isWeak = true})) {
+}
 
 Tensor::Tensor(int64_t number, bool isBool)
     : Tensor(record({.op = Op::Number,
@@ -53,11 +54,11 @@ Tensor::Tensor(int64_t number, bool isBool)
                      .isWeak = true})) {}
 
 Tensor::Tensor(const Size &size)
-    : Tensor(
-          size.isStatic()
-              ? Tensor(size.constantTerm())
-              : record(
-                    {.op = Op::SizeValue, .type = ElementType::I64, .sizes = {size}, .isWeak = true})) {}
+    : Tensor(size.isStatic() ? Tensor(size.constantTerm())
+                             : record({.op = Op::SizeValue,
+                                       .type = ElementType::I64,
+                                       .sizes = {size},
+                                       .isWeak = true})) {}
 
 const Shape &Tensor::shape() const { return shared->shape; }
 ElementType Tensor::dtype() const { return shared->type; }

@@ -113,7 +113,8 @@ Picked cummin(const Tensor &x, int axis) {
 static Tensor byLogarithms(const Tensor &x, const std::function<Tensor(const Tensor &)> &total) {
   if (!isFloat(x.dtype()))
     throw Error("a product of integers needs an axis whose size is known");
-  Tensor size = primitive(Op::Exp2, total(primitive(Op::Log2, magnitude(cast(x, ElementType::F64)))));
+  Tensor size =
+      primitive(Op::Exp2, total(primitive(Op::Log2, magnitude(cast(x, ElementType::F64)))));
   return cast(where(fmod(total(cast(signBit(x), ElementType::I32)), 2), -size, size), x.dtype());
 }
 

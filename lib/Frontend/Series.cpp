@@ -48,12 +48,12 @@ static Coefficients inPowers(const Coefficients &series, long double scale, long
   return powers;
 }
 
-Tensor approximate(long double (*function)(long double), double low, double high, ElementType result,
-                   const Tensor &x) {
+Tensor approximate(long double (*function)(long double), double low, double high,
+                   ElementType result, const Tensor &x) {
   double tolerance = result == ElementType::F64   ? 0x1p-54
                      : result == ElementType::F32 ? 0x1p-25
                      : result == ElementType::F16 ? 0x1p-14
-                                            : 0x1p-12;
+                                                  : 0x1p-12;
   double middle = (low + high) / 2, radius = (high - low) / 2;
   // Powers of a small x shrink fast. Elsewhere they would cancel, unless x is centred or they are
   // few.

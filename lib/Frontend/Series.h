@@ -11,8 +11,8 @@ namespace luminal::frontend {
 /// `function(x)` for `x` from `low` to `high`, by the shortest Chebyshev series whose error, as a
 /// share of the function's least magnitude there, is below a rounding of `result`. The function is
 /// never called at the two ends.
-Tensor approximate(long double (*function)(long double), double low, double high, ElementType result,
-                   const Tensor &x);
+Tensor approximate(long double (*function)(long double), double low, double high,
+                   ElementType result, const Tensor &x);
 
 /// An odd function near 0, as x times a polynomial in x^2.
 template <long double (*Function)(long double)>

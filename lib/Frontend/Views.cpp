@@ -52,7 +52,8 @@ Tensor cast(const Tensor &x, ElementType type) {
 Tensor bitcast(const Tensor &x, ElementType type) {
   if (x.dtype() == type)
     return x;
-  if (bytesOf(x.dtype()) != bytesOf(type) || type == ElementType::I1 || x.dtype() == ElementType::I1)
+  if (bytesOf(x.dtype()) != bytesOf(type) || type == ElementType::I1 ||
+      x.dtype() == ElementType::I1)
     throw Error("the bits of " + nameOf(x.dtype()) + " cannot be read as " + nameOf(type));
   return record({Op::Bitcast, x.shape(), type, {x}});
 }

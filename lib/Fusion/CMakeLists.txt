@@ -1,5 +1,5 @@
 luminal_mlir_library(LuminalFusion
-  Export.cpp ExportLibraryCall.cpp FormKernels.cpp Graph.cpp Grouping.cpp Import.cpp MemoryOrder.cpp
+  Export.cpp ExportBlockPlan.cpp ExportLibraryCall.cpp FormKernels.cpp Graph.cpp Grouping.cpp Import.cpp MemoryOrder.cpp
   Partition.cpp  Places.cpp PlanWriter.cpp
   Explain/Classes.cpp Explain/Counts.cpp Explain/Explain.cpp Explain/Launches.cpp Explain/Page.cpp
   Explain/Remarks.cpp Explain/Text.cpp Explain/Values.cpp Explain/WorkJson.cpp

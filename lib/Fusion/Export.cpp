@@ -1,7 +1,8 @@
 #include "Export.h"
 
-#include "Graph.h"
+#include "ExportBlockPlan.h"
 
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -54,10 +55,22 @@ public:
     body = builder.createBlock(&op.getRegion());
     for (Value operand : op.getOperands().drop_front(guard ? 1 : 0))
       body->addArgument(operand.getType(), builder.getLoc());
-    for (TermId id = 0; id < kernel.size(); ++id)
-      values.push_back(emit(kernel[id]));
+    for (TermId id = 0; id < kernel.size(); ++id) {
+      Value value = values.emplace_back(emit(kernel[id]));
+      ops.push_back(value ? value.getDefiningOp() : &body->back());
+    }
     return op;
   }
+
+  AffineMap mapOf(std::vector<Index> results, int rank, size_t operands) const {
+    for (Index &result : results)
+      result = renumbered(result);
+    return buildMap(builder.getContext(), results, rank, static_cast<int>(operands),
+                    static_cast<int>(sizes.size()));
+  }
+
+  /// For each term.
+  std::vector<Operation *> ops;
 
 private:
   Value divisorOf(int size) {
@@ -76,19 +89,13 @@ private:
     });
   }
 
-  AffineMap mapOf(std::vector<Index> results, int rank, size_t operands) const {
-    for (Index &result : results)
-      result = renumbered(result);
-    return buildMap(builder.getContext(), results, rank, static_cast<int>(operands),
-                    static_cast<int>(sizes.size()));
-  }
-
   RankedTensorType tensorType(ElementType element, AxisSet axes) const {
     SmallVector<int64_t> shape;
     for (int axis : axes)
       shape.push_back(kernel.axes()[axis].extent.asConstant().value_or(ShapedType::kDynamic));
     MLIRContext *context = builder.getContext();
-    return RankedTensorType::get(shape, mlirTypeOf(element, context), AxesAttr::get(context, axes, {}));
+    return RankedTensorType::get(shape, mlirTypeOf(element, context),
+                                 AxesAttr::get(context, axes, {}));
   }
 
   Value over(TermId id, AxisSet axes) {
@@ -131,10 +138,10 @@ private:
       return HoldsOp::create(builder, type, map, indices, {});
     if (term.op == Op::Load)
       return LoadOp::create(builder, type, argumentOf(inputs, sizes.size()), map, indices, {},
-                            Value());
+                            Value(), StagingAttr());
     StoreOp::create(builder, over(term.operands[0], term.axes),
                     argumentOf(outputs, sizes.size() + inputs.size()), map, indices, {}, Value(),
-                    term.accumulates);
+                    term.accumulates, StagingAttr());
     return {};
   }
 
@@ -231,9 +238,18 @@ private:
 
 } // namespace
 
-KernelOp exportLaunch(ImplicitLocOpBuilder &builder, const Launch &launch,
+KernelOp exportLaunch(ImplicitLocOpBuilder &builder, const Launch &launch, const Options &options,
                       MutableArrayRef<Value> buffers, ValueRange numbers, Value guard) {
-  return Exporter(builder, launch.kernel).run(launch.scheduled.schedule, buffers, numbers, guard);
+  BlockPlanner planner(launch.kernel, options.chip, options.allowTf32);
+  const BlockPlan &plan = planner.plan(launch.scheduled.schedule);
+  assert(plan.schedule == launch.scheduled.schedule && "the model priced another plan");
+  Exporter exporter(builder, launch.kernel);
+  KernelOp op = exporter.run(plan.schedule, buffers, numbers, guard);
+  exportBlockPlan(launch.kernel, planner, plan, exporter.ops,
+                  [&](const std::vector<Index> &results, size_t operands) {
+                    return exporter.mapOf(results, launch.kernel.rank(), operands);
+                  });
+  return op;
 }
 
 } // namespace luminal::search

@@ -1,4 +1,4 @@
-// Writes a planned launch as a luminal_tile.kernel.
+// Writes a planned launch as a luminal_tile.kernel, with its block plan.
 #ifndef LUMINAL_LIB_FUSION_EXPORT_H
 #define LUMINAL_LIB_FUSION_EXPORT_H
 
@@ -10,8 +10,8 @@ namespace luminal::search {
 /// `buffers` has a tensor for each of the kernel's buffers; those that it stores to are replaced by
 /// the kernel's results. `numbers` has an `index` for each size variable.
 tile::KernelOp exportLaunch(mlir::ImplicitLocOpBuilder &builder, const Launch &launch,
-                            llvm::MutableArrayRef<mlir::Value> buffers, mlir::ValueRange numbers,
-                            mlir::Value guard);
+                            const Options &options, llvm::MutableArrayRef<mlir::Value> buffers,
+                            mlir::ValueRange numbers, mlir::Value guard);
 
 } // namespace luminal::search
 

@@ -29,7 +29,7 @@ public:
   HostWriter(func::FuncOp function, Graph &graph, Planner &planner, const TunedKernels &tuned)
       : function(function), graph(graph), planner(planner), tuned(tuned),
         builder(function.getLoc(), function.front().getTerminator()),
-        launches(builder, castNumbers()) {}
+        launches(builder, planner.options, castNumbers()) {}
 
   LogicalResult decide(const Group &group) {
     goTo(group);
@@ -246,7 +246,8 @@ LogicalResult formKernels(func::FuncOp function, const Options &options, const T
     preferMegakernels(writer.decisions, taskPlanner);
   for (const Decision &decision : writer.decisions)
     writer.write(decision);
-  if (explains && failed(explain(function, graph, planner, writer.decisions, passedOver, explanation)))
+  if (explains &&
+      failed(explain(function, graph, planner, writer.decisions, passedOver, explanation)))
     return failure();
   writer.finish();
   return success();

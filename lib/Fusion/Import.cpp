@@ -69,13 +69,15 @@ private:
             linearize(place.at, graph.sizesOf(tensor)), place.guard};
   }
 
-  void store(Value tensor, const Place &target, const Place &source, TermId value, bool accumulates) {
+  void store(Value tensor, const Place &target, const Place &source, TermId value,
+             bool accumulates) {
     Access access = accessTo(tensor, target);
     for (const Index &coordinate : source.at)
       access.domain = access.domain + coordinate;
     ElementType type = elementOf(tensor.getType());
     kernel.stores.push_back(
-        kernel.addAccess({.op = Op::Store, .type = type, .accumulates = accumulates}, access, indices, kernel.cast(value, type)));
+        kernel.addAccess({.op = Op::Store, .type = type, .accumulates = accumulates}, access,
+                         indices, kernel.cast(value, type)));
   }
 
   void importRoot(Value root) {
@@ -89,8 +91,7 @@ private:
     Place source = freshPlace(scatter.getUpdates());
     Place target = indirect(scatter, scatter.getIndices(), scatter.getAxis(), source);
     target.guard.push_back(target.at[scatter.getAxis()]);
-    store(scatter, target, source, term(scatter.getUpdates(), source),
-          scatter.getAccumulate());
+    store(scatter, target, source, term(scatter.getUpdates(), source), scatter.getAccumulate());
   }
 
   /// `place`, with the coordinates from `axis` on that select an index replaced by that index. It
@@ -112,7 +113,9 @@ private:
     return place;
   }
 
-  TermId wide(TermId id) { return isHalf(kernel[id].type) ? kernel.cast(id, ElementType::F32) : id; }
+  TermId wide(TermId id) {
+    return isHalf(kernel[id].type) ? kernel.cast(id, ElementType::F32) : id;
+  }
 
   TermId select(TermId mask, TermId onTrue, TermId onFalse) {
     if (kernel[onTrue].type == kernel[onFalse].type)
@@ -250,13 +253,15 @@ private:
   }
 
   TermId importOp(tensor::FromElementsOp scalar, const Place &) {
-    return kernel.cast(kernel.add({Op::Size, ElementType::I64, graph.variableOf(scalar.getOperand(0))}),
-                       elementOf(scalar.getType()));
+    return kernel.cast(
+        kernel.add({Op::Size, ElementType::I64, graph.variableOf(scalar.getOperand(0))}),
+        elementOf(scalar.getType()));
   }
 
   TermId importOp(IotaOp iota, const Place &place) {
     const Index &position = place.at[iota.getAxis()];
-    ElementType type = kernel.ranges().bounds(position).fitsInt32() ? ElementType::I32 : ElementType::I64;
+    ElementType type =
+        kernel.ranges().bounds(position).fitsInt32() ? ElementType::I32 : ElementType::I64;
     return kernel.cast(kernel.addAccess({Op::Position, type}, {-1, position}, indices),
                        elementOf(iota.getType()));
   }
@@ -267,7 +272,9 @@ private:
     if (cast.getBits())
       return kernel.add({Op::Bitcast, type},
                         {kernel.cast(source, elementOf(cast.getInput().getType()))});
-    return kernel.cast(source, type, Graph::onlyFeedsSummedProducts(cast) ? Rounding::MayRescale : Rounding::Fixed);
+    return kernel.cast(source, type,
+                       Graph::onlyFeedsSummedProducts(cast) ? Rounding::MayRescale
+                                                            : Rounding::Fixed);
   }
 
   TermId importOp(MulOp product, const Place &place) {
@@ -279,7 +286,8 @@ private:
                       : id);
     };
     TermId lhs = factor(product.getLhs()), rhs = factor(product.getRhs());
-    return graph.feedsMaximum(product) ? kernel.multiplyUnfused(lhs, rhs) : kernel.apply(Op::Mul, lhs, rhs);
+    return graph.feedsMaximum(product) ? kernel.multiplyUnfused(lhs, rhs)
+                                       : kernel.apply(Op::Mul, lhs, rhs);
   }
 
   TermId importOp(SelectOp choice, const Place &place) {

@@ -51,8 +51,9 @@ struct PartitionedGraph {
   std::vector<Group> groups;
 };
 
-/// Chooses block ops and kernel boundaries. The search and the tuner's listing both come here, since
-/// a kernel that differed between them would never be found in a database. Null after a diagnostic.
+/// Chooses block ops and kernel boundaries. The search and the tuner's listing both come here,
+/// since a kernel that differed between them would never be found in a database. Null after a
+/// diagnostic.
 std::unique_ptr<PartitionedGraph> partitionGraph(mlir::func::FuncOp function, Planner &planner,
                                                  std::vector<PassedOver> *passedOver = nullptr);
 

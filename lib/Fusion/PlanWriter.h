@@ -11,8 +11,9 @@ namespace luminal::search {
 class PlanWriter {
 public:
   /// `numbers` has an `index` for each size variable.
-  PlanWriter(mlir::ImplicitLocOpBuilder &builder, llvm::SmallVector<mlir::Value> numbers)
-      : builder(builder), numbers(std::move(numbers)) {}
+  PlanWriter(mlir::ImplicitLocOpBuilder &builder, const Options &options,
+             llvm::SmallVector<mlir::Value> numbers)
+      : builder(builder), options(options), numbers(std::move(numbers)) {}
 
   /// `buffers` has a tensor for each buffer of the planned kernel. Those that it stores to are
   /// replaced, and the plan's own are appended.
@@ -33,6 +34,7 @@ private:
              llvm::MutableArrayRef<mlir::Value> buffers, mlir::Value guard);
 
   mlir::ImplicitLocOpBuilder &builder;
+  const Options &options;
   llvm::SmallVector<mlir::Value> numbers;
   llvm::DenseSet<mlir::Value> checked;
   llvm::ArrayRef<std::string> outsideRules;

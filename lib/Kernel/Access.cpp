@@ -4,8 +4,9 @@
 
 namespace luminal {
 
-std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Index &extent,
-                                  const Index &limit, AxisSet axes) {
+std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Axis &bounds,
+                                  AxisSet axes) {
+  const auto &[extent, limit] = bounds;
   std::vector<Index> conditions;
   if (!extent.isMultipleOf(schedule.tile[axis]) ||
       (schedule.grid.contains(axis) && !extent.asConstant()))
@@ -36,10 +37,16 @@ static bool isVector(const Index &offset, const std::vector<Index> &conditions, 
   });
 }
 
-AccessPattern AccessPattern::analyze(const Index &offset, const std::vector<Index> &conditions,
-                                     AxisSet axes, AxisSet indirect, int elementBytes) {
+AccessPattern AccessPattern::analyze(const Index &offset, std::vector<Index> conditions,
+                                     const std::vector<Axis> &kernelAxes, AxisSet axes,
+                                     AxisSet indirect, int elementBytes) {
   constexpr int64_t kFar = int64_t{1} << 30;
   AccessPattern pattern{axes, elementBytes};
+  for (int axis : axes)
+    for (const Index &edge :
+         {kernelAxes[axis].extent - 1 - Index::variable(axis), kernelAxes[axis].limit})
+      if (edge != 0 && std::ranges::find(conditions, edge) == conditions.end())
+        conditions.push_back(edge);
   for (int axis : axes) {
     int64_t stride = std::abs(offset.strideOf(axis).asConstant().value_or(0));
     bool known = stride != 0 && !indirect.contains(axis);
@@ -108,14 +115,14 @@ bool AccessPattern::needsStaging(const Layout &layout, const Schedule &schedule,
   if (isLoad && (isFragment(layout) || registers * schedule.threads() >= 4 * elements))
     return true;
   // Four lanes fill a sector here, and the ring needs the space more.
-  if (schedule.warpgroups && isFragment(layout) && vectorWidth(layout, tile) * elementBytes >= 8)
+  if (schedule.tma && isFragment(layout) && vectorWidth(layout, tile) * elementBytes >= 8)
     return false;
   int64_t exchange = 2 * divideUp(registers * elementBytes * kWarpSize, kLineBytes);
   return 4 * countLines(layout, tile) > 5 * (countLines(copyLayout(schedule), tile) + exchange);
 }
 
 bool AccessPattern::copiesAsynchronously(const Schedule &schedule) const {
-  return !schedule.opaque && stagingAxis(schedule.tile) == inner &&
+  return stagingAxis(schedule.tile) == inner &&
          vectorWidth(copyLayout(schedule), schedule.tile) * elementBytes >= 4;
 }
 

@@ -1,4 +1,5 @@
 add_library(LuminalKernel STATIC
-  Access.cpp Index.cpp Kernel.cpp Layout.cpp LiveTiles.cpp Ranges.cpp Schedule.cpp TensorCopy.cpp)
+  Access.cpp BlockPlan.cpp Index.cpp Kernel.cpp Layout.cpp LiveTiles.cpp Ranges.cpp Schedule.cpp
+  Silence.cpp TensorCopy.cpp)
 target_link_libraries(LuminalKernel PUBLIC LuminalChips)
 luminal_precompile(LuminalKernel)

@@ -124,7 +124,8 @@ TermId Kernel::cast(TermId value, ElementType type, Rounding rounding) {
   if (term.op == Op::Cast && isFloat(term.type) && isFloat(terms[term.operands[0]].type) &&
       bytesOf(term.type) > bytesOf(terms[term.operands[0]].type))
     return cast(term.operands[0], type, rounding);
-  return add({.op = Op::Cast, .type = type, .rounding = isHalf(type) ? rounding : Rounding::Fixed}, {value});
+  return add({.op = Op::Cast, .type = type, .rounding = isHalf(type) ? rounding : Rounding::Fixed},
+             {value});
 }
 
 TermId Kernel::select(TermId mask, TermId onTrue, TermId onFalse) {
@@ -147,16 +148,11 @@ std::vector<TermId> Kernel::indicesOf(const Term &term) const {
 }
 
 AccessPattern Kernel::patternOf(const Term &term) const {
-  std::vector<Index> conditions = accessOf(term).conditions;
-  for (int axis : term.axes) {
-    conditions.push_back(axisList[axis].extent - 1 - Index::variable(axis));
-    conditions.push_back(axisList[axis].limit);
-  }
   AxisSet indirect;
   for (TermId index : indicesOf(term))
     indirect |= terms[index].axes;
-  return AccessPattern::analyze(accessOf(term).offset, conditions, term.axes, indirect,
-                                bytesOf(term.type));
+  return AccessPattern::analyze(accessOf(term).offset, accessOf(term).conditions, axisList,
+                                term.axes, indirect, bytesOf(term.type));
 }
 
 AxisSet Kernel::reducedAxes() const {
@@ -304,6 +300,13 @@ Kernel emptyLike(const Kernel &kernel) {
   for (const Axis &axis : kernel.axes())
     empty.addAxis(axis);
   return empty;
+}
+
+std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term) {
+  if ((term.op != Op::Sum && term.op != Op::Fold) || kernel[term.operands[0]].op != Op::Mul)
+    return std::nullopt;
+  const std::vector<TermId> &factors = kernel[term.operands[0]].operands;
+  return std::pair(factors[0], factors[1]);
 }
 
 bool repeatsExclusiveSum(std::span<const Kernel> kernels) {

@@ -1,225 +1,277 @@
 #include "Luminal/Kernel/LiveTiles.h"
 
+#include "Silence.h"
+
 #include <algorithm>
 #include <cmath>
 
 namespace luminal {
 namespace {
 
-constexpr int kDeepest = 6, kMostSamples = 16;
+/// How deep a comparison's arithmetic is followed, and how many of a kernel's are looked at.
+constexpr int kDeepest = 8, kMostComparisons = 32;
+/// The blocks that a mean number of tiles is taken over.
+constexpr int kSamples = 16;
 
-/// Comparisons, each with the value that lets a position count.
-using Masks = std::set<std::pair<TermId, bool>>;
-
-Masks either(Masks a, const Masks &b) {
-  a.insert(b.begin(), b.end());
-  return a;
+bool fitsWidth(Interval range, ElementType type) {
+  int64_t end = int64_t{1} << (std::min(8 * bytesOf(type), 48) - 1);
+  return type != ElementType::I1 && range.low >= -end && range.high < end;
 }
 
-Masks both(Masks a, const Masks &b) {
-  std::erase_if(a, [&](const auto &mask) { return !b.contains(mask); });
-  return a;
+/// Whether unsigned divisions by constants can compute it.
+bool dividesOnlyCounts(const Index &index, const Ranges &ranges) {
+  for (const auto &term : index.terms())
+    for (const Index::Factor &factor : term.first)
+      if (const auto &quotient = factor.quotient;
+          quotient &&
+          (!quotient->divisor.asConstant() || ranges.bounds(quotient->dividend).low < 0 ||
+           !dividesOnlyCounts(quotient->dividend, ranges)))
+        return false;
+  return true;
 }
 
-/// The comparisons that must all pass for `mask` to be `keeps`.
-Masks comparisonsIn(const Kernel &kernel, TermId mask, bool keeps, int depth = 0) {
-  const Term &term = kernel[mask];
-  if (term.op == Op::LessThan)
-    return {{mask, keeps}};
-  if (depth == kDeepest)
-    return {};
-  // Negation is a choice between constants.
-  for (int kept : {1, 2})
-    if (term.op == Op::Select && kernel[term.operands[3 - kept]].op == Op::Constant &&
-        (kernel[term.operands[3 - kept]].payload != 0) != keeps)
-      return either(comparisonsIn(kernel, term.operands[0], kept == 1, depth + 1),
-                    comparisonsIn(kernel, term.operands[kept], keeps, depth + 1));
-  if (term.op != (keeps ? Op::Mul : Op::Add))
-    return {};
-  return either(comparisonsIn(kernel, term.operands[0], keeps, depth + 1),
-                comparisonsIn(kernel, term.operands[1], keeps, depth + 1));
-}
-
-/// The masks that make each term 0, or -inf, where one of them fails.
-class Fills {
+/// Turns inequalities over positions into bounds on one loop's tiles.
+class Bounder {
 public:
-  explicit Fills(const Kernel &kernel) : kernel(kernel) {
-    for (TermId id = 0; id < kernel.size(); ++id) {
-      zeros.push_back(find(kernel[id], 0, zeros));
-      lowest.push_back(find(kernel[id], -INFINITY, lowest));
+  /// Only `axes` may appear in an inequality.
+  Bounder(const Kernel &kernel, int axis, AxisSet axes, const Point &tile)
+      : kernel(kernel), axis(axis), axes(axes), tile(tile) {
+    for (int size : kernel.sizeVariables()) {
+      whole.setExtent(size, kModestNumber);
+      inTile.setExtent(size, kModestNumber);
+    }
+    for (int each : axes) {
+      // A grid axis may have one tile where it has no position.
+      const Index &extent = kernel.axes()[each].extent;
+      Index count = whole.ceilDiv(extent + !extent.asConstant(), tile[each]);
+      whole.setExtent(each, count * tile[each]);
+      inTile.setExtent(each, tile[each]);
+      inTile.setExtent(kFirstTile + each, count);
     }
   }
 
-  /// Those that keep a position from changing the reduction's total.
-  Masks hidingFrom(const Term &reduction) const {
-    TermId input = reduction.operands[0];
-    if (reduction.op == Op::Max)
-      return lowest[input];
-    // A contraction may drop a term with a zero factor, whatever the other.
-    const Term &term = kernel[input];
-    return term.op == Op::Mul ? either(zeros[term.operands[0]], zeros[term.operands[1]])
-                              : zeros[input];
+  /// The inequalities under which a comparison is `passing`. Empty if it is none.
+  std::vector<Index> marginsOf(const Term &comparison, bool passing) {
+    if (comparison.op == Op::Holds)
+      return kernel.accessOf(comparison).conditions;
+    std::optional<Index> lhs = linearFormOf(comparison.operands[0]),
+                         rhs = linearFormOf(comparison.operands[1]);
+    if (!lhs || !rhs)
+      return {};
+    return {passing ? *rhs - *lhs - 1 : *lhs - *rhs};
   }
+
+  std::optional<TileBound> bound(const Index &margin) const {
+    if (!axes.includes(margin.axes()) || !fitsWidth(whole.bounds(margin), ElementType::I64))
+      return std::nullopt;
+    // A position is its tile's number times the tile's size, plus its place in the tile.
+    Index tiled = inTile.substitute(margin, [&](int variable) {
+      Index own = Index::variable(variable);
+      return variable < kFirstOperand
+                 ? Index::variable(kFirstTile + variable) * tile[variable] + own
+                 : own;
+    });
+    int64_t step = tiled.strideOf(kFirstTile + axis).asConstant().value_or(0);
+    Index along = Index::variable(kFirstTile + axis) * step, rest = tiled - along, start;
+    if (step == 0 || rest.variables().contains(kFirstTile + axis))
+      return std::nullopt;
+    // Where a quotient changes within a tile, the tile's place tells nothing: keep only the
+    // numbers.
+    bool isMixed = std::ranges::any_of(rest.terms(), [](const auto &term) {
+      Index alone(term.first, 1);
+      return alone.countQuotients() > 0 && !alone.axes().empty();
+    });
+    for (const auto &[product, coefficient] : rest.terms()) {
+      Index term(product, coefficient);
+      std::set<int> variables = term.variables();
+      bool hasTile = variables.lower_bound(kFirstTile) != variables.lower_bound(kFirstScalar);
+      if (term.axes().empty() && !(isMixed && hasTile))
+        start = start + term;
+    }
+    if (!dividesOnlyCounts(start, inTile))
+      return std::nullopt;
+    Interval spread = inTile.bounds(rest - start);
+    Index edge = Ranges().substitute(along + start, [](int variable) {
+      if (variable >= kFirstScalar)
+        return Index::variable(variable - kFirstScalar + kFirstOperand) + kModestNumber;
+      return Index::variable(variable >= kFirstTile ? variable - kFirstTile : variable);
+    });
+    return TileBound{edge + spread.high, edge + spread.low};
+  }
+
+  std::vector<TermId> scalars;
 
 private:
-  Masks find(const Term &term, double fill, const std::vector<Masks> &known) const {
-    const std::vector<TermId> &operands = term.operands;
-    auto isFill = [&](TermId id) {
-      const Term &number = kernel[kernel.narrowed(id)];
-      return number.op == Op::Constant && isFloat(number.type) && number.real() == fill;
-    };
-    switch (term.op) {
-    case Op::Select:
-      for (int kept : {1, 2})
-        if (isFill(operands[3 - kept]))
-          return either(comparisonsIn(kernel, operands[0], kept == 1), known[operands[kept]]);
-      return both(known[operands[1]], known[operands[2]]);
-    case Op::Cast:
-      return known[operands[0]];
-    case Op::Exp2:
-      return fill == 0 ? lowest[operands[0]] : Masks();
-    case Op::Add:
-    case Op::Mul:
-      for (int side : {0, 1})
-        if (keepsFill(term.op, kernel[operands[1 - side]], fill))
-          return known[operands[side]];
-      return {};
-    default:
-      return {};
-    }
+  /// After the sizes come a variable for each axis's tile, and one for each scalar.
+  static constexpr int kFirstTile = 2 * kFirstSize, kFirstScalar = kFirstTile + AxisSet::kCapacity;
+
+  bool isScalar(const Term &term) const {
+    return bytesOf(term.type) >= 4 && term.depth == 0 && axes.without(axis).includes(term.varies) &&
+           spannedAxes(term.axes, tile).empty();
   }
 
-  /// Anything else could be NaN. An online sum's offset is a running value.
-  static bool keepsFill(Op op, const Term &other, double fill) {
-    if (op == Op::Mul)
-      return other.op == Op::Constant;
-    return fill != 0 && (other.op == Op::Constant || other.varies != other.axes);
+  std::optional<Index> linearFormOf(TermId id, int depth = 0) {
+    const Term &term = kernel[id];
+    if (isFloat(term.type) || depth == kDeepest)
+      return std::nullopt;
+    auto operand = [&](int i) { return linearFormOf(term.operands[i], depth + 1); };
+    std::optional<Index> form;
+    if (term.op == Op::Constant) {
+      form = term.payload;
+    } else if (term.op == Op::Position && term.operands.empty()) {
+      form = kernel.accessOf(term).offset;
+    } else if (isScalar(term)) {
+      auto number = std::ranges::find(scalars, id) - scalars.begin();
+      if (number == std::ssize(scalars))
+        scalars.push_back(id);
+      int variable = kFirstScalar + static_cast<int>(number);
+      whole.setExtent(variable, 2 * kModestNumber);
+      inTile.setExtent(variable, 2 * kModestNumber);
+      form = Index::variable(variable) - kModestNumber;
+    } else if (term.op == Op::Cast) {
+      form = operand(0);
+    } else if (term.op == Op::Add || term.op == Op::Mul) {
+      std::optional<Index> lhs = operand(0), rhs = operand(1);
+      if (lhs && rhs && term.op == Op::Add)
+        form = *lhs + *rhs;
+      else if (lhs && rhs && (lhs->asConstant() || rhs->asConstant()) &&
+               whole.bounds(*lhs).fitsInt32() && whole.bounds(*rhs).fitsInt32())
+        form = *lhs * *rhs;
+    }
+    return form && fitsWidth(whole.bounds(*form), term.type) ? form : std::nullopt;
   }
 
   const Kernel &kernel;
-  std::vector<Masks> zeros, lowest;
+  int axis;
+  AxisSet axes;
+  const Point &tile;
+  /// Of whole axes, and of positions within a tile.
+  Ranges whole, inTile;
 };
 
-bool dividesAxis(const Index &index, int axis) {
-  for (const auto &term : index.terms())
-    for (const Index::Factor &factor : term.first)
-      if (factor.quotient && factor.quotient->dividend.axes().contains(axis))
-        return true;
-  return false;
+bool hasScalar(const TileBound &bound) {
+  std::set<int> variables = bound.live.variables();
+  return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
+}
+
+/// The mean share of `axis`'s tiles that are live, in blocks along the diagonal of the other axes.
+double sampleShare(const Kernel &kernel, int axis, const Point &tile,
+                   const std::vector<TileBound> &bounds) {
+  std::vector<double> counts, numbers(kernel.rank());
+  for (const Axis &each : kernel.axes())
+    counts.push_back(std::ceil(kernel.estimate(each.extent) / std::max(tile[counts.size()], 1)));
+  double live = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    for (int other = 0; other < kernel.rank(); ++other)
+      numbers[other] =
+          other == axis ? 0 : std::round(sample / (kSamples - 1.0) * (counts[other] - 1));
+    double begin = 0, end = counts[axis];
+    for (const TileBound &bound : bounds) {
+      double step = kernel.estimate(bound.live.strideOf(axis));
+      double start = hasScalar(bound) ? INFINITY : kernel.estimate(bound.live, numbers);
+      if (step < 0)
+        end = std::min(end, std::floor(start / -step) + 1);
+      else
+        begin = std::max(begin, std::ceil(-start / step));
+    }
+    live += std::max(end - begin, 0.0) / kSamples;
+  }
+  return std::max(live, 1.0) / std::max(counts[axis], 1.0);
 }
 
 } // namespace
 
-LiveTiles::LiveTiles(const Kernel &kernel) : kernel(kernel) {
-  // A loop skips only what none of its reductions needs.
-  Fills fills(kernel);
-  std::map<int, Masks> hiding;
-  for (TermId id = 0; id < kernel.size(); ++id)
-    if (const Term &term = kernel[id]; isReduction(term.op)) {
-      Masks own = fills.hidingFrom(term);
-      Masks &common = hiding.try_emplace(term.axis(), own).first->second;
-      common = both(common, own);
-    }
-  for (const auto &[axis, masks] : hiding)
-    for (auto [comparison, keeps] : masks)
-      if (kernel[comparison].axes.contains(axis))
-        addMask(axis, comparison, keeps);
-  // A loop that stores, or whose totals another pass needs, visits every tile.
-  AxisSet whole;
-  std::map<int, int> depths;
-  for (TermId id = 0; id < kernel.size(); ++id)
-    if (const Term &term = kernel[id]; term.op == Op::Store)
-      whole |= term.axes;
-    else if (isReduction(term.op) &&
-             depths.try_emplace(term.axis(), term.depth).first->second != term.depth)
-      whole.insert(term.axis());
-  maskedAxes = maskedAxes - whole;
-  cutAxes = cutAxes - whole;
-}
-
-std::optional<Index> LiveTiles::linearFormOf(TermId id, int depth) const {
-  const Term &term = kernel[id];
-  if (isFloat(term.type) || depth == kDeepest)
-    return std::nullopt;
-  if (term.op == Op::Constant)
-    return std::abs(static_cast<double>(term.payload)) < kMaxSize
-               ? std::optional<Index>(term.payload)
-               : std::nullopt;
-  if (term.op == Op::Position && term.operands.empty())
-    return kernel.accessOf(term).offset;
-  if (term.op == Op::Cast)
-    return linearFormOf(term.operands[0], depth + 1);
-  if (term.op != Op::Add && term.op != Op::Mul)
-    return std::nullopt;
-  std::optional<Index> lhs = linearFormOf(term.operands[0], depth + 1),
-                       rhs = linearFormOf(term.operands[1], depth + 1);
-  if (!lhs || !rhs || !kernel.ranges().bounds(*lhs).fitsInt32() ||
-      !kernel.ranges().bounds(*rhs).fitsInt32())
-    return std::nullopt;
-  return term.op == Op::Add ? *lhs + *rhs : *lhs * *rhs;
-}
-
-void LiveTiles::addMask(int axis, TermId comparison, bool keeps) {
-  const std::vector<TermId> &sides = kernel[comparison].operands;
-  std::optional<Index> lhs = linearFormOf(sides[0]), rhs = linearFormOf(sides[1]);
-  if (lhs && rhs) {
-    // Positions that pass a test of `j mod n` lie all along the axis.
-    if (Index margin = keeps ? *rhs - *lhs - 1 : *lhs - *rhs; !dividesAxis(margin, axis))
-      margins[axis].insert(margin);
-    maskedAxes.insert(axis);
-  } else if ((lhs || rhs) && !kernel[sides[lhs ? 1 : 0]].axes.contains(axis) &&
-             !dividesAxis(lhs ? *lhs : *rhs, axis)) {
-    cutAxes.insert(axis);
-  }
-}
-
-/// `place` says how far along each other axis the block is, from 0 to 1.
-double LiveTiles::countAt(int axis, const Point &tile, double place) const {
-  std::vector<double> first(kernel.rank()), last(kernel.rank());
-  auto tilesOf = [&](int each) {
-    return std::ceil(kernel.estimate(kernel.axes()[each].extent) / tile[each]);
-  };
-  for (int other = 0; other < kernel.rank(); ++other) {
-    if (other == axis)
+MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
+  AxisSet reduced = kernel.reducedAxes();
+  for (int axis : reduced)
+    relevant |= kernel.axes()[axis].limit.axes();
+  int tried = 0;
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    const Term &term = kernel[id];
+    bool isLess = term.op == Op::LessThan && !isFloat(kernel[term.operands[0]].type);
+    if (!(isLess || (term.op == Op::Holds && term.operands.empty())) ||
+        (term.axes & reduced).empty() || ++tried > kMostComparisons)
       continue;
-    first[other] = std::round(place * (tilesOf(other) - 1)) * tile[other];
-    last[other] = first[other] + tile[other] - 1;
+    for (bool passing : {true, false})
+      if (std::vector<TermId> silenced = findSilenced(kernel, id, !passing);
+          !silenced.empty() && (passing || isLess)) {
+        masks.push_back({id, passing, std::move(silenced)});
+        relevant |= term.varies;
+      }
   }
-  double begin = 0, end = tilesOf(axis);
-  for (const Index &margin : margins.at(axis)) {
-    auto step = static_cast<double>(margin.strideOf(axis).asConstant().value_or(0));
-    double start = std::max(kernel.estimate(margin, first), kernel.estimate(margin, last));
-    if (step < 0)
-      end = std::min(end, std::floor(start / -step / tile[axis]) + 1);
-    else if (step > 0)
-      begin = std::max(begin, std::floor(-start / step / tile[axis]));
-  }
-  return std::max(end - begin, 0.0);
 }
 
-double LiveTiles::count(int axis, const Point &tile) {
-  double tiles = std::ceil(kernel.estimate(kernel.axes()[axis].extent) / tile[axis]);
-  if (maskedAxes.contains(axis) && margins.contains(axis)) {
-    auto [entry, isNew] = counts.try_emplace({axis, tile});
-    for (int sample = 0; isNew && sample < kMostSamples; ++sample)
-      entry->second += countAt(axis, tile, sample / (kMostSamples - 1.0)) / kMostSamples;
-    tiles = entry->second;
+std::optional<TileBound> MaskAnalysis::bound(const Index &margin, int axis,
+                                             const Point &tile) const {
+  return Bounder(kernel, axis, margin.axes(), tile).bound(margin);
+}
+
+LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet looped,
+                                const Point &tile) const {
+  int axis = kernel[reductions[0]].axis();
+  // A loop stands inside those that its reductions vary with, and outside the others.
+  AxisSet fixed = (relevant - looped) | (relevant & kernel[reductions[0]].varies);
+  Bounder bounder(kernel, axis, fixed.with(axis), tile);
+  LiveTiles live;
+  auto add = [&](const Index &margin) {
+    std::optional<TileBound> bound = bounder.bound(margin);
+    if (bound)
+      live.bounds.push_back(*bound);
+    return bound.has_value();
+  };
+  for (const auto &[comparison, passing, silenced] : masks)
+    if (std::ranges::includes(silenced, reductions) &&
+        (live.masks.empty() || live.masks.back().first != comparison))
+      if (std::vector<Index> margins = bounder.marginsOf(kernel[comparison], passing);
+          !margins.empty() && std::ranges::all_of(margins, add))
+        live.masks.emplace_back(comparison, passing);
+  live.scalars = bounder.scalars;
+  live.endsEarly = std::ranges::any_of(live.bounds, hasScalar);
+  live.isUneven = !std::ranges::all_of(live.bounds, hasScalar);
+  // The limit only shortens a split's last part, which the others do not wait for.
+  if (live.isUneven)
+    live.share = sampleShare(kernel, axis, tile, live.bounds);
+
+  const Index &limit = kernel.axes()[axis].limit;
+  live.endsAtLimit =
+      limit != 0 &&
+      std::ranges::all_of(reductions,
+                          [&](TermId id) { return kernel[id].domain().includes(limit.axes()); }) &&
+      add(limit);
+  Index sum;
+  for (const TileBound &bound : live.bounds) {
+    live.uneven |= bound.live.axes().without(axis);
+    sum = sum + bound.live;
   }
-  return std::max(1.0, cutAxes.contains(axis) ? (tiles + 1) / 2 : tiles);
+  for (int other : live.uneven)
+    if (sum.strideOf(other).asConstant() > 0)
+      live.growing.insert(other);
+  for (TermId scalar : live.bounds.empty() ? std::vector<TermId>() : live.scalars)
+    live.uneven |= kernel[scalar].axes;
+  return live;
 }
 
-bool LiveTiles::variesAlong(int axis, int other) const {
-  return maskedAxes.contains(axis) && margins.contains(axis) &&
-         std::ranges::any_of(margins.at(axis),
-                             [&](const Index &margin) { return margin.axes().contains(other); });
-}
-
-double LiveTiles::waste(int axis, const Point &tile) {
-  if (!maskedAxes.contains(axis))
-    return 1;
-  Point single;
+const LiveTiles &MaskAnalysis::find(std::span<const TermId> reductions, AxisSet looped,
+                                    const Point &tile) {
+  int axis = kernel[reductions[0]].axis();
+  if (!relevant.contains(axis))
+    return everyTile;
+  Point sizes, single;
   single.fill(1);
-  return std::max(1.0, count(axis, tile) * tile[axis] / count(axis, single));
+  sizes = single;
+  for (int each : relevant)
+    sizes[each] = tile[each];
+  auto [entry, isNew] = known.try_emplace({reductions[0], looped, sizes});
+  LiveTiles &live = entry->second;
+  if (!isNew)
+    return live;
+  live = analyze(reductions, looped, sizes);
+  if (live.isUneven && sizes != single) {
+    double extent = kernel.estimate(kernel.axes()[axis].extent);
+    live.waste = std::max(1.0, live.share * std::ceil(extent / tile[axis]) * tile[axis] /
+                                   (find(reductions, looped, single).share * extent));
+  }
+  return live;
 }
 
 } // namespace luminal

@@ -26,11 +26,12 @@ bool isFragment(const Layout &layout) {
     return false;
   Layout warps = warpsOf(layout);
   return layout == fragmentRows(rows).filledFrom(fragmentColumns(columns)).filledFrom(warps) &&
-         (warps.ownedBits(rows) | warps.ownedBits(columns)) % kMmaSide == 0;
+         (warps.ownedBits(rows) | warps.ownedBits(columns)) % kWarpTileSide == 0;
 }
 
-std::optional<Fragments> matchFragments(const Schedule &schedule, AxisSet first, AxisSet second,
-                                        int k) {
+std::optional<Fragments> matchFragments(const Schedule &schedule,
+                                        const MatrixInstruction &instruction, AxisSet first,
+                                        AxisSet second, int k) {
   Layout result = schedule.home((first | second).without(k));
   int m = result.moves[2].axis, n = result.moves[0].axis;
   if (!isFragment(result))
@@ -38,11 +39,20 @@ std::optional<Fragments> matchFragments(const Schedule &schedule, AxisSet first,
   bool swapped = second.contains(m);
   if (spannedAxes(swapped ? second : first, schedule.tile) != AxisSet{m, k} ||
       spannedAxes(swapped ? first : second, schedule.tile) != AxisSet{n, k} ||
-      (schedule.tile[m] | schedule.tile[n] | schedule.tile[k]) % kMmaSide != 0)
+      (schedule.tile[m] | schedule.tile[n] | schedule.tile[k]) % kWarpTileSide != 0)
     return std::nullopt;
   Layout warps = warpsOf(result.filledFrom(schedule.claims[k]));
-  if (warps.ownedBits(k) % kMmaSide != 0)
+  if (warps.ownedBits(k) % kWarpTileSide != 0)
     return std::nullopt;
+  // Warps that issue an instruction together lie along its rows, and each has all columns.
+  if (instruction.warps > 1) {
+    if (schedule.warps < instruction.warps || schedule.tile[n] > instruction.mostN)
+      return std::nullopt;
+    for (int bit = kLaneBits; bit < schedule.threadBits(); ++bit)
+      if (warps.moves[bit] !=
+          AxisBit(m, log2Of(instruction.m / instruction.warps) + bit - kLaneBits))
+        return std::nullopt;
+  }
   auto operand = [&](int rows) {
     return fragmentRows(rows)
         .filledFrom(fragmentColumns(k))
@@ -51,20 +61,19 @@ std::optional<Fragments> matchFragments(const Schedule &schedule, AxisSet first,
   return Fragments{m, n, k, swapped, operand(m), operand(n)};
 }
 
-bool usesWarpgroups(const Schedule &schedule, const Fragments &fragments, int elementBytes) {
-  if (!schedule.warpgroups || elementBytes != 2 || schedule.threads() < kGroupThreads ||
-      schedule.tile[fragments.n] > kMaxGroupColumns)
-    return false;
-  for (int bit = kLaneBits; bit < schedule.threadBits(); ++bit)
-    if (fragments.lhs.moves[bit] != AxisBit(fragments.m, log2Of(kMmaSide) + bit - kLaneBits))
-      return false;
-  return true;
+int longestRunAxis(AxisSet axes, const Layout &layout, const Point &tile) {
+  int inner = -1;
+  for (int axis : axes)
+    if (inner < 0 || tile[inner] == 1 ||
+        (tile[axis] > 1 && layout.contiguity(axis, tile) >= layout.contiguity(inner, tile)))
+      inner = axis;
+  return inner;
 }
 
 std::optional<MatrixRead> matchMatrixRead(const Layout &layout, const SharedLayout &shared) {
   int rows = layout.moves[2].axis, columns = layout.moves[0].axis;
   if (shared.elementBytes != 2 || !isFragment(layout) ||
-      (shared.tile[rows] | shared.tile[columns]) % kMmaSide != 0 ||
+      (shared.tile[rows] | shared.tile[columns]) % kWarpTileSide != 0 ||
       (shared.inner != rows && shared.inner != columns))
     return std::nullopt;
   int outer = shared.inner == rows ? columns : rows;

@@ -20,8 +20,8 @@ constexpr int64_t kRowBytes = int64_t{kTeamThreads} * kVectorBytes,
 gpu::GPUFuncOp buildCopyFunction(gpu::GPUModuleOp kernels, Location loc) {
   MLIRContext *context = kernels.getContext();
   lowering::Builder builder(loc, context);
-  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace), word = builder.getI32Type(),
-       wide = builder.getI64Type();
+  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace),
+       word = builder.getI32Type(), wide = builder.getI64Type();
   auto function = gpu::GPUFuncOp::create(
       builder, "copy",
       builder.getFunctionType({wide, global, global, word, word, word,

@@ -50,8 +50,9 @@ public:
     team = NVVM::ShflOp::create(builder, self.getType(), number(-1),
                                 arith::DivUIOp::create(builder, self, number(kTeamThreads)),
                                 number(0), number(kLaneMask), NVVM::ShflKind::idx, UnitAttr());
-    shared = advance(plan::addressOfSharedMemory(builder, kernel->getParentOfType<gpu::GPUModuleOp>()),
-                     times(team, teamBytes), 1);
+    shared =
+        advance(plan::addressOfSharedMemory(builder, kernel->getParentOfType<gpu::GPUModuleOp>()),
+                times(team, teamBytes), 1);
     Value queue =
         add(times(narrow(gpu::BlockIdOp::create(builder, gpu::Dimension::x)), kTeams), team);
     Value state = advance(parameter(CounterWords), times(queue, TeamStateWords), 4);
@@ -266,7 +267,8 @@ Launcher buildLauncher(gpu::GPUModuleOp kernels, Location loc, StringRef name,
                        ArrayRef<BlockFunction> kinds, int recordWords, int steps, int values) {
   MLIRContext *context = kernels.getContext();
   lowering::Builder builder(loc, context);
-  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace), word = builder.getI64Type();
+  Type global = LLVM::LLVMPointerType::get(context, plan::kGlobalSpace),
+       word = builder.getI64Type();
   auto kernel = gpu::GPUFuncOp::create(
       builder, name,
       builder.getFunctionType({global, global, global, word, LLVM::LLVMPointerType::get(context)},

@@ -24,7 +24,8 @@ std::string PipelineOptions::parse(StringRef text) {
 
 void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   LuminalNormalizeOptions limits;
-  limits.mostOperands = std::min<unsigned>(limits.mostOperands, chipNamed(options.chip).mostInputs());
+  limits.mostOperands =
+      std::min<unsigned>(limits.mostOperands, chipNamed(options.chip).mostInputs());
   passes.addPass(createLuminalOutline());
   passes.addPass(createLuminalPrepare());
   passes.addPass(createLuminalNormalize(limits));

@@ -114,7 +114,8 @@ private:
       const char *data = argument.address() % bytesOf(type.element) == 0
                              ? argument.data
                              : aligned.emplace_back(copyTo(argument, kHost)).data;
-      inputs.push_back({infoOf(type.element).name, std::ssize(type.shape), type.shape.data(), data});
+      inputs.push_back(
+          {infoOf(type.element).name, std::ssize(type.shape), type.shape.data(), data});
     }
     if (reference.run(program.get(), inputs.data(), inputs.size()) != 0)
       throwAnyError();

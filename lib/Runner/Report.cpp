@@ -70,7 +70,9 @@ std::string writeReport(const Bundle *bundle, const Function &function, const Ru
   auto sizes = bundle && !run.sizes ? findStaticSizes(function) : run.sizes;
   auto known = [&](SizeId id) {
     const SizeOp &op = function.sizes[id];
-    return sizes ? Json(sizes->values[id]) : op.opcode == SizeOpcode::Constant ? Json(op.value) : Json();
+    return sizes                               ? Json(sizes->values[id])
+           : op.opcode == SizeOpcode::Constant ? Json(op.value)
+                                               : Json();
   };
 
   Json report{{"version", kReportVersion}, {"function", function.name}};
@@ -93,7 +95,7 @@ std::string writeReport(const Bundle *bundle, const Function &function, const Ru
         addLaunches(launches, *launch, known(launch->blocks), run);
     } else if (const auto *call = std::get_if<LibraryCall>(&step)) {
       const auto &shape = call->product;
-      Json entry{{"kernel", "cublasLtMatmul"}, {"library", "cuBLASLt"},
+      Json entry{{"kernel", "cublasLtMatmul"},  {"library", "cuBLASLt"},
                  {"batch", known(shape.batch)}, {"m", known(shape.m)},
                  {"n", known(shape.n)},         {"k", known(shape.k)}};
       addOrigin(entry, call->modelled, call->lines);

@@ -4,13 +4,6 @@
 
 namespace luminal::search {
 
-std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term) {
-  if ((term.op != Op::Sum && term.op != Op::Fold) || kernel[term.operands[0]].op != Op::Mul)
-    return std::nullopt;
-  const std::vector<TermId> &factors = kernel[term.operands[0]].operands;
-  return std::pair(factors[0], factors[1]);
-}
-
 namespace {
 
 using Step = std::function<std::optional<Kernel>(const Kernel &)>;

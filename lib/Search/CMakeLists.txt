@@ -4,7 +4,7 @@ add_library(LuminalSearch STATIC
   Strategy.cpp
   Algebra/Algebra.cpp Algebra/Explore.cpp Algebra/Facts.cpp Algebra/Online.cpp Algebra/Patterns.cpp
   Algebra/Ranges.cpp Algebra/Rules.cpp Algebra/Variance.cpp
-  Cost/CostModel.cpp Cost/CountOpaqueWork.cpp Cost/CountWork.cpp Cost/Price.cpp
+  Cost/CostModel.cpp Cost/CountWork.cpp Cost/Price.cpp
   MultiLaunch/Chunks.cpp MultiLaunch/Draft.cpp MultiLaunch/Invariants.cpp MultiLaunch/LookUps.cpp
   MultiLaunch/MultiLaunch.cpp MultiLaunch/Packing.cpp MultiLaunch/PrefixMasks.cpp
   MultiLaunch/Scans.cpp MultiLaunch/SharedOperands.cpp MultiLaunch/Sides.cpp MultiLaunch/Split.cpp

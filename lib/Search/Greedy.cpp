@@ -90,7 +90,8 @@ public:
       const Kernel &form = whole.launches[0].kernel;
       std::vector<MultiLaunch> offers = findMultiLaunches(form, choices[whole.axes]);
       if (const MultiLaunch *forced = pickAtRandom(form, offers))
-        if (Plan plan = planMultiLaunch(whole, *forced, INFINITY, depth); std::isfinite(plan.cycles))
+        if (Plan plan = planMultiLaunch(whole, *forced, INFINITY, depth);
+            std::isfinite(plan.cycles))
           return plan;
       for (const MultiLaunch &stages : offers) {
         Plan plan = planMultiLaunch(whole, stages, std::min(best.cycles, toBeat), depth);
@@ -119,7 +120,8 @@ private:
   }
 
   /// Random choices take an offer half the time, whatever it costs.
-  const MultiLaunch *pickAtRandom(const Kernel &form, const std::vector<MultiLaunch> &offers) const {
+  const MultiLaunch *pickAtRandom(const Kernel &form,
+                                  const std::vector<MultiLaunch> &offers) const {
     if (!options.randomSeed || offers.empty())
       return nullptr;
     size_t choice = randomFor(form.key(), ~options.randomSeed)() % (2 * offers.size());

@@ -37,8 +37,7 @@ std::optional<TermId> findSum(const Kernel &kernel, const Term &store) {
     id = kernel[id].operands[0];
   const Term &sum = kernel[id];
   if (sum.op != Op::Sum || !isFloat(sum.type) || store.axes.contains(sum.axis()) ||
-      store.accumulates || !isPlainAccess(kernel, store) ||
-      kernel[sum.operands[0]].op != Op::Mul)
+      store.accumulates || !isPlainAccess(kernel, store) || kernel[sum.operands[0]].op != Op::Mul)
     return std::nullopt;
   const std::vector<TermId> &factors = kernel[sum.operands[0]].operands;
   ElementType type = kernel[kernel.narrowed(factors[0])].type;
@@ -216,7 +215,8 @@ std::optional<LibraryCall> matchLibraryCall(const Kernel &kernel, const Options 
   for (TermId store : kernel.stores) {
     std::optional<TermId> sum = findSum(kernel, kernel[store]);
     // Two calls for one sum may round differently.
-    if (!sum || (kernel[*sum].exclusiveId && !sumsUnderMaxima.insert(kernel[*sum].exclusiveId).second))
+    if (!sum ||
+        (kernel[*sum].exclusiveId && !sumsUnderMaxima.insert(kernel[*sum].exclusiveId).second))
       return std::nullopt;
     std::optional<Nest> nest = findLoops(kernel, kernel[store], kernel[*sum]);
     std::optional<PlainProduct> product = nest ? findProduct(kernel, *nest) : std::nullopt;

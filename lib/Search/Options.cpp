@@ -13,7 +13,7 @@ std::string findProblem(const CompileOptions &options) {
   std::optional<Chip> chip = findChip(options.chip);
   if (!chip)
     return unknownChipMessage(options.chip);
-  if (chip->language == Language::Metal && options.megakernel == "on")
+  if (!chip->has(kCooperativeLaunch) && options.megakernel == "on")
     return "Metal cannot run a megakernel, because its threadgroups may not wait for each other; "
            "leave out megakernel=on";
   if (chip->language == Language::Metal && options.useCublas)
@@ -46,8 +46,8 @@ Options resolve(const CompileOptions &options) {
           .strategy = kStrategies.at(options.strategy),
           .steps = options.steps,
           .seed = options.seed,
-          .megakernels = chip.language == Language::Metal ? Megakernels::Off
-                                                          : kMegakernels.at(options.megakernel)};
+          .megakernels = chip.has(kCooperativeLaunch) ? kMegakernels.at(options.megakernel)
+                                                      : Megakernels::Off};
 }
 
 } // namespace luminal::search

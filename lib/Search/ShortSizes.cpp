@@ -27,7 +27,8 @@ void specializeForShortSizes(Plan &usual, const Kernel &kernel, const Options &o
   for (const Launch &launch : usual.launches) {
     Kernel shortened = launch.kernel;
     shortened.shortSizes = sizes;
-    cycles += CostModel(shortened, options).evaluate(launch.scheduled.schedule).cycles;
+    Schedule schedule = launch.scheduled.schedule;
+    cycles += CostModel(shortened, options.chip, options.allowTf32).evaluate(schedule).cycles;
   }
   double toBeat = cycles / kLeastGain;
   if (toBeat < 2 * options.chip.rates->launchCycles)

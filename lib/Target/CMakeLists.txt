@@ -13,7 +13,7 @@ add_custom_command(OUTPUT Identity.cpp
 add_library(LuminalIdentity STATIC ${CMAKE_CURRENT_BINARY_DIR}/Identity.cpp)
 target_link_libraries(LuminalIdentity PUBLIC LuminalBase)
 
-add_library(LuminalChips STATIC Chip.cpp)
+add_library(LuminalChips STATIC Chip.cpp MatrixInstructions.cpp)
 target_link_libraries(LuminalChips PUBLIC LuminalBase)
 
 # Both are optional, and variables of the same names in the environment override them at run time.

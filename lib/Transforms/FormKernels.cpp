@@ -55,7 +55,7 @@ struct LuminalFormKernels : luminal::impl::LuminalFormKernelsBase<LuminalFormKer
     FailureOr<search::TunedKernels> tuned = search::TunedKernels();
     if (!given.tuningDatabase.empty())
       tuned = search::readTuningDatabase(given.tuningDatabase, chip, module.getLoc());
-    if (failed(tuned) || (!chip.hasF64 && failed(refuseF64(module, chip))))
+    if (failed(tuned) || (!chip.has(kF64) && failed(refuseF64(module, chip))))
       return failure();
     Builder builder(module);
     module->setAttr(chipAttrName, builder.getStringAttr(chip.name));

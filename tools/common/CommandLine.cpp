@@ -44,12 +44,13 @@ std::vector<Option> CommonFlags::options() {
     };
     list.push_back({info.name, info.value, info.help, set});
   });
-  list.insert(list.end(), {{"no-cache", nullptr, "neither read nor write the cache of compiled programs",
-           [this](auto &) { given["no-cache"] = "--no-cache"; }},
-          {"function", "NAME", "the function, if not @main or the only one",
-           [this](auto &value) { function = value; }},
-          {"report", "FILE", "write the launches and the workspace's size as JSON",
-           [this](auto &value) { report = value; }}});
+  list.insert(list.end(),
+              {{"no-cache", nullptr, "neither read nor write the cache of compiled programs",
+                [this](auto &) { given["no-cache"] = "--no-cache"; }},
+               {"function", "NAME", "the function, if not @main or the only one",
+                [this](auto &value) { function = value; }},
+               {"report", "FILE", "write the launches and the workspace's size as JSON",
+                [this](auto &value) { report = value; }}});
   return list;
 }
 

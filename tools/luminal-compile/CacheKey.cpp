@@ -100,8 +100,8 @@ bool addTunedRecipes(Key &key, const Flags &flags, MLIRContext &context) {
     key.add(diagnostic.str());
     return success();
   });
-  FailureOr<search::TunedKernels> kernels =
-      search::readTuningDatabase(flags.compiler.tuningDatabase, flags.target(), UnknownLoc::get(&context));
+  FailureOr<search::TunedKernels> kernels = search::readTuningDatabase(
+      flags.compiler.tuningDatabase, flags.target(), UnknownLoc::get(&context));
   if (failed(kernels))
     return false;
   for (const auto &[kernel, tuned] : *kernels) {

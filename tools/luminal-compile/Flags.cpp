@@ -127,12 +127,13 @@ std::optional<Flags> parseFlags(int argc, char **argv) {
       throw Error("a bundle is not text; name a file for it with -o");
     flags.output.clear();
   }
-  refuseOverwrites({{"the output", flags.output},
-                    {"the manifest", flags.manifest},
-                    {"the report", flags.report},
-                    {"the page", flags.page},
-                    {"the counts", flags.counts}},
-                   {{"the program", flags.path}, {"the tuning database", flags.compiler.tuningDatabase}});
+  refuseOverwrites(
+      {{"the output", flags.output},
+       {"the manifest", flags.manifest},
+       {"the report", flags.report},
+       {"the page", flags.page},
+       {"the counts", flags.counts}},
+      {{"the program", flags.path}, {"the tuning database", flags.compiler.tuningDatabase}});
   return flags;
 }
 

@@ -60,8 +60,8 @@ Bundle obtainBundle(const Request &request) {
   Bundle bundle = readBundle(request.program, displayName(request.path));
   if (!request.given.empty())
     throw Error::at(request.path, "this bundle is already compiled, for ", bundle.chip, " with ",
-                    bundle.multiprocessors, " multiprocessors; give ", request.given.begin()->second,
-                    " to luminal-compile");
+                    bundle.multiprocessors, " multiprocessors; give ",
+                    request.given.begin()->second, " to luminal-compile");
   return bundle;
 }
 

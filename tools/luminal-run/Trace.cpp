@@ -56,8 +56,9 @@ std::string writeTrace(const std::vector<Timeline> &timelines, const std::string
                         {"name", isProcess ? "process_name" : "thread_name"},
                         {"pid", multiprocessor + 1},
                         {"tid", 2 * multiprocessor + team + 1},
-                        {"args", {{"name", isProcess ? concat("multiprocessor ", multiprocessor)
-                                                     : concat("team ", team)}}}});
+                        {"args",
+                         {{"name", isProcess ? concat("multiprocessor ", multiprocessor)
+                                             : concat("team ", team)}}}});
   return toText({{"displayTimeUnit", "ns"},
                  {"otherData", {{"version", kTraceVersion}, {"clock", clock}}},
                  {"traceEvents", std::move(events)}},

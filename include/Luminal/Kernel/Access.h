@@ -1,5 +1,4 @@
-// How a load or store walks through global memory, and the way that a tile of it should take.
-// The cost model and the passes both ask here, so that they agree. Internal.
+// How a load or store walks through global memory. Internal.
 #ifndef LUMINAL_KERNEL_ACCESS_H
 #define LUMINAL_KERNEL_ACCESS_H
 
@@ -8,9 +7,15 @@
 
 namespace luminal {
 
+struct Axis {
+  Index extent;
+  /// Positions exist only where this is not negative.
+  Index limit;
+};
+
 /// What must be non-negative for a position along `axis`, in a tensor over `axes`, to exist.
-std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Index &extent,
-                                  const Index &limit, AxisSet axes);
+std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Axis &bounds,
+                                  AxisSet axes);
 
 struct AccessPattern {
   AxisSet axes;
@@ -24,8 +29,9 @@ struct AccessPattern {
 
   /// `conditions` must all be non-negative for the access to happen. `indirect` are the axes that
   /// its indices from tensors vary along.
-  static AccessPattern analyze(const Index &offset, const std::vector<Index> &conditions,
-                               AxisSet axes, AxisSet indirect, int elementBytes);
+  static AccessPattern analyze(const Index &offset, std::vector<Index> conditions,
+                               const std::vector<Axis> &kernelAxes, AxisSet axes, AxisSet indirect,
+                               int elementBytes);
 
   /// Elements in one instruction when the threads of `layout` make this access.
   int vectorWidth(const Layout &layout, const Point &tile) const;
@@ -38,7 +44,7 @@ struct AccessPattern {
   Layout wideningLayout(const Schedule &schedule) const;
   /// Whether the tile should pass through shared memory on its way to or from `layout`.
   bool needsStaging(const Layout &layout, const Schedule &schedule, bool isLoad) const;
-  /// Whether `cp.async` can bring the tile in.
+  /// Whether its vectors are wide enough for `cp.async`.
   bool copiesAsynchronously(const Schedule &schedule) const;
 };
 

@@ -108,12 +108,6 @@ struct Access {
   auto operator<=>(const Access &) const = default;
 };
 
-struct Axis {
-  Index extent;
-  /// Positions exist only where this is not negative.
-  Index limit;
-};
-
 struct Buffer {
   ElementType type;
   Index elements;
@@ -205,6 +199,8 @@ private:
 
 /// `kernel`'s buffers and axes, without its terms.
 Kernel emptyLike(const Kernel &kernel);
+/// The two factors of a sum of products, if `term` is one.
+std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term);
 /// Whether an exclusive sum stands twice in these kernels.
 bool repeatsExclusiveSum(std::span<const Kernel> kernels);
 /// Without unused terms and axes, and with the axes in the order of the first store's strides.

@@ -1,5 +1,8 @@
-// The model's guess at how many of a loop's tiles its masks leave. --luminal-tile decides for real,
-// and with proof; a wrong guess here only costs speed.
+// The tiles of a loop that its masks leave. Internal.
+//
+// Under `select(j <= i, x, -inf)`, a maximum over j is the same without the tiles where j > i
+// everywhere. Those are dead and the others live. Tiles where j <= i everywhere are full, and need
+// no mask.
 #ifndef LUMINAL_KERNEL_LIVETILES_H
 #define LUMINAL_KERNEL_LIVETILES_H
 
@@ -7,32 +10,62 @@
 
 namespace luminal {
 
-class LiveTiles {
+/// Integers wrap, and inequalities do not. The two agree while run-time numbers are smaller than
+/// this. A loop that meets a larger one visits every tile, and masks each.
+constexpr int64_t kModestNumber = int64_t{1} << 28;
+
+/// One inequality. A tile is live where `live` is not negative, and full where `full` is not. An
+/// axis stands for its tile's number, and the operands for the loop's scalars. Both are linear in
+/// the loop's own axis.
+struct TileBound {
+  Index live, full;
+};
+
+struct LiveTiles {
+  /// The comparisons that bound the loop, each with its value in the full tiles.
+  std::vector<std::pair<TermId, bool>> masks;
+  std::vector<TileBound> bounds;
+  /// Integers that are one number for the whole loop, such as a cache's length.
+  std::vector<TermId> scalars;
+  /// Whether one of the bounds is the axis's limit.
+  bool endsAtLimit = false;
+  /// The other axes whose tile changes the loop's length, and those along which it grows.
+  AxisSet uneven, growing;
+
+  // For costs.
+  /// Whether a mask depends on positions alone, and whether one depends on a scalar.
+  bool isUneven = false, endsEarly = false;
+  /// The mean share of the axis's tiles that masks of positions leave.
+  double share = 1;
+  /// The elements of those tiles, over the elements that count.
+  double waste = 1;
+};
+
+class MaskAnalysis {
 public:
-  explicit LiveTiles(const Kernel &kernel);
+  explicit MaskAnalysis(const Kernel &kernel);
 
-  /// The mean number of tiles that a loop over `axis` visits.
-  double count(int axis, const Point &tile);
-  /// The tiles' work over that of the positions which count.
-  double waste(int axis, const Point &tile);
-
-  /// The axes whose loops are longer in some blocks than in others.
-  AxisSet ofUnequalLength() const { return maskedAxes; }
-  /// Whether blocks at different places along `other` visit different tiles of `axis`.
-  bool variesAlong(int axis, int other) const;
-  /// The axes that end at a run-time number, which is taken to lie halfway.
-  AxisSet endingEarly() const { return cutAxes; }
+  /// Of the loop that these reductions share, in a block that loops over `looped`.
+  const LiveTiles &find(std::span<const TermId> reductions, AxisSet looped, const Point &tile);
+  /// The bound on a loop over `axis` by which `margin` is not negative, if it has one.
+  std::optional<TileBound> bound(const Index &margin, int axis, const Point &tile) const;
 
 private:
-  std::optional<Index> linearFormOf(TermId id, int depth = 0) const;
-  void addMask(int axis, TermId comparison, bool keeps);
-  double countAt(int axis, const Point &tile, double place) const;
+  struct Mask {
+    TermId comparison;
+    bool passing;
+    /// The reductions that it leaves as they were, wherever it has the other value.
+    std::vector<TermId> silenced;
+  };
+
+  LiveTiles analyze(std::span<const TermId> reductions, AxisSet looped, const Point &tile) const;
 
   const Kernel &kernel;
-  /// By axis. Its positions count where none of these is negative.
-  std::map<int, std::set<Index>> margins;
-  AxisSet maskedAxes, cutAxes;
-  std::map<std::pair<int, Point>, double> counts;
+  std::vector<Mask> masks;
+  /// The axes whose tile sizes matter.
+  AxisSet relevant;
+  const LiveTiles everyTile{};
+  std::map<std::tuple<TermId, AxisSet, Point>, LiveTiles> known;
 };
 
 } // namespace luminal

@@ -3,6 +3,7 @@
 #define LUMINAL_KERNEL_SCHEDULE_H
 
 #include "Luminal/Kernel/Layout.h"
+#include "Luminal/Target/MatrixInstructions.h"
 
 #include <algorithm>
 #include <optional>
@@ -16,7 +17,7 @@ struct Schedule {
   /// The thread bits that each axis asks for. Axes that no value has together may ask for the same.
   std::array<Layout, kMaxKernelAxes> claims{};
   int warps = 1;
-  /// Slots in the ring that a loop's loads run ahead through.
+  /// Of the pipeline in which an innermost loop's loads run ahead.
   int stages = 1;
   /// Consecutive blocks take this many tiles of the last grid axis but one, to share the L2 cache.
   int group = 1;
@@ -24,9 +25,11 @@ struct Schedule {
   bool keepInShared = false;
   /// The kernel should have registers, even at the price of fewer resident blocks.
   bool needsAllRegisters = false;
-  bool tf32 = false;
-  /// Four warps at a time multiply with `wgmma`, and tiles move by bulk tensor copies if they can.
-  bool warpgroups = false;
+  /// The matrix instructions that its layouts are for. A matmul that they do not suit takes those
+  /// of a single warp. Without any, it has no tensor cores.
+  std::optional<MatrixFamily> family;
+  /// Tiles move by TMA where they can, and a producer warp asks for the loads.
+  bool tma = false;
   /// A kernel with a producer has at most this many blocks, which take tile after tile. 0: no
   /// limit.
   int persistentBlocks = 0;
@@ -35,12 +38,16 @@ struct Schedule {
   /// Its blocks are tasks of a megakernel. With several stages its loads all go through shared
   /// memory, where they can arrive before the task's turn.
   bool task = false;
-  /// Tensor cores work on matrices of f32 whose elements no thread can reach: they are only loaded
-  /// from shared memory, multiplied and stored there. Nothing is copied asynchronously.
-  bool opaque = false;
+  /// Set by the block plan. Masks give the blocks loops of unequal length along the `uneven` grid
+  /// axes, and ever longer ones along those that are `reversed`, so that the longest start first.
+  AxisSet uneven, reversed;
 
   int threads() const { return warps * kWarpSize; }
   int threadBits() const { return log2Of(threads()); }
+  /// Whether a block needs a loop for an axis of this extent.
+  bool loops(int axis, std::optional<int64_t> extent) const {
+    return !grid.contains(axis) && extent.value_or(INT64_MAX) > tile[axis];
+  }
   /// The layout of a value over `axes`, wherever nothing asks for another.
   Layout home(AxisSet axes) const;
   /// The layout of what is reduced along `axis` into a value over `result`.
@@ -56,19 +63,20 @@ inline int countHelperLanes(unsigned threads) {
                   std::max(std::popcount(threads >> kLaneBits) - 2, 0));
 }
 
-/// Rows and depth of one `mma.sync` on 16-bit operands. Warps take whole squares of this side.
-constexpr int kMmaSide = 16;
-/// The side of an opaque matrix. Each warp has room for one in shared memory, to take it apart.
-constexpr int kOpaqueSide = 8, kOpaqueBytes = kOpaqueSide * kOpaqueSide * 4;
-/// A warpgroup's threads, and the rows and the most columns of its `wgmma`.
-constexpr int kGroupThreads = 128, kGroupRows = 64, kMaxGroupColumns = 256;
+/// On tensor cores each warp takes whole squares of this side, along m, n and k. A warp's part of
+/// every matrix instruction divides it.
+constexpr int kWarpTileSide = 16;
+/// A warpgroup's threads. A producer is one, and its consumers are one or two.
+constexpr int kGroupThreads = 128;
 constexpr int kClusterBlocks = 2;
 /// Whether an axis's tiles are sure to pair up.
 inline bool hasEvenTiles(std::optional<int64_t> extent, int tile) {
   return extent && divideUp(*extent, tile) % kClusterBlocks == 0;
 }
-/// A thread's registers where two warpgroups compute beside a producer.
+/// A thread's registers where two warpgroups compute beside a producer: as it starts, and by role
+/// after `setmaxnreg`.
 constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;
+constexpr int kLaunchRegisters = (kProducerRegisters + 2 * kConsumerRegisters) / 3;
 
 /// The lanes of a fragment: eight along the rows, and four that hold pairs along the columns.
 Layout fragmentRows(int axis);
@@ -85,17 +93,34 @@ struct Fragments {
 };
 
 /// The fragments of a sum over `k` of a product of values over `first` and `second`, if the
-/// schedule puts its result where tensor cores leave it.
-std::optional<Fragments> matchFragments(const Schedule &schedule, AxisSet first, AxisSet second,
-                                        int k);
+/// schedule puts its result where the instruction leaves it.
+std::optional<Fragments> matchFragments(const Schedule &schedule,
+                                        const MatrixInstruction &instruction, AxisSet first,
+                                        AxisSet second, int k);
 
-/// Whether `wgmma` does this product: the warps lie one under another along its rows.
-bool usesWarpgroups(const Schedule &schedule, const Fragments &fragments, int elementBytes);
+/// The axis to keep contiguous in shared memory for a tile that is written from `layout`: the one
+/// along which its writers hold the longest runs.
+int longestRunAxis(AxisSet axes, const Layout &layout, const Point &tile);
 
-/// The layout in which threads compute an operand that warpgroups then read from shared memory.
-inline Layout spreadOperand(const Schedule &schedule, AxisSet axes, int k) {
-  return Layout::coalesced(axes, schedule.tile, k, kVectorBytes / 2, schedule.threadBits());
-}
+/// How a tile travels between global memory and the threads.
+enum class Transport : uint8_t {
+  /// Without shared memory, which all others pass through.
+  Direct,
+  Registers,
+  Async,
+  Tma,
+};
+
+/// How a matmul gets an operand.
+enum class Source : uint8_t {
+  /// As any other op does.
+  Registers,
+  /// From shared memory: as soon as it is there, again before each use, or by the instruction
+  /// itself.
+  ReadOnce,
+  ReadAtUse,
+  InPlace,
+};
 
 /// A layout that `ldmatrix` can fill from a 16-bit tile, and `stmatrix` can store.
 struct MatrixRead {

@@ -43,8 +43,8 @@ void registerPipelines();
 /// How much of a bundle is wanted: its launches, its PTX or Metal source too, or also its cubins.
 enum class Output : uint8_t { Plan, Source, Binary };
 
-/// Takes a module that `checkLanguage` has passed, or one that some of the passes have been through.
-/// The search adds to `explanation` if there is one.
+/// Takes a module that `checkLanguage` has passed, or one that some of the passes have been
+/// through. The search adds to `explanation` if there is one.
 mlir::FailureOr<runtime::Bundle> compileModule(mlir::ModuleOp module, const CompileOptions &options,
                                                Output output, search::Explanation *explanation);
 

@@ -35,11 +35,11 @@ struct Call {
 
   /// Checks the caller's buffer, if any, against the result's type. A donated result becomes a view
   /// of its donor.
-  void placeResult(const Function &function, size_t index,
-                   const TensorType &type);
+  void placeResult(const Function &function, size_t index, const TensorType &type);
 };
 
-/// Threads may share it. Making one, `run` and `report` may wait, so Python first lets go of its lock.
+/// Threads may share it. Making one, `run` and `report` may wait, so Python first lets go of its
+/// lock.
 class Runner {
 public:
   virtual ~Runner() = default;
@@ -65,8 +65,7 @@ std::unique_ptr<Runner> compileForCpu(const std::string &library, std::string_vi
                                       const std::string &name, const std::string &function);
 std::unique_ptr<Runner> loadOnEmulator(const std::string &library, Bundle bundle,
                                        const std::string &function);
-std::unique_ptr<Runner> loadOnGpu(const Device &gpu, Bundle bundle,
-                                  const std::string &function);
+std::unique_ptr<Runner> loadOnGpu(const Device &gpu, Bundle bundle, const std::string &function);
 
 } // namespace luminal::runtime
 

@@ -10,9 +10,6 @@ namespace luminal::search {
 /// them shared, so that a row is read once for both.
 std::vector<Kernel> chooseAxes(const Kernel &kernel);
 
-/// The two factors of a sum of products, if `term` is one.
-std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term);
-
 } // namespace luminal::search
 
 #endif // LUMINAL_SEARCH_AXES_H

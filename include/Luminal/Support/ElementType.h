@@ -40,7 +40,8 @@ inline int bytesOf(ElementType type) { return infoOf(type).bytes; }
 inline bool isFloat(ElementType type) { return infoOf(type).fractionBits > 0; }
 inline bool isHalf(ElementType type) { return isFloat(type) && bytesOf(type) == 2; }
 
-/// The type that has `value` in one column of the table, as in `findType(1, &ElementInfo::storedAs)`.
+/// The type that has `value` in one column of the table, as in `findType(1,
+/// &ElementInfo::storedAs)`.
 std::optional<ElementType> findType(const auto &value, auto column) {
   const auto *found = std::ranges::find(kElementTypes, value, column);
   return found == kElementTypes.end() ? std::nullopt : std::optional(found->type);

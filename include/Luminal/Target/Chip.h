@@ -2,15 +2,31 @@
 #ifndef LUMINAL_TARGET_CHIP_H
 #define LUMINAL_TARGET_CHIP_H
 
+#include "Luminal/Target/MatrixInstructions.h"
+
 #include <climits>
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
 
 namespace luminal {
 
 enum class Language : uint8_t { Ptx, Metal };
+
+/// What only some chips have, besides their matrix instructions.
+enum Feature : uint16_t {
+  kF64 = 1 << 0,
+  /// `cp.async`, without which no load runs ahead.
+  kAsyncCopy = 1 << 1,
+  kLdMatrix = 1 << 2,
+  /// The tensor memory accelerator, with `mbarrier` and `stmatrix`.
+  kTma = 1 << 3,
+  /// Clusters, in which TMA fetches a tile once for several blocks.
+  kMulticast = 1 << 4,
+  /// `setmaxnreg`, by which a producer gives its registers to the consumers.
+  kSetMaxRegisters = 1 << 5,
+  /// One instruction takes the largest of three integers, and none that of three floats.
+  kMaximumOfThree = 1 << 6,
+  /// The blocks of one launch may wait for each other, as a megakernel's do.
+  kCooperativeLaunch = 1 << 7,
+};
 
 struct Rates;
 
@@ -27,8 +43,8 @@ struct Chip {
   int sharedBytesPerBlock;
   int sharedBytesPerMultiprocessor;
   int threadsPerMultiprocessor;
-  /// Dense 16-bit `mma.sync` work that one multiprocessor finishes in a cycle.
-  double tensorFlopsPerCycle;
+  /// By family, the dense work that one multiprocessor finishes in a cycle. 0 if it lacks them.
+  std::array<double, kMatrixFamilyNames.size()> matrixFlopsPerCycle;
   /// f32 instructions, counted per thread, that one multiprocessor finishes in a cycle.
   double lanesPerCycle;
   /// Each multiprocessor's share of the bandwidth of device memory and of the L2 cache. The first
@@ -38,18 +54,21 @@ struct Chip {
   /// The boost clock. Modelled cycles are of this clock.
   double gigahertz;
   const Rates *rates;
-  /// Whether one instruction takes the largest of three integers, and none that of three floats.
-  bool hasMaximumOfThree = false;
-  /// As `tensorFlopsPerCycle`, for `wgmma`. A chip that has it also has bulk copies and clusters.
-  double warpgroupFlopsPerCycle = 0;
+  unsigned features;
   Language language = Language::Ptx;
-  /// See `Schedule::opaque`. `tensorFlopsPerCycle` is then of f32 work.
-  bool hasOpaqueFragments = false;
-  bool hasF64 = true;
   /// Of one kernel. Its run-time sizes together count as one.
   int mostBuffers = INT_MAX;
   int registersPerThread = 255;
 
+  bool has(Feature feature) const { return (features & feature) != 0; }
+  bool has(MatrixFamily family) const { return flopsPerCycle(family) > 0; }
+  double flopsPerCycle(MatrixFamily family) const {
+    return matrixFlopsPerCycle[static_cast<int>(family)];
+  }
+  /// The family that a warp issues by itself.
+  MatrixFamily warpFamily() const {
+    return has(MatrixFamily::MmaSync) ? MatrixFamily::MmaSync : MatrixFamily::Simdgroup;
+  }
   /// A kernel's other buffers are its result and its sizes.
   int mostInputs() const { return mostBuffers - 2; }
   /// What one multiprocessor gets of device memory in a cycle.

@@ -194,8 +194,8 @@ Tensor payloadOfWinner(Body &body, const Contest &contest, Value payload, const 
   Tensor payloads = body.checked(body.valueOf(payload));
   bool isPosition = payloads.node().op == Op::Iota && payloads.node().numbers[0] == axes[0];
   Tensor won = isPosition ? squeeze(winner, axes)
-                          : max(where(equal(iota(loops, axes[0], ElementType::I64), winner), payloads,
-                                      lowestOf(payloads.dtype())),
+                          : max(where(equal(iota(loops, axes[0], ElementType::I64), winner),
+                                      payloads, lowestOf(payloads.dtype())),
                                 axes);
   return where(top > start || (isNan(top) && !isNan(start)), won, total.initial);
 }

@@ -13,7 +13,9 @@ using In = const Tensor &;
 //===--- Integers ---===//
 // Luminal's integers are signed, and its i1 is 0 or 1. For arith, each op says which it means.
 
-static Tensor asSigned(In x) { return x.dtype() == ElementType::I1 ? -cast(x, ElementType::I8) : x; }
+static Tensor asSigned(In x) {
+  return x.dtype() == ElementType::I1 ? -cast(x, ElementType::I8) : x;
+}
 
 static Tensor asUnsigned(In x) {
   if (x.dtype() == ElementType::I64)
@@ -101,7 +103,8 @@ static Tensor fusedMultiplyAdd(In a, In b, In c) {
 
 static Tensor integerPower(In base, In exponent) {
   std::optional<double> known = uniformValue(exponent);
-  return known ? pow(base, *known) : pow(cast(base, ElementType::F64), cast(exponent, ElementType::F64));
+  return known ? pow(base, *known)
+               : pow(cast(base, ElementType::F64), cast(exponent, ElementType::F64));
 }
 
 //===--- The tables ---===//
@@ -114,7 +117,8 @@ static Unary findUnary(StringRef name) {
       .Cases({"arith.extf", "arith.truncf", "arith.trunci", "arith.fptosi"}, [](In x) { return x; })
       .Cases({"arith.extsi", "arith.sitofp", "arith.index_cast"}, asSigned)
       .Cases({"arith.extui", "arith.uitofp"}, asUnsigned)
-      .Case("arith.index_castui", [](In x) { return x.dtype() == ElementType::I64 ? x : asUnsigned(x); })
+      .Case("arith.index_castui",
+            [](In x) { return x.dtype() == ElementType::I64 ? x : asUnsigned(x); })
       .Case("arith.negf", [](In x) { return -x; })
       .Cases({"math.absf", "math.absi"}, abs)
       .Case("math.acos", acos)

@@ -15,8 +15,10 @@ SmallVector<BulkCopy> findBulkCopies(KernelOp kernel) {
   Schedule schedule = kernel.readSchedule();
   SmallVector<BulkCopy> found;
   auto add = [&](auto access, Value shared) {
-    // The verifier has seen that it is one.
-    BulkCopy bulk{access, access.getBuffer(), shared, tensorCopyOf(access).value_or(TensorCopy())};
+    std::optional<TensorCopy> copy = tensorCopyOf(access);
+    if (!copy)
+      llvm_unreachable("the verifier has seen that it is one");
+    BulkCopy bulk{access, access.getBuffer(), shared, *copy};
     bulk.isMulticast = isa<LoadOp>(*access) && bulk.copy.isMulticast(schedule);
     bulk.box.assign(bulk.copy.dimensions.size(), 1);
     bulk.box[0] = sharedLayoutOf(shared).panelWidth();

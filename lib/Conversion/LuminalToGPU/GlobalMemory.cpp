@@ -147,25 +147,28 @@ void Thread::emitAsyncCopy(WriteOp write) {
   SharedCursor cursor = openCursor(write.getBuffer(), write.getSlot(), layout);
   Value guard = both(builder, scalars.lookupOrNull(load.getGuard()),
                      indices.isFirstCopy(layout.usedThreadBits()));
-  forEachVector(load, load.getBuffer(), [&](const GlobalAccess &access, int, int width) {
-    int bytes = width * cursor.layout.elementBytes;
-    Values operands{
-        LLVM::PtrToIntOp::create(builder, builder.getI32Type(), addressAt(cursor, access.point)),
-        access.address};
-    std::string text = llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}",
-                                     bytes == kVectorBytes ? "cg" : "ca", bytes);
-    // A source size of zero reads nothing and fills with zeros.
-    if (access.inBounds) {
-      Value whole = integer(builder, bytes), none = integer(builder, 0);
-      operands.push_back(arith::SelectOp::create(builder, access.inBounds, whole, none));
-      text += ", $2";
-    }
-    if (guard) {
-      text = llvm::formatv("@${0} {1}", operands.size(), text);
-      operands.push_back(guard);
-    }
-    emitStatement(builder, text + ";", operands);
-  });
+  forEachVector(
+      load, load.getBuffer(),
+      [&](const GlobalAccess &access, [[maybe_unused]] int axis, int width) {
+        assert((width == 1 || axis == cursor.layout.inner) && "the plan saw another pattern");
+        int bytes = width * cursor.layout.elementBytes;
+        Values operands{LLVM::PtrToIntOp::create(builder, builder.getI32Type(),
+                                                 addressAt(cursor, access.point)),
+                        access.address};
+        std::string text = llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}",
+                                         bytes == kVectorBytes ? "cg" : "ca", bytes);
+        // A source size of zero reads nothing and fills with zeros.
+        if (access.inBounds) {
+          Value whole = integer(builder, bytes), none = integer(builder, 0);
+          operands.push_back(arith::SelectOp::create(builder, access.inBounds, whole, none));
+          text += ", $2";
+        }
+        if (guard) {
+          text = llvm::formatv("@${0} {1}", operands.size(), text);
+          operands.push_back(guard);
+        }
+        emitStatement(builder, text + ";", operands);
+      });
 }
 
 } // namespace luminal::lowering

@@ -81,7 +81,7 @@ void describeBlocks(gpu::GPUFuncOp function, KernelOp kernel) {
   // The roles share out what the block starts with.
   if (hasRoles && schedule.threads() > kGroupThreads)
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
-                      builder.getI32IntegerAttr((kProducerRegisters + 2 * kConsumerRegisters) / 3));
+                      builder.getI32IntegerAttr(kLaunchRegisters));
   if (hasRoles && schedule.clusterAxis >= 0)
     function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                       builder.getDenseI32ArrayAttr({kClusterBlocks, 1, 1}));
@@ -128,7 +128,8 @@ gpu::GPUModuleOp findBlockOps(ModuleOp module) {
 
 class Converter {
 public:
-  explicit Converter(ModuleOp module) : builder(module.getLoc(), module.getContext()) {
+  explicit Converter(ModuleOp module)
+      : builder(module.getLoc(), module.getContext()), chip(chipOf(module)) {
     module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(), builder.getUnitAttr());
     kernels = findBlockOps(module);
     if (!kernels) {
@@ -138,8 +139,6 @@ public:
     kernels->removeAttr(plan::kBlockOpsAttrName);
     if (module->hasAttr(mixedAttrName))
       kernels->setAttr(graphAttrName, builder.getUnitAttr());
-    if (auto name = module->getAttrOfType<StringAttr>(chipAttrName))
-      chip = findChip(name.getValue()).value_or(Chip());
   }
 
   /// `site` is the kernel itself, or a call that has its operands and results.
@@ -225,8 +224,8 @@ private:
   }
 
   ImplicitLocOpBuilder builder;
+  Chip chip;
   gpu::GPUModuleOp kernels;
-  Chip chip{};
   DenseMap<Operation *, plan::TaskAttr> tasks;
   llvm::StringMap<gpu::GPUFuncOp> functions;
   DenseMap<Operation *, gpu::GPUFuncOp> called;

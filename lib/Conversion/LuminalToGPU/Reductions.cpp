@@ -1,4 +1,4 @@
-// Reductions: within a thread, across threads, and on tensor cores.
+// Reductions: within a thread, and across threads.
 #include "Thread.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -42,14 +42,14 @@ void Thread::emitUnsignedMaximum(ReduceOp reduce, ArrayRef<Point> steps) {
     total = emitReduction(builder, Reduction::Max, total,
                           arith::BitcastOp::create(builder, total.getType(), largest));
   }
-  registers[reduce].assign(totals.begin(), totals.end());
+  setElements(reduce, totals);
 }
 
 void Thread::emit(ReduceOp reduce) {
   Value input = reduce.getInput();
   int axis = reducedAxis(input, reduce);
   std::vector<Point> steps = layoutOf(input).registerPoints({axis}, schedule.tile);
-  if (hasMaximumOfThree && reduce.getKind() == Reduction::Max &&
+  if (chip.has(kMaximumOfThree) && reduce.getKind() == Reduction::Max &&
       getElementTypeOrSelf(input).isF32() && hasNoSign(input))
     return emitUnsignedMaximum(reduce, steps);
   std::vector<Point> points = pointsOf(reduce);
@@ -62,7 +62,7 @@ void Thread::emit(ReduceOp reduce) {
                   ? multiplyAdd(input, total, point)
                   : emitReduction(builder, Reduction::Max, total, element(input, point));
     }
-  registers[reduce].assign(totals.begin(), totals.end());
+  setElements(reduce, totals);
 }
 
 /// `value` as the lane that differs from this one in `laneMask` has it.
@@ -118,7 +118,7 @@ void Thread::emit(CombineOp combine) {
   unsigned threads = combine.getThreads(), warps = threads & ~kLaneMask;
   Values totals = elements(combine.getPartial());
   shuffleTotals(kind, threads, totals);
-  registers[combine].assign(totals.begin(), totals.end());
+  setElements(combine, totals);
   Value scratch = combine.getScratch();
   if (!scratch)
     return;
@@ -156,71 +156,6 @@ void Thread::emit(CombineOp combine) {
     shuffleTotals(kind, helpers, whole);
     setRun(combine, point, axis, whole);
   }
-}
-
-SmallVector<int> Thread::startsAlong(Value tile, int axis, int side) const {
-  SmallVector<int> starts;
-  for (const Point &point : layoutOf(tile).registerPoints({axis}, schedule.tile))
-    if (point[axis] % side == 0)
-      starts.push_back(point[axis]);
-  return starts;
-}
-
-void Thread::emit(MmaOp mma) {
-  if (mma.isAsync())
-    return emitAsync(mma);
-  if (schedule.opaque)
-    return emitOpaque(mma);
-  constexpr int kHalf = kMmaSide / 2;
-  Value lhs = mma.getLhs(), rhs = mma.getRhs();
-  int m = layoutOf(lhs).moves[2].axis, n = layoutOf(rhs).moves[2].axis, k = reducedAxis(lhs, mma);
-  Type type = getElementTypeOrSelf(lhs), f32 = builder.getF32Type();
-  auto kind = type.isF32()   ? NVVM::MMATypes::tf32
-              : type.isF16() ? NVVM::MMATypes::f16
-                             : NVVM::MMATypes::bf16;
-  int depth = type.isF32() ? kHalf : kMmaSide;
-
-  // An operand has two registers along k. For TF32 they hold a pair's two elements: any order of k
-  // is right as long as both operands use it.
-  std::map<std::tuple<bool, int, int>, Value> operandRegisters;
-  auto operand = [&](bool isLhs, int row, int step, int half) {
-    Point point{};
-    point[isLhs ? m : n] = row;
-    point[k] = step + half * (type.isF32() ? 1 : kHalf);
-    Value &word = operandRegisters[{isLhs, row, point[k]}];
-    if (word)
-      return word;
-    Values values = run(isLhs ? lhs : rhs, point, k, type.isF32() ? 1 : 2);
-    if (type.isF32())
-      return word = NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), values[0],
-                                                       NVVM::FPRoundingMode::RNA);
-    word = pack(builder, values)[0];
-    if (type.isF16())
-      word = builder.createOrFold<LLVM::BitcastOp>(VectorType::get(2, type), word);
-    return word;
-  };
-  Values totals = elements(mma.getTotal());
-  registers[mma].assign(totals.begin(), totals.end());
-  auto resultType = LLVM::LLVMStructType::getLiteral(builder.getContext(), {f32, f32, f32, f32});
-  for (int step : startsAlong(lhs, k, depth))
-    for (int column : startsAlong(rhs, n, kHalf))
-      for (int row : startsAlong(lhs, m, kMmaSide)) {
-        Values a{operand(true, row, step, 0), operand(true, row + kHalf, step, 0),
-                 operand(true, row, step, 1), operand(true, row + kHalf, step, 1)};
-        Values b{operand(false, column, step, 0), operand(false, column, step, 1)};
-        Point upper{}, lower{};
-        upper[n] = lower[n] = column;
-        upper[m] = row;
-        lower[m] = row + kHalf;
-        Values c = run(mma, upper, n, 2);
-        c.append(run(mma, lower, n, 2));
-        Values d = fieldsOf(
-            builder, NVVM::MmaOp::create(builder, resultType, a, b, c, {kMmaSide, kHalf, depth},
-                                         std::nullopt, std::nullopt, std::array{kind, kind},
-                                         std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}));
-        setRun(mma, upper, n, ValueRange(d).take_front(2));
-        setRun(mma, lower, n, ValueRange(d).take_back(2));
-      }
 }
 
 } // namespace luminal::lowering

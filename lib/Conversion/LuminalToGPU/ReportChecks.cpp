@@ -45,7 +45,8 @@ public:
     builder.clearInsertionPoint();
     auto kernel = gpu::GPUFuncOp::create(
         builder, (host.getName() + "_checks").str(),
-        builder.getFunctionType(SmallVector<Type>(buffers.size(), pointerIn(plan::kGlobalSpace)), {}));
+        builder.getFunctionType(SmallVector<Type>(buffers.size(), pointerIn(plan::kGlobalSpace)),
+                                {}));
     symbols.insert(kernel);
     kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), builder.getUnitAttr());
     builder.setInsertionPointToStart(&kernel.front());

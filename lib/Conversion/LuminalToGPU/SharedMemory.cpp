@@ -37,6 +37,26 @@ static Value joinWeights(Builder &builder, Value thread,
   return total;
 }
 
+static int64_t endOfBuffers(KernelOp kernel) {
+  int64_t bytes = 0;
+  kernel.walk([&](SharedOp shared) {
+    auto offset = static_cast<int64_t>(shared.getOffset().value_or(0));
+    bytes = std::max(bytes, offset + countBytes(shared));
+  });
+  return bytes;
+}
+
+int64_t scratchStartOf(KernelOp kernel) {
+  return divideUp(endOfBuffers(kernel), kVectorBytes) * kVectorBytes;
+}
+
+int64_t countSharedBytes(KernelOp kernel) {
+  int scratch = 0;
+  kernel.walk([&](MmaOp mma) { scratch = std::max(scratch, mma.getInstruction().scratchBytes()); });
+  return scratch ? scratchStartOf(kernel) + kernel.readSchedule().warps * scratch
+                 : endOfBuffers(kernel);
+}
+
 SharedCursor Thread::openCursor(Value buffer, Value slotNumber, const Layout &layout) {
   SharedCursor cursor{sharedLayoutOf(buffer)};
   std::array<int, kMaxThreadBits> rows{}, columns{};
@@ -149,14 +169,14 @@ void Thread::emit(WriteOp write) {
   if (isFirst)
     elements(value);
   auto [cursor, matrix, quadrants] =
-      openAccess(write.getBuffer(), write.getSlot(), layout, schedule.warpgroups, false);
+      openAccess(write.getBuffer(), write.getSlot(), layout, schedule.tma, false);
   int axis = cursor.layout.inner, width = cursor.layout.vectorWidth(layout);
   emitIf(isFirst, [&] {
     for (const Point &point : pointsOf(value)) {
       if (!matrix && (width == 1 || point[axis] % width == 0)) {
         Values stored = toStored(run(value, point, axis, width));
         storeShared(addressAt(cursor, point), stored);
-      } else if (matrix && (point[quadrants[0]] | point[quadrants[1]]) % kMmaSide == 0) {
+      } else if (matrix && (point[quadrants[0]] | point[quadrants[1]]) % kWarpTileSide == 0) {
         Values words;
         for (size_t number = 0; number < 4; ++number)
           words.append(
@@ -183,12 +203,10 @@ void Thread::open(ReadOp read) {
   if (isOpaqueOperand(read))
     std::fill_n(layout.moves.begin(), kLaneBits, AxisBit());
   pendingReads[read] =
-      openAccess(read.getBuffer(), read.getSlot(), layout, !isPortable, isSecondFactor);
+      openAccess(read.getBuffer(), read.getSlot(), layout, chip.has(kLdMatrix), isSecondFactor);
 }
 
 void Thread::readAround(ReadOp read, const Point &point) {
-  if (isOpaqueOperand(read))
-    return loadMatrix(read, point);
   auto &[cursor, matrix, quadrants] = pendingReads[read];
   Type type = read.getType().getElementType();
   Point first = point;
@@ -200,7 +218,7 @@ void Thread::readAround(ReadOp read, const Point &point) {
                   loadShared(cursor.layout, addressAt(cursor, first), type, width));
   }
   for (int axis : quadrants)
-    first[axis] -= first[axis] % kMmaSide;
+    first[axis] -= first[axis] % kWarpTileSide;
   MLIRContext *context = builder.getContext();
   Value loaded = NVVM::LdMatrixOp::create(
       builder,

@@ -1,5 +1,6 @@
 #include "Thread.h"
 
+#include "Matrices/MatrixLowering.h"
 #include "Portable.h"
 
 #include "Luminal/Dialect/Plan/Plan.h"
@@ -20,23 +21,30 @@ namespace luminal::lowering {
 Thread::Thread(Builder &builder, KernelOp kernel, ValueRange parameters,
                const Surroundings &surroundings, const Chip &chip)
     : builder(builder), kernel(kernel), schedule(kernel.readSchedule()),
-      isPortable(chip.language != Language::Ptx), hasMaximumOfThree(chip.hasMaximumOfThree),
       indices(builder, kernel, parameters.take_front(kernel.getSizes().size()),
               surroundings.thread),
-      sharedMemory(surroundings.sharedMemory), taskBarrier(surroundings.barrier),
-      bulkCopies(findBulkCopies(kernel)), tensorMaps(parameters.take_back(bulkCopies.size())),
-      blockNumber(surroundings.block) {
+      sharedMemory(surroundings.sharedMemory), chip(chip),
+      isPortable(chip.language != Language::Ptx),
+      families{createMmaSync(*this), createWgmma(*this), createSimdgroup(*this)},
+      taskBarrier(surroundings.barrier), bulkCopies(findBulkCopies(kernel)),
+      tensorMaps(parameters.take_back(bulkCopies.size())), blockNumber(surroundings.block) {
   for (auto [argument, parameter] : llvm::zip(kernel.getBody()->getArguments(), parameters))
     scalars.map(argument, argument.getType().isIndex()
                               ? arith::IndexCastOp::create(builder, argument.getType(), parameter)
                               : parameter);
 }
 
+Thread::~Thread() = default;
+
+MatrixLowering &Thread::familyOf(MmaOp mma) {
+  return *families[static_cast<int>(mma.getInstruction().family)];
+}
+
 void Thread::emitKernel() {
   if (!blockNumber)
     blockNumber = arith::IndexCastOp::create(builder, builder.getI32Type(),
                                              gpu::BlockIdOp::create(builder, gpu::Dimension::x));
-  if (schedule.warpgroups)
+  if (schedule.tma)
     groupNumber = numberOfTeam(kGroupThreads);
   emit(*kernel.getBody());
   if (!rolesOf(kernel))
@@ -66,12 +74,10 @@ Value Thread::element(Value tile, const Point &point) {
   tile = stripExpand(tile);
   if (Value known = slot(tile, point))
     return known;
+  if (llvm::any_of(families, [&](auto &family) { return family->fill(tile, point); }))
+    return slot(tile, point);
   if (auto read = tile.getDefiningOp<ReadOp>()) {
     readAround(read, point);
-    return slot(tile, point);
-  }
-  if (matrices.contains(tile)) {
-    takeApart(tile, point);
     return slot(tile, point);
   }
   Location user = builder.getLoc();
@@ -83,6 +89,10 @@ Value Thread::element(Value tile, const Point &point) {
 
 Values Thread::elements(Value tile) {
   return llvm::map_to_vector(pointsOf(tile), [&](const Point &at) { return element(tile, at); });
+}
+
+void Thread::setElements(Value tile, ValueRange values) {
+  registers[tile].assign(values.begin(), values.end());
 }
 
 Values Thread::run(Value tile, Point first, int axis, int count) {
@@ -216,9 +226,12 @@ void Thread::emit(scf::ForOp loop) {
       elements(stripExpand(invariant));
   finishReads();
 
-  auto flatten = [&](Value tile, size_t position) {
-    if (carriesMatrices(loop, position))
-      return matricesOf(tile);
+  auto matmulAt = [&](size_t position) {
+    return loop.getYieldedValues()[position].getDefiningOp<MmaOp>();
+  };
+  auto flatten = [&](Value tile, size_t position, bool isInitial) {
+    if (MmaOp mma = matmulAt(position))
+      return familyOf(mma).flatten(loop, position, tile, isInitial);
     return isKernelTensor(tile.getType()) ? elements(tile) : Values{scalars.lookup(tile)};
   };
   SmallVector<size_t> counts;
@@ -226,20 +239,19 @@ void Thread::emit(scf::ForOp loop) {
     for (auto [position, tile] : llvm::enumerate(tiles)) {
       Values own = flat.take_front(counts[position]);
       flat = flat.drop_front(own.size());
-      if (carriesMatrices(loop, position))
-        matrices[tile] = own;
+      if (MmaOp mma = matmulAt(position))
+        familyOf(mma).restore(loop, position, tile, own);
       else if (isKernelTensor(tile.getType()))
-        registers[tile].assign(own.begin(), own.end());
+        setElements(tile, own);
       else
         scalars.map(tile, own[0]);
     }
   };
   Values initial, next;
   for (auto [position, start] : llvm::enumerate(loop.getInitArgs())) {
-    auto product = loop.getYieldedValues()[position].getDefiningOp<MmaOp>();
-    Values own = flatten(start, position);
+    Values own = flatten(start, position, true);
     counts.push_back(own.size());
-    initial.append(product && product.isAsync() ? pinTotals(own) : own);
+    initial.append(own);
   }
   scf::ForOp lowered =
       createLoop(scalars.lookup(loop.getLowerBound()), scalars.lookup(loop.getUpperBound()),
@@ -251,7 +263,7 @@ void Thread::emit(scf::ForOp loop) {
   indices.enterLoop();
   emit(*loop.getBody());
   for (auto [position, yielded] : llvm::enumerate(loop.getYieldedValues()))
-    next.append(flatten(yielded, position));
+    next.append(flatten(yielded, position, false));
   scf::YieldOp::create(builder, next);
   pendingReads.clear();
   indices.leaveLoop();
@@ -261,8 +273,9 @@ void Thread::emit(scf::ForOp loop) {
 
 void Thread::emit(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
-      .Case<scf::ForOp, LoadOp, StoreOp, WriteOp, ReduceOp, CombineOp, MmaOp, AwaitOp, RolesOp,
-            ReserveOp, ReleaseOp>([&](auto eager) { emit(eager); })
+      .Case<scf::ForOp, LoadOp, StoreOp, WriteOp, ReduceOp, CombineOp, AwaitOp, RolesOp, ReserveOp,
+            ReleaseOp>([&](auto eager) { emit(eager); })
+      .Case([&](MmaOp mma) { familyOf(mma).multiply(mma); })
       .Case([&](ReadOp read) { open(read); })
       .Case([&](gpu::BarrierOp) { emitBarrier(); })
       .Case([&](CommitOp) { NVVM::CpAsyncCommitGroupOp::create(builder); })

@@ -9,7 +9,6 @@
 #include "Indices.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Target/Chip.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -30,8 +29,9 @@ struct BulkCopy {
 };
 llvm::SmallVector<BulkCopy> findBulkCopies(tile::KernelOp kernel);
 
-/// Of the kernel's buffers, and of the room in which its warps take opaque matrices apart.
+/// Of the kernel's buffers, and then of the scratch that its matrix instructions need.
 int64_t countSharedBytes(tile::KernelOp kernel);
+int64_t scratchStartOf(tile::KernelOp kernel);
 
 /// A thread's part of the addresses in a buffer, for one layout.
 struct SharedCursor {
@@ -54,29 +54,51 @@ struct Surroundings {
   mlir::Value sharedMemory, block, thread, barrier;
 };
 
+class MatrixLowering;
+
 class Thread {
 public:
   /// `parameters` stand for the kernel's block arguments and then the tensor maps of its bulk
   /// copies.
   Thread(Builder &builder, tile::KernelOp kernel, mlir::ValueRange parameters,
          const Surroundings &surroundings, const Chip &chip);
+  ~Thread();
   void emitKernel();
 
-private:
-  // Thread.cpp: registers, pointwise work and control flow.
-  /// Which warp or warpgroup of this many threads this thread is in.
-  mlir::Value numberOfTeam(int threads);
+  // What the families of matrix instructions use too.
   std::vector<Point> pointsOf(mlir::Value tile) const;
   mlir::Value &slot(mlir::Value tile, const Point &point);
   mlir::Value element(mlir::Value tile, const Point &point);
   Values elements(mlir::Value tile);
   Values run(mlir::Value tile, Point first, int axis, int count);
   void setRun(mlir::Value tile, Point first, int axis, mlir::ValueRange values);
+  void setElements(mlir::Value tile, mlir::ValueRange values);
+  mlir::Value addressAt(SharedCursor &cursor, const Point &point, int extraBytes = 0);
+  /// The address of a slot, as a number.
+  mlir::Value startOf(mlir::Value buffer, mlir::Value slotNumber = {});
+  SharedCursor &cursorOf(tile::ReadOp read) { return pendingReads[read].cursor; }
+  /// The named barrier at which this warpgroup, or the other, waits for its turn.
+  mlir::Value turnBarrier(bool own);
+
+  Builder &builder;
+  tile::KernelOp kernel;
+  Schedule schedule;
+  Indices indices;
+  mlir::IRMapping scalars;
+  mlir::Value sharedMemory;
+  /// The number of this thread's warpgroup, in a kernel with TMA.
+  mlir::Value groupNumber;
+
+private:
+  // Thread.cpp: registers, pointwise work and control flow.
+  /// Which warp or warpgroup of this many threads this thread is in.
+  mlir::Value numberOfTeam(int threads);
   mlir::Value compute(mlir::Operation *op, const Point &point);
   mlir::Value multiplyAdd(mlir::Value product, mlir::Value addend, const Point &point);
   std::vector<Index> evaluate(tile::MappedOp op, const Point &point);
   llvm::SmallVector<mlir::Value> tilesOf(tile::MappedOp op) const;
   void emitIf(mlir::Value condition, llvm::function_ref<void()> body);
+  MatrixLowering &familyOf(tile::MmaOp mma);
   void emit(mlir::Block &block);
   void emit(mlir::Operation *op);
   void emit(mlir::scf::ForOp loop);
@@ -100,9 +122,6 @@ private:
 
   // SharedMemory.cpp
   SharedCursor openCursor(mlir::Value buffer, mlir::Value slotNumber, const Layout &layout);
-  mlir::Value addressAt(SharedCursor &cursor, const Point &point, int extraBytes = 0);
-  /// The address of a slot, as a number.
-  mlir::Value startOf(mlir::Value buffer, mlir::Value slotNumber = {});
   SharedAccess openAccess(mlir::Value buffer, mlir::Value slotNumber, Layout layout,
                           bool byMatrices, bool columnsFirst);
   /// Elements as a store takes them: in words for PTX, and otherwise as they are.
@@ -124,30 +143,9 @@ private:
   mlir::Value shuffle(mlir::Value value, int laneMask);
   void shuffleTotals(tile::Reduction kind, unsigned lanes, Values &totals);
   void emit(tile::CombineOp combine);
-  void emit(tile::MmaOp mma);
-  /// The first position of each run of `side` that this thread has along `axis`.
-  llvm::SmallVector<int> startsAlong(mlir::Value tile, int axis, int side) const;
 
-  // OpaqueMatrices.cpp
-  void loadMatrix(tile::ReadOp read, const Point &point);
-  /// Whether a product's total is in matrices, or is zero.
-  bool hasMatrices(mlir::Value total) const;
-  /// Zeros for a total that has none.
-  Values matricesOf(mlir::Value total);
-  bool carriesMatrices(mlir::scf::ForOp loop, size_t position) const;
-  size_t placeOfMatrix(mlir::Value total, const Point &corner) const;
-  /// Fills the registers of the matrix that `point` lies in.
-  void takeApart(mlir::Value total, const Point &point);
-  void emitOpaque(tile::MmaOp mma);
-
-  // Warpgroups.cpp
-  void emitAsync(tile::MmaOp mma);
+  // Matrices/Wgmma.cpp
   void emit(tile::AwaitOp await);
-  /// Puts totals in their registers now. A loop that may not run would otherwise set them on its
-  /// way round, which ptxas takes for a write to a product in flight.
-  Values pinTotals(mlir::ValueRange totals);
-  /// The named barrier at which this warpgroup, or the other, waits for its turn.
-  mlir::Value turnBarrier(bool own);
   void takeTurn();
   void passTurn();
 
@@ -180,25 +178,21 @@ private:
   void emitBulkStore(tile::StoreOp store);
   void drain();
 
-  Builder &builder;
-  tile::KernelOp kernel;
-  Schedule schedule;
+  const Chip &chip;
   /// Whether the code must do without NVVM and PTX.
   bool isPortable;
-  bool hasMaximumOfThree;
-  Indices indices;
-  mlir::Value sharedMemory, taskBarrier;
-  mlir::IRMapping scalars;
+  /// By `MatrixFamily`.
+  std::array<std::unique_ptr<MatrixLowering>, kMatrixFamilyNames.size()> families;
+  mlir::Value taskBarrier;
   llvm::DenseMap<mlir::Value, std::vector<mlir::Value>> registers;
-  llvm::DenseMap<mlir::Value, Values> matrices;
   llvm::DenseMap<mlir::Operation *, std::vector<Index>> maps;
   llvm::MapVector<mlir::Operation *, SharedAccess> pendingReads;
   llvm::SmallVector<BulkCopy> bulkCopies;
   Values tensorMaps;
   llvm::DenseMap<mlir::Value, Channel> channels;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Block *>, RingPlace> ringPlaces;
-  /// The number of the grid's tile that is being worked on, and of this thread's warpgroup.
-  mlir::Value blockNumber, groupNumber;
+  /// The number of the grid's tile that is being worked on.
+  mlir::Value blockNumber;
 };
 
 } // namespace luminal::lowering

@@ -20,8 +20,9 @@ Type mlirTypeOf(ElementType element, MLIRContext *context) {
 }
 
 std::optional<ElementType> findElement(Type type) {
-  return findType(getElementTypeOrSelf(type),
-                  [&](const ElementInfo &info) { return mlirTypeOf(info.type, type.getContext()); });
+  return findType(getElementTypeOrSelf(type), [&](const ElementInfo &info) {
+    return mlirTypeOf(info.type, type.getContext());
+  });
 }
 
 ElementType elementOf(Type type) {

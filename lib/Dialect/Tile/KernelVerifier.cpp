@@ -2,7 +2,6 @@
 // form promises the passes.
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Kernel/Tasks.h"
-#include "Luminal/Target/Chip.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -54,54 +53,43 @@ bool mayStandIn(Form form, Operation *op) {
   return isPointwise(op) || isa<ExpandOp, MappedOp>(op);
 }
 
-std::optional<Chip> chipOf(KernelOp kernel) {
-  auto module = kernel->getParentOfType<ModuleOp>();
-  auto name = module ? module->getAttrOfType<StringAttr>(chipAttrName) : StringAttr();
-  return name ? findChip(name.getValue()) : std::nullopt;
-}
-
-/// What the schedule asks for and the chip does not have, or null. Shared memory is checked where
-/// it is allocated.
-const char *findLack(const Chip &chip, const Schedule &schedule) {
-  bool hasWarpgroups = chip.warpgroupFlopsPerCycle > 0;
-  if (schedule.warpgroups && !hasWarpgroups)
-    return "warpgroups";
-  if (schedule.clusterAxis >= 0 && !hasWarpgroups)
-    return "clusters";
-  if (schedule.opaque && !chip.hasOpaqueFragments)
-    return "opaque fragments";
-  if (schedule.task && chip.language == Language::Metal)
+/// What the schedule asks for and the chip does not have, or nothing. Shared memory is checked
+/// where it is allocated.
+StringRef findLack(const Chip &chip, const Schedule &schedule) {
+  if (schedule.family && !chip.has(*schedule.family))
+    return nameOf(*schedule.family);
+  if (schedule.tma && !chip.has(kTma))
+    return "TMA";
+  if (schedule.clusterAxis >= 0 && !chip.has(kMulticast))
+    return "multicast";
+  if (schedule.task && !chip.has(kCooperativeLaunch))
     return "megakernel tasks";
-  if (schedule.stages > 1 && chip.language == Language::Metal)
-    return "asynchronous copies for several stages";
-  return nullptr;
+  return schedule.stages > 1 && !chip.has(kAsyncCopy) ? "asynchronous copies for several stages"
+                                                      : "";
 }
 
 /// Likewise for an op of the body.
-const char *findLack(const Chip &chip, const Schedule &schedule, Operation *op) {
+StringRef findLack(const Chip &chip, Operation *op) {
   auto write = dyn_cast<WriteOp>(op);
   auto read = dyn_cast<ReadOp>(op);
   if (((write && write.getBulk()) || (read && read.getInPlace()) || isa<DrainOp>(op)) &&
-      chip.warpgroupFlopsPerCycle == 0)
-    return "bulk copies";
-  if (((write && write.getAsync()) || isa<CommitOp, WaitOp>(op)) &&
-      chip.language == Language::Metal)
+      !chip.has(kTma))
+    return "TMA";
+  if (((write && write.getAsync()) || isa<CommitOp, WaitOp>(op)) && !chip.has(kAsyncCopy))
     return "asynchronous copies";
-  if (isa<MmaOp>(op) && !schedule.opaque && chip.hasOpaqueFragments)
-    return "fragments that are not opaque";
+  if (auto mma = dyn_cast<MmaOp>(op); mma && !chip.has(mma.getInstruction().family))
+    return nameOf(mma.getInstruction().family);
   auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
-  return !chip.hasF64 && llvm::any_of(op->getResultTypes(), isF64) ? "f64" : nullptr;
+  return !chip.has(kF64) && llvm::any_of(op->getResultTypes(), isF64) ? "f64" : "";
 }
 
 LogicalResult verifyChip(KernelOp kernel) {
-  std::optional<Chip> chip = chipOf(kernel);
+  std::optional<Chip> chip = findChipOf(kernel);
   if (!chip)
     return success();
-  Schedule schedule = kernel.readSchedule();
-  const char *lack = findLack(*chip, schedule);
-  kernel.getBody()->walk(
-      [&](Operation *op) { lack = lack ? lack : findLack(*chip, schedule, op); });
-  if (!lack)
+  StringRef lack = findLack(*chip, kernel.readSchedule());
+  kernel.getBody()->walk([&](Operation *op) { lack = lack.empty() ? findLack(*chip, op) : lack; });
+  if (lack.empty())
     return success();
   return kernel.emitOpError() << "cannot run on the module's chip: " << StringRef(chip->name)
                               << " has no " << lack;
@@ -115,8 +103,10 @@ public:
     if (!mayStandIn(kernel.getForm(), op))
       return op->emitOpError() << "cannot stand in a kernel of the form '"
                                << stringifyForm(kernel.getForm()) << "'";
-    if (isa<AwaitOp, RolesOp, TakeTurnOp, PassTurnOp>(op) && !schedule.warpgroups)
-      return op->emitOpError("needs a schedule with warpgroups");
+    if (isa<AwaitOp, TakeTurnOp, PassTurnOp>(op) && schedule.family != MatrixFamily::Wgmma)
+      return op->emitOpError("needs a schedule on wgmma");
+    if (isa<RolesOp>(op) && !schedule.tma)
+      return op->emitOpError("needs a schedule with tma");
     if (isa<AwaitProducersOp>(op) && !schedule.task)
       return op->emitOpError("needs the schedule of a task");
     for (Value result : op->getResults())
@@ -179,10 +169,9 @@ private:
       for (Value index : mapped.getIndices())
         agree &= projects(mapped.getTensor(), index);
     } else if (auto mma = dyn_cast<MmaOp>(op); mma && hasLayouts()) {
-      auto fragments = matchFragments(schedule, axesOf(mma.getLhs()), axesOf(mma.getRhs()),
-                                      reducedAxis(mma.getLhs(), mma));
+      auto fragments = mma.matchFragments();
       agree = fragments && (asInPlace(mma.getLhs()) || fragments->lhs == layoutOf(mma.getLhs())) &&
-              (mma.isAsync() || fragments->rhs == layoutOf(mma.getRhs())) &&
+              (asInPlace(mma.getRhs()) || fragments->rhs == layoutOf(mma.getRhs())) &&
               !asInPlace(mma.getTotal()) && layoutOf(mma) == schedule.home(axesOf(mma));
     }
     return agree ? success()
@@ -219,13 +208,15 @@ LogicalResult KernelOp::verify() {
   for (int axis = 0; axis < rank; ++axis)
     if (!fits(schedule.claims[axis], {axis}, schedule))
       return emitOpError() << "axis d" << axis << " claims threads that do not divide its tile";
-  if (schedule.warpgroups && schedule.threads() != kGroupThreads &&
+  if (schedule.tma && schedule.threads() != kGroupThreads &&
       schedule.threads() != 2 * kGroupThreads)
-    return emitOpError() << "has " << schedule.warps << " warps; warpgroups need 4 or 8";
-  if (schedule.task && (schedule.warpgroups || schedule.threads() > kTeamThreads))
-    return emitOpError("is a task, so it needs at most 4 warps and no warpgroups");
-  if (schedule.opaque && (schedule.warpgroups || schedule.task || schedule.stages > 1))
-    return emitOpError("is opaque, so it has one stage and no warpgroups, and is no task");
+    return emitOpError() << "has " << schedule.warps << " warps; with tma it needs 4 or 8";
+  if (schedule.task && (schedule.tma || schedule.threads() > kTeamThreads))
+    return emitOpError("is a task, so it needs at most 4 warps and no tma");
+  if (schedule.family == MatrixFamily::Wgmma && !schedule.tma)
+    return emitOpError("is on wgmma, which needs the buffers and warpgroups that tma gives");
+  if (!schedule.grid.includes(schedule.uneven | schedule.reversed))
+    return emitOpError("needs uneven and reversed axes that are on the grid");
   if (int axis = schedule.clusterAxis;
       axis >= 0 &&
       (axis >= rank || !schedule.grid.contains(axis) ||

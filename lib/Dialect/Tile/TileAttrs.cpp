@@ -14,6 +14,39 @@ using namespace luminal::tile;
 #include "Luminal/Dialect/Tile/TileDialect.cpp.inc"
 #include "Luminal/Dialect/Tile/TileEnums.cpp.inc"
 
+namespace {
+
+template <typename T>
+using Choices = std::vector<std::pair<StringRef, T>>;
+
+const Choices<Transport> kTransports = {
+    {"registers", Transport::Registers}, {"async", Transport::Async}, {"tma", Transport::Tma}};
+const Choices<Source> kSources = {
+    {"once", Source::ReadOnce}, {"at_use", Source::ReadAtUse}, {"in_place", Source::InPlace}};
+
+Choices<const MatrixInstruction *> listInstructions() {
+  Choices<const MatrixInstruction *> choices;
+  for (const MatrixInstruction &instruction : matrixInstructions())
+    choices.emplace_back(instruction.name, &instruction);
+  return choices;
+}
+
+template <typename T>
+FailureOr<T> parseChoice(AsmParser &parser, const Choices<T> &choices) {
+  for (auto [name, value] : choices)
+    if (succeeded(parser.parseOptionalKeyword(name)))
+      return value;
+  return parser.emitError(parser.getCurrentLocation(), "expected one of ")
+         << llvm::join(llvm::make_first_range(choices), ", ");
+}
+
+template <typename T>
+StringRef nameIn(const Choices<T> &choices, T value) {
+  return std::ranges::find(choices, value, &std::pair<StringRef, T>::second)->first;
+}
+
+} // namespace
+
 #define GET_ATTRDEF_CLASSES
 #include "Luminal/Dialect/Tile/TileAttrs.cpp.inc"
 
@@ -35,8 +68,8 @@ struct Aliases : OpAsmDialectInterface {
     } else if (auto shared = dyn_cast<SharedAttr>(attribute)) {
       printAxes(shared.getAxes());
       name << (shared.getAxes().empty() ? "shared" : "_shared");
-    } else if (isa<ScheduleAttr>(attribute)) {
-      name << "schedule";
+    } else if (isa<ScheduleAttr, LoopAttr, StagingAttr, MatmulAttr>(attribute)) {
+      name << attribute.getAbstractAttribute().getName().rsplit('.').second;
     } else {
       return AliasResult::NoAlias;
     }
@@ -231,13 +264,20 @@ Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
     return {};
   schedule.keepInShared = !parser.parseOptionalKeyword("keep_in_shared");
   schedule.needsAllRegisters = !parser.parseOptionalKeyword("all_registers");
-  schedule.tf32 = !parser.parseOptionalKeyword("tf32");
-  schedule.warpgroups = !parser.parseOptionalKeyword("warpgroups");
+  if (!parser.parseOptionalKeyword("on")) {
+    Choices<MatrixFamily> families;
+    for (auto [number, name] : llvm::enumerate(kMatrixFamilyNames))
+      families.emplace_back(name, static_cast<MatrixFamily>(number));
+    if (!(schedule.family = parseChoice(parser, families)))
+      return {};
+  }
+  schedule.tma = !parser.parseOptionalKeyword("tma");
   schedule.task = !parser.parseOptionalKeyword("task");
-  schedule.opaque = !parser.parseOptionalKeyword("opaque");
   if ((!parser.parseOptionalKeyword("persistent") &&
        parseBetween(parser, schedule.persistentBlocks, 1, INT_MAX, "the number of blocks")) ||
-      (!parser.parseOptionalKeyword("cluster") && parseAxis(parser, schedule.clusterAxis)))
+      (!parser.parseOptionalKeyword("cluster") && parseAxis(parser, schedule.clusterAxis)) ||
+      (!parser.parseOptionalKeyword("uneven") && parseAxes(parser, schedule.uneven)) ||
+      (!parser.parseOptionalKeyword("reversed") && parseAxes(parser, schedule.reversed)))
     return {};
   return parser.parseGreater() ? Attribute() : get(parser.getContext(), rank, schedule);
 }
@@ -253,12 +293,17 @@ void ScheduleAttr::print(AsmPrinter &printer) const {
   if (schedule.group > 1)
     printer << " group " << schedule.group;
   printer << (schedule.keepInShared ? " keep_in_shared" : "")
-          << (schedule.needsAllRegisters ? " all_registers" : "") << (schedule.tf32 ? " tf32" : "")
-          << (schedule.warpgroups ? " warpgroups" : "") << (schedule.task ? " task" : "")
-          << (schedule.opaque ? " opaque" : "");
+          << (schedule.needsAllRegisters ? " all_registers" : "");
+  if (schedule.family)
+    printer << " on " << nameOf(*schedule.family);
+  printer << (schedule.tma ? " tma" : "") << (schedule.task ? " task" : "");
   if (schedule.persistentBlocks > 0)
     printer << " persistent " << schedule.persistentBlocks;
   if (schedule.clusterAxis >= 0)
     printer << " cluster d" << schedule.clusterAxis;
+  if (!schedule.uneven.empty())
+    printAxes(printer << " uneven ", schedule.uneven);
+  if (!schedule.reversed.empty())
+    printAxes(printer << " reversed ", schedule.reversed);
   printer << '>';
 }

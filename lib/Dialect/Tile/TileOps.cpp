@@ -32,8 +32,11 @@ bool tile::isSharedBuffer(Type type) {
 
 bool tile::isOpaqueMatrix(Type type) {
   auto matrix = dyn_cast<gpu::MMAMatrixType>(type);
-  return matrix && matrix.getElementType().isF32() &&
-         llvm::all_of(matrix.getShape(), [](int64_t side) { return side == kOpaqueSide; });
+  return matrix && llvm::any_of(matrixInstructions(), [&](const MatrixInstruction &instruction) {
+           return instruction.accumulator == Storage::Opaque &&
+                  findElement(matrix.getElementType()) == instruction.operands &&
+                  matrix.getShape() == ArrayRef<int64_t>{instruction.m, instruction.n};
+         });
 }
 
 bool tile::isPointer(Type type) { return isa<LLVM::LLVMPointerType>(type); }
@@ -65,7 +68,10 @@ LogicalResult tile::detail::verifyMapped(Operation *op) {
   return success();
 }
 
-static LogicalResult verifyGlobalAccess(Operation *op, Value tensor, Value buffer) {
+static LogicalResult verifyGlobalAccess(Operation *op, Value tensor, Value buffer,
+                                        StagingAttr staging) {
+  if (staging && !axesOf(tensor).contains(staging.getInner()))
+    return op->emitOpError("is staged along an axis that it lacks");
   if (!isa<BlockArgument>(buffer) || isKernelTensor(buffer.getType()))
     return op->emitOpError("needs one of its kernel's inputs or outputs");
   if (getElementTypeOrSelf(tensor) != getElementTypeOrSelf(buffer))
@@ -73,7 +79,9 @@ static LogicalResult verifyGlobalAccess(Operation *op, Value tensor, Value buffe
   return success();
 }
 
-LogicalResult LoadOp::verify() { return verifyGlobalAccess(*this, getResult(), getBuffer()); }
+LogicalResult LoadOp::verify() {
+  return verifyGlobalAccess(*this, getResult(), getBuffer(), getStagingAttr());
+}
 
 /// Whether the buffer has the arrangement that bulk copies and `wgmma` expect.
 static bool hasHardwareLayout(Value buffer) {
@@ -97,7 +105,7 @@ LogicalResult StoreOp::verify() {
   if (ReadOp read = asInPlace(getValue());
       read && failed(verifyTensorCopy(*this, *this, read.getBuffer())))
     return failure();
-  return verifyGlobalAccess(*this, getValue(), getBuffer());
+  return verifyGlobalAccess(*this, getValue(), getBuffer(), getStagingAttr());
 }
 
 LogicalResult PositionOp::verify() {
@@ -145,40 +153,62 @@ LogicalResult FoldOp::verify() { return verifyReduction(*this); }
 
 LogicalResult ReduceOp::verify() { return verifyReduction(*this); }
 
-bool MmaOp::isAsync() { return asInPlace(getRhs()); }
+std::optional<Fragments> MmaOp::matchFragments() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  return kernel ? luminal::matchFragments(kernel.readSchedule(), getInstruction(), axesOf(getLhs()),
+                                          axesOf(getRhs()), reducedAxis(getLhs(), getResult()))
+                : std::nullopt;
+}
+
+Fragments MmaOp::getFragments() {
+  if (std::optional<Fragments> fragments = matchFragments())
+    return *fragments;
+  llvm_unreachable("the verifier has matched them");
+}
+
+/// Before layouts, whether its plan can be carried out. After, whether it is where it should be.
+static bool suits(Value operand, OperandAttr way, Storage storage, Form form) {
+  bool isInPlace =
+      form >= Form::LaidOut ? !!asInPlace(operand) : way && way.getRead() == Source::InPlace;
+  if (storage != Storage::RegistersOrShared && isInPlace != (storage == Storage::Shared))
+    return false;
+  if (form >= Form::LaidOut || !way)
+    return true;
+  auto load = operand.getDefiningOp<LoadOp>();
+  return way.getWriting() ? axesOf(operand).contains(way.getInner()) : load && load.getStaging();
+}
 
 LogicalResult MmaOp::verify() {
-  Type element = getLhs().getType().getElementType();
-  if (element != getRhs().getType().getElementType() || !getType().getElementType().isF32() ||
-      !(element.isF16() || element.isBF16() || element.isF32()))
-    return emitOpError("multiplies f16, bf16 or f32 operands of one type into f32");
+  const MatrixInstruction &instruction = getInstruction();
+  if (elementOf(getLhs().getType()) != instruction.operands ||
+      elementOf(getRhs().getType()) != instruction.operands || !getType().getElementType().isF32())
+    return emitOpError() << "takes " << StringRef(instruction.name) << ", which multiplies "
+                         << nameOf(instruction.operands) << " into f32";
   if (failed(verifyReduction(*this, axesOf(getLhs()) | axesOf(getRhs()), getResult())))
     return failure();
-  auto kernel = (*this)->getParentOfType<KernelOp>();
-  auto fragments = kernel ? matchFragments(kernel.readSchedule(), axesOf(getLhs()),
-                                           axesOf(getRhs()), reducedAxis(getLhs(), getResult()))
-                          : std::nullopt;
-  if (!fragments || fragments->swapped)
+  if (std::optional<Fragments> fragments = matchFragments(); !fragments || fragments->swapped)
     return emitOpError("needs a schedule that lays its result out as fragments, rows from lhs");
-  if (isAsync() ? !usesWarpgroups(kernel.readSchedule(), *fragments, storageBytes(element))
-                : asInPlace(getLhs()) || getTakesTurn())
-    return emitOpError("needs a schedule of warpgroups, and its rhs in place, to run on them");
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (!suits(getLhs(), getMatmul().getLhs(), instruction.lhs, kernel.getForm()) ||
+      !suits(getRhs(), getMatmul().getRhs(), instruction.rhs, kernel.getForm()))
+    return emitOpError() << "has an operand that does not come from where "
+                         << StringRef(instruction.name) << " takes it";
+  if (instruction.isAsync() ? kernel.readSchedule().family != instruction.family : getTakesTurn())
+    return emitOpError("needs a schedule on wgmma, and that instruction, to run in the background");
   auto isLoadable = [](Value operand) {
     auto read = operand.getDefiningOp<ReadOp>();
     auto isSameFactor = [&](OpOperand &use) {
       return isa<MmaOp>(use.getOwner()) &&
              use.getOperandNumber() == operand.use_begin()->getOperandNumber();
     };
-    if (!read || !llvm::all_of(operand.getUses(), isSameFactor) ||
-        !getElementTypeOrSelf(operand).isF32())
+    if (!read || !llvm::all_of(operand.getUses(), isSameFactor))
       return false;
     SharedLayout layout = sharedLayoutOf(read.getBuffer());
     return layout.swizzles.empty() && layout.inner >= 0 && layout.tile[layout.inner] > 1;
   };
-  if (kernel.readSchedule().opaque && kernel.getForm() >= Form::LaidOut &&
+  if (instruction.rhs == Storage::Opaque && kernel.getForm() >= Form::LaidOut &&
       !(isLoadable(getLhs()) && isLoadable(getRhs())))
-    return emitOpError(
-        "is opaque, so each operand needs its own read of f32 rows without swizzles");
+    return emitOpError("is opaque, so each operand needs its own read of rows without swizzles");
   return success();
 }
 

@@ -1,10 +1,30 @@
 #include "Luminal/Dialect/Tile/Utils.h"
 
+#include "Luminal/Support/CompileOptions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace luminal::tile {
+
+std::optional<Chip> findChipOf(Operation *op) {
+  auto module = isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
+  auto name = module ? module->getAttrOfType<StringAttr>(chipAttrName) : StringAttr();
+  return name ? findChip(name.getValue()) : std::nullopt;
+}
+
+Chip chipOf(Operation *op) { return findChipOf(op).value_or(chipNamed(CompileOptions().chip)); }
+
+std::vector<Axis> readAxes(KernelOp kernel) {
+  std::optional<AffineMap> limits = kernel.getLimits();
+  std::vector<Axis> axes;
+  for (const Index &extent : readMap(kernel.getExtents(), 0))
+    axes.push_back({extent});
+  for (auto [axis, limit] :
+       llvm::zip(axes, limits ? readMap(*limits, kernel.getRank()) : std::vector<Index>()))
+    axis.limit = limit;
+  return axes;
+}
 
 static AxesAttr encodingOf(Value tensor) {
   return cast<AxesAttr>(cast<RankedTensorType>(tensor.getType()).getEncoding());
@@ -66,10 +86,10 @@ bool isReadInPlace(Value buffer) {
 }
 
 bool isOpaqueOperand(Value tile) {
-  auto read = tile.getDefiningOp<ReadOp>();
-  return read && read->getParentOfType<KernelOp>().readSchedule().opaque &&
-         llvm::any_of(tile.getUses(), [](OpOperand &use) {
-           return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() < 2;
+  return tile.getDefiningOp<ReadOp>() && llvm::any_of(tile.getUses(), [](OpOperand &use) {
+           auto mma = dyn_cast<MmaOp>(use.getOwner());
+           return mma && mma.getInstruction().rhs == Storage::Opaque &&
+                  use != mma.getTotalMutable();
          });
 }
 
@@ -194,8 +214,8 @@ AccessPattern patternOf(MappedOp op) {
   for (Value index : op.getIndices())
     indirect |= axesOf(index);
   return AccessPattern::analyze(results[0], {results.begin() + 1, results.end()},
-                                axesOf(op.getTensor()), indirect,
-                                storageBytes(getElementTypeOrSelf(op.getTensor())));
+                                readAxes(op->getParentOfType<KernelOp>()), axesOf(op.getTensor()),
+                                indirect, storageBytes(getElementTypeOrSelf(op.getTensor())));
 }
 
 std::optional<TensorCopy> tensorCopyOf(MappedOp op) {

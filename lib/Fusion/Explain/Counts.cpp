@@ -11,8 +11,9 @@ namespace json = llvm::json;
 json::Value explainCounts(const Launch &launch, const Options &options) {
   if (!launch.kernel.sizeVariables().empty() || launch.scheduled.schedule.task)
     return nullptr;
-  CostModel model(launch.kernel, options);
-  model.evaluate(launch.scheduled.schedule);
+  CostModel model(launch.kernel, options.chip, options.allowTf32);
+  Schedule schedule = launch.scheduled.schedule;
+  model.evaluate(schedule);
   return json::Object{{"work", model.countedWork()}, {"scopes", model.countedScopes()}};
 }
 

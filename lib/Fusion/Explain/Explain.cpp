@@ -86,8 +86,7 @@ private:
     for (Value value : values) {
       numbers[value] = static_cast<int>(result.values.size());
       valueAtPosition[graph.positionOf(value)] = numbers[value];
-      result.values.push_back(
-          explainValue(value, explanation ? explanation->sources : nullptr));
+      result.values.push_back(explainValue(value, explanation ? explanation->sources : nullptr));
       result.values.back().operands = numbersOf(tensorOperandsOf(value));
     }
     for (Value value : results)

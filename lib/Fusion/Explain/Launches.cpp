@@ -1,7 +1,6 @@
 // A plan in words: its schedules, its cost, and why a product does without the tensor cores.
 #include "Parts.h"
 
-#include "Luminal/Search/Axes.h"
 #include "Luminal/Search/Scheduling/Recipe.h"
 #include "Luminal/Search/ShortSizes.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -58,13 +57,13 @@ std::vector<std::string> explainProducts(const Launch &launch, const Plan &plan,
                                          const Options &options) {
   const Kernel &kernel = launch.kernel;
   const Scheduled &scheduled = launch.scheduled;
-  CostModel model(kernel, options);
+  BlockPlanner planner(kernel, options.chip, options.allowTf32);
+  const BlockPlan &block = planner.plan(scheduled.schedule);
   auto usesTensorCores = [&](TermId id) {
-    const auto &operands = model.operandsOf(id);
-    return operands && matchFragments(scheduled.schedule, kernel[operands->first].axes,
-                                      kernel[operands->second].axes, kernel[id].axis());
+    return llvm::any_of(block.steps, [&](const BlockPlan::Step &step) {
+      return step.kind == BlockPlan::Step::Matmul && step.term == id;
+    });
   };
-  bool anyUsesThem = llvm::any_of(llvm::seq(kernel.size()), usesTensorCores);
 
   std::vector<std::string> reasons;
   for (TermId id = 0; id < kernel.size(); ++id) {
@@ -82,8 +81,8 @@ std::vector<std::string> explainProducts(const Launch &launch, const Plan &plan,
     else
       reason = llvm::formatv("a product of {0}x{1} by {1}x{2}: {3}", describeSize(kernel, rows),
                              depth, describeSize(kernel, columns),
-                             model.operandsOf(id)
-                                 ? describeChoice(plan, scheduled, anyUsesThem)
+                             planner.operandsOf(id)
+                                 ? describeChoice(plan, scheduled, !block.matmuls.empty())
                                  : describeTypes(first.type, second.type, kernel[id].type));
     if (!llvm::is_contained(reasons, reason))
       reasons.push_back(reason);

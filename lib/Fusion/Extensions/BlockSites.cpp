@@ -19,9 +19,8 @@ namespace {
 /// The one number in a constant, which is an expand where its sizes are not known.
 Attribute splatOf(Value tensor) {
   SplatElementsAttr splat;
-  return matchPattern(stripExpand(tensor), m_Constant(&splat))
-             ? splat.getSplatValue<Attribute>()
-             : Attribute();
+  return matchPattern(stripExpand(tensor), m_Constant(&splat)) ? splat.getSplatValue<Attribute>()
+                                                               : Attribute();
 }
 
 bool isSameOp(Operation *wanted, Operation *found) {

@@ -82,7 +82,8 @@ private:
 
 /// A searched module whose function takes the kernel's inputs, flat, and returns its outputs.
 std::string writeProgram(const Plan &plan, const Imported &imported, const Group &group,
-                         ArrayRef<int64_t> numbers, const Chip &chip) {
+                         ArrayRef<int64_t> numbers, const Options &options) {
+  const Chip &chip = options.chip;
   MLIRContext *context = group.roots[0].getContext();
   ImplicitLocOpBuilder builder(UnknownLoc::get(context), context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getLoc());
@@ -92,7 +93,7 @@ std::string writeProgram(const Plan &plan, const Imported &imported, const Group
   auto function = func::FuncOp::create(builder, "main", builder.getFunctionType({}, {}));
   Block *body = function.addEntryBlock();
   builder.setInsertionPointToStart(body);
-  PlanWriter writer(builder, llvm::map_to_vector(imported.sizes, [&](int place) -> Value {
+  PlanWriter writer(builder, options, llvm::map_to_vector(imported.sizes, [&](int place) -> Value {
                       return arith::ConstantIndexOp::create(builder, numbers[place]);
                     }));
 
@@ -194,7 +195,7 @@ private:
             json::Object{{"recipe", std::move(recipe)},
                          {"description", describe(*plan)},
                          {"modelled_cycles", std::round(plan->cycles)},
-                         {"program", writeProgram(*plan, imported, group, numbers, options.chip)}});
+                         {"program", writeProgram(*plan, imported, group, numbers, options)}});
     };
     Recipe first = Candidates(imported.kernel, options, false).search();
     for (const Recipe &recipe : candidates.shortlist(first, request.count)) {
@@ -205,7 +206,7 @@ private:
     kernels.push_back(
         json::Object{{"key", key},
                      {"location", placeOf(group.roots.back())},
-                     {"reference", writeProgram(reference, imported, group, numbers, options.chip)},
+                     {"reference", writeProgram(reference, imported, group, numbers, options)},
                      {"candidates", std::move(listed)}});
   }
 

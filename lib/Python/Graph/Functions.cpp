@@ -39,8 +39,8 @@ static void bindPointwise(py::module_ &module) {
 static void bindMovement(py::module_ &module) {
   module.def("full", full, "shape"_a, "value"_a, "dtype"_a = "f32");
   module.def(
-      "arange", [](const Size &count, ElementType type) { return iota({count}, 0, type); }, "count"_a,
-      "dtype"_a = "i32");
+      "arange", [](const Size &count, ElementType type) { return iota({count}, 0, type); },
+      "count"_a, "dtype"_a = "i32");
   module.def("iota", iota);
   module.def("broadcast_to", broadcastTo, "x"_a, "shape"_a);
   module.def("expand_dims", unsqueeze, "x"_a, "axis"_a);

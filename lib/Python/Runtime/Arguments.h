@@ -31,8 +31,9 @@ void checkCall(runtime::Runner &runner, runtime::Call &call);
 
 /// A checked call. `out` is empty, or has a tensor or None for each result. `convert(value, dtype)`
 /// makes a buffer of a value that DLPack cannot carry, or gives None.
-runtime::Call prepareCall(runtime::Runner &runner, const pybind11::list &arguments, const pybind11::list &out,
-                 std::optional<runtime::Handle> stream, pybind11::handle convert);
+runtime::Call prepareCall(runtime::Runner &runner, const pybind11::list &arguments,
+                          const pybind11::list &out, std::optional<runtime::Handle> stream,
+                          pybind11::handle convert);
 
 } // namespace luminal::python
 

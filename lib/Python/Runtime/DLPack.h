@@ -41,7 +41,8 @@ using AxisOrder = std::vector<size_t>;
 /// The memory of a tensor whose type has the exchange API, with the axes in that order, and uint8
 /// as int8. Nothing unless the values lie there densely, on that GPU or the host. The caller must
 /// keep the tensor, and use it on the library's current stream.
-std::optional<runtime::Buffer> viewInOrder(pybind11::handle tensor, const AxisOrder &order, int gpu);
+std::optional<runtime::Buffer> viewInOrder(pybind11::handle tensor, const AxisOrder &order,
+                                           int gpu);
 
 /// Where a plain tensor whose type has the exchange API starts.
 char *dataOf(pybind11::handle tensor);

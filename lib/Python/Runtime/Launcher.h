@@ -30,11 +30,12 @@ private:
     pybind11::object copy;
   };
 
-  runtime::Buffer bind(size_t argument, pybind11::handle tensor, std::vector<Substitute> &substitutes) const;
+  runtime::Buffer bind(size_t argument, pybind11::handle tensor,
+                       std::vector<Substitute> &substitutes) const;
   runtime::Buffer carry(size_t argument, pybind11::handle number) const;
   /// A new tensor of the library, which goes to `tensor`. `stored` has the axes in memory's order.
   runtime::Buffer allocate(runtime::TensorType type, const AxisOrder &order, pybind11::handle dtype,
-                  pybind11::object &tensor) const;
+                           pybind11::object &tensor) const;
   std::optional<runtime::Buffer> usable(pybind11::handle tensor, const AxisOrder &order) const;
   runtime::Buffer requireUsable(pybind11::handle tensor, const AxisOrder &order) const;
 

@@ -71,7 +71,8 @@ static double workOf(const Kernel &kernel, Op op, const std::vector<TermId> &ope
   bool addsOnTensorCores =
       goal == Algebra::LeastWork && op == Op::Sum &&
       suitsTensorCores(kernel, kernel[operands[0]].op, kernel[operands[0]].operands);
-  return addsOnTensorCores || suitsTensorCores(kernel, op, operands) ? volume / kMmaSide : volume;
+  return addsOnTensorCores || suitsTensorCores(kernel, op, operands) ? volume / kWarpTileSide
+                                                                     : volume;
 }
 
 double countWork(const Kernel &kernel) {

@@ -93,8 +93,8 @@ public:
     for (auto [basis, power] : terms.powers)
       total = finish(total, basis, power);
     if (terms.mask)
-      total = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}), total,
-                            number(0));
+      total = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
+                            total, number(0));
     return unlessEmpty(kernel, sum.axis(), total);
   }
 
@@ -252,8 +252,8 @@ private:
 
   std::optional<Running> separateCast(const Algebra::Node &form) {
     TermId source = form.operands[0];
-    if (!isFloat(form.label.type) ||
-        (form.label.rounding == Rounding::Fixed && bytesOf(form.label.type) <= bytesOf(kernel[source].type)))
+    if (!isFloat(form.label.type) || (form.label.rounding == Rounding::Fixed &&
+                                      bytesOf(form.label.type) <= bytesOf(kernel[source].type)))
       return std::nullopt;
     std::optional<Running> running = separate(source);
     // Until the maximum is reached a term is larger than it will be, and must still fit.
@@ -288,7 +288,8 @@ private:
       return std::nullopt;
     TermId mask = operands[0];
     if (side == 2)
-      mask = kernel.select(mask, kernel.number(ElementType::I1, 0), kernel.number(ElementType::I1, 1));
+      mask =
+          kernel.select(mask, kernel.number(ElementType::I1, 0), kernel.number(ElementType::I1, 1));
     running->mask = running->mask ? kernel.apply(Op::Mul, *running->mask, mask) : mask;
     operands[side] = running->term;
     running->term = kernel.add(form.label, operands);
@@ -313,8 +314,8 @@ private:
   /// to make their difference -inf and not NaN.
   TermId offsetOf(const Basis &basis) {
     TermId running = soFar(basis.by, Op::RunningMax);
-    TermId offset = basis.fusedScale != 0 ? unfused(running, number(-basis.fusedScale))
-                                          : scaled(running, -1);
+    TermId offset =
+        basis.fusedScale != 0 ? unfused(running, number(-basis.fusedScale)) : scaled(running, -1);
     return kernel.select(isMinusInfinity(running), number(0), offset);
   }
 
@@ -368,8 +369,8 @@ private:
   TermId finish(TermId total, const Basis &basis, double exponent) {
     if (double unit = basis.fusedScale; unit != 0) {
       // An FMA finds what the scaled maximum lost in rounding, or NaN where that is -inf.
-      TermId lost = kernel.apply(Op::Add, times(basis.by, number(-unit)),
-                                 unfused(basis.by, number(unit)));
+      TermId lost =
+          kernel.apply(Op::Add, times(basis.by, number(-unit)), unfused(basis.by, number(unit)));
       return unfused(total, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)));
     }
     if (basis.kind != Normaliser::MinusMaximum) {

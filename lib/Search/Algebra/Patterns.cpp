@@ -165,7 +165,8 @@ TermId build(const Pattern &pattern, Match &match) {
   // What fits the accumulator fits bf16 too, which keeps tensor cores. It need not fit f16.
   if (name == "kept")
     return matched && matched->type == ElementType::BF16
-               ? kernel.cast(kernel.cast(first, matched->type, Rounding::Implicit), ElementType::F32)
+               ? kernel.cast(kernel.cast(first, matched->type, Rounding::Implicit),
+                             ElementType::F32)
                : first;
   return kernel.add(*matched, operands);
 }

@@ -46,7 +46,8 @@ bool isLongAndWaits(Match &match) {
          kernel.estimate(kernel.axes()[match.find("sum")->axis()].extent) > kLongRow;
 }
 
-/// Whether the inner sum can go outside with `a`. It then takes over the `exclusiveId` of the outer one.
+/// Whether the inner sum can go outside with `a`. It then takes over the `exclusiveId` of the outer
+/// one.
 bool swapsSums(Match &match) {
   Label &outer = *match.find("sum"), &inner = *match.find("inner");
   const std::vector<Axis> &axes = match.algebra.kernel.axes();
@@ -82,8 +83,8 @@ bool scalesFewerElements(Match &match) {
   double repeats = 1;
   for (int axis : x.axes - y.axes)
     repeats *= kernel.estimate(kernel.axes()[axis].extent);
-  return !sum.exclusiveId && !match.variesIn("c") && c.depth == 0 && y.axes.includes(c.varies) && terms &&
-         *terms <= kFewTerms && static_cast<double>(*terms) < repeats &&
+  return !sum.exclusiveId && !match.variesIn("c") && c.depth == 0 && y.axes.includes(c.varies) &&
+         terms && *terms <= kFewTerms && static_cast<double>(*terms) < repeats &&
          kernel.narrowed(match["y"]) == match["y"];
 }
 

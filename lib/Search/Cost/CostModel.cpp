@@ -2,7 +2,6 @@
 #include "Luminal/Search/Cost/CostModel.h"
 
 #include "Luminal/Kernel/Tasks.h"
-#include "Luminal/Search/Axes.h"
 #include "Luminal/Target/Rates.h"
 
 #include <algorithm>
@@ -86,10 +85,9 @@ std::vector<CostModel::Division> CostModel::divisionsOf(const Kernel &kernel, co
   return found;
 }
 
-CostModel::CostModel(const Kernel &kernel, const Options &options)
-    : kernel(kernel), options(options), rates(*options.chip.rates), liveTiles(kernel),
-      patterns(kernel.size()), operands(kernel.size()), dynamicStrides(kernel.size()),
-      outlivesUse(kernel.size()), visits(kernel.size()) {
+CostModel::CostModel(const Kernel &kernel, const Chip &chip, bool allowTf32)
+    : kernel(kernel), chip(chip), rates(*chip.rates), planner(kernel, chip, allowTf32),
+      dynamicStrides(kernel.size()), outlivesUse(kernel.size()) {
   for (const Axis &axis : kernel.axes())
     extents.push_back(kernel.estimate(axis.extent));
   std::map<int, double> bufferBytes;
@@ -97,12 +95,6 @@ CostModel::CostModel(const Kernel &kernel, const Options &options)
     const Term &term = kernel[id];
     instructions.push_back(instructionsOf(kernel, term));
     divisions.push_back(divisionsOf(kernel, term));
-
-    followsAnchor.push_back(
-        hasAxis(term.op) ||
-        (!hasAccess(term.op) && std::ranges::any_of(term.operands, [&](TermId operand) {
-          return followsAnchor[operand] && kernel[operand].axes == term.axes;
-        })));
     // A product goes into the one addition that uses it.
     if (term.op == Op::Add && isFloat(term.type) &&
         std::ranges::any_of(term.operands, [&](TermId operand) {
@@ -111,29 +103,20 @@ CostModel::CostModel(const Kernel &kernel, const Options &options)
         }))
       instructions[id] = 0;
     if (term.op == Op::Load || term.op == Op::Store) {
-      patterns[id] = kernel.patternOf(term);
       for (int axis : term.axes)
         if (!kernel.accessOf(term).offset.strideOf(axis).asConstant())
           dynamicStrides[id].insert(axis);
       bufferBytes[kernel.accessOf(term).buffer] += bytesMovedBy(id);
     }
-    auto factors = factorsOf(kernel, term);
-    if (!factors || term.type != ElementType::F32)
-      continue;
-    TermId first = kernel.narrowed(factors->first), second = kernel.narrowed(factors->second);
-    if (isHalf(kernel[first].type) && kernel[first].type == kernel[second].type &&
-        !options.chip.hasOpaqueFragments)
-      operands[id] = {first, second};
-    else if (options.allowTf32 || options.chip.hasOpaqueFragments)
-      operands[id] = factors;
   }
   // The store or reduction that each term is computed for, if there is just one.
-  std::vector<TermId> sinks(kernel.size(), -1);
+  std::vector<TermId> sinks(kernel.size(), kNoTerm);
   for (TermId id = kernel.size() - 1; id >= 0; --id) {
-    TermId sink = hasAxis(kernel[id].op) || sinks[id] < 0 || outlivesUse[id] ? id : sinks[id];
+    TermId sink =
+        hasAxis(kernel[id].op) || sinks[id] == kNoTerm || outlivesUse[id] ? id : sinks[id];
     for (TermId operand : kernel[id].operands) {
       outlivesUse[operand] =
-          outlivesUse[operand] || (sinks[operand] >= 0 && sinks[operand] != sink);
+          outlivesUse[operand] || (sinks[operand] != kNoTerm && sinks[operand] != sink);
       sinks[operand] = sink;
     }
   }
@@ -151,17 +134,16 @@ double CostModel::bytesMovedBy(TermId access) const {
 }
 
 /// Of later passes over a buffer. By then the rows in flight may have pushed it out of the cache.
-double CostModel::countBytesReadAgain() const {
+double CostModel::countBytesReadAgain() {
   double again = 0;
-  std::vector<std::optional<std::pair<int, AxisSet>>> firstPass(kernel.buffers.size());
-  for (TermId id = 0; id < kernel.size(); ++id)
-    for (const Visit &visit : visits[id])
-      if (kernel[id].op == Op::Load && visit.scope >= 0) {
-        std::pair pass(visit.scope, kernel[id].axes);
-        auto &first = firstPass[kernel.accessOf(kernel[id]).buffer];
-        first = first.value_or(pass);
-        again += first == pass ? 0 : bytesMovedBy(id);
-      }
+  firstLoads.assign(kernel.buffers.size(), nullptr);
+  for (const Step &step : plan->steps)
+    if (step.kind == Step::Load || step.kind == Step::Read) {
+      const Step *&first = firstLoads[kernel.accessOf(kernel[step.term]).buffer];
+      first = first ? first : &step;
+      if (first->loop != step.loop || kernel[first->term].axes != kernel[step.term].axes)
+        again += bytesMovedBy(step.term);
+    }
   return again;
 }
 
@@ -199,56 +181,57 @@ double CostModel::countEarlyBytes() const {
   return bytes;
 }
 
-void CostModel::count(const Schedule &candidate) {
-  schedule = candidate;
-  looped = {};
-  scopes.assign(1, {});
-  std::ranges::for_each(visits, &std::vector<Visit>::clear);
+void CostModel::count() {
   work = {.warps = schedule.warps,
           .stages = schedule.stages,
-          .usesWgmma = schedule.warpgroups,
+          .usesWgmma = schedule.family == MatrixFamily::Wgmma,
+          .hasClusters = schedule.clusterAxis >= 0,
           .isTask = schedule.task,
           .memoryBytes = memoryBytes};
   registers = {};
   keptBytes = 0;
   reusesOperands = false;
-  for (int axis = 0; axis < kernel.rank(); ++axis)
-    if (schedule.grid.contains(axis))
-      work.blocks *= std::ceil(extents[axis] / schedule.tile[axis]);
-    else if (!kernel.axes()[axis].extent.asConstant() || extents[axis] > schedule.tile[axis])
-      looped.insert(axis);
-  // --luminal-tile parts blocks that would not load the same tiles.
-  for (int axis : looped)
-    if (schedule.clusterAxis >= 0 && liveTiles.variesAlong(axis, schedule.clusterAxis))
-      schedule.clusterAxis = -1;
-  // Random choices should try clusters on small kernels too.
-  work.hasClusters = schedule.clusterAxis >= 0 && !options.randomSeed;
-
-  std::map<AxisSet, int> storeScopes;
-  for (TermId store : kernel.stores) {
-    auto [entry, isNew] = storeScopes.try_emplace(kernel[store].axes & looped, 0);
-    for (int axis : isNew ? entry->first : AxisSet())
-      entry->second = openLoop(axis, entry->second);
-    visitStore(store, entry->second);
-  }
+  for (int axis : schedule.grid)
+    work.blocks *= std::ceil(extents[axis] / schedule.tile[axis]);
+  scopes.assign(1, {});
+  for (const BlockPlan::Loop &loop : std::span(plan->loops).subspan(1))
+    countLoop(loop);
+  const BlockPlan::Matmul *matmul = plan->matmuls.data();
+  for (const Step &step : plan->steps)
+    switch (step.kind) {
+    case Step::Compute:
+    case Step::Load:
+    case Step::Read:
+      countValue(step);
+      break;
+    case Step::Stage:
+      countStage(step);
+      break;
+    case Step::Exchange:
+      countExchange(step);
+      break;
+    case Step::Matmul:
+      countMatmul(step, *matmul++);
+      [[fallthrough]];
+    case Step::Reduce:
+      countReduction(step);
+      break;
+    case Step::Store:
+      countStore(step);
+    }
 
   work.registers = kBaseRegisters + (schedule.task ? kTaskRegisters : 0) + registers.throughout +
                    registers.operands + std::max(registers.loaded, registers.reused);
   work.sharedBytes = static_cast<double>(countSharedBytes());
   work.earlyBytes = schedule.task ? countEarlyBytes() : 0;
   work.bytesReadAgain = countBytesReadAgain();
-  work.isUneven = !(liveTiles.ofUnequalLength() & looped).empty();
-  work.endsEarly = !(liveTiles.endingEarly() & looped).empty();
-  for (int axis : looped)
-    work.maskWaste *= liveTiles.waste(axis, schedule.tile);
 }
 
 /// The most that the counted schedule needs of any resource, over what there is.
-double CostModel::findExcess(bool hasProducer) const {
-  const Chip &chip = options.chip;
+double CostModel::findExcess() const {
   int available =
       std::min(chip.registersPerThread - kRegisterMargin, kRegisterFile / schedule.threads());
-  if (hasProducer && schedule.threads() > kGroupThreads)
+  if (plan->hasProducer && schedule.threads() > kGroupThreads)
     available = kConsumerRegisters - kRegisterMargin;
   int mostShared =
       schedule.task ? sharedBytesOfTask(chip.sharedBytesPerBlock) : chip.sharedBytesPerBlock;
@@ -260,20 +243,22 @@ double CostModel::findExcess(bool hasProducer) const {
                    unrolls ? work.codeSize / kMaxCodeSize : 0});
 }
 
-Estimate CostModel::evaluate(const Schedule &candidate) {
-  count(candidate);
-  Estimate estimate{priceOf(work, scopes, options.chip)};
+Estimate CostModel::evaluate(Schedule &candidate) {
+  plan = &planner.plan(candidate);
+  schedule = candidate = plan->schedule;
+  count();
+  Estimate estimate{priceOf(work, scopes, chip)};
   estimate.blocks = work.blocks;
   estimate.registers = static_cast<int>(std::min<double>(work.registers, INT_MAX));
   estimate.instructions = work.blocks * work.warps * (work.arithmetic + work.otherInstructions);
-  estimate.hasProducer = std::ranges::any_of(scopes, &Scope::hasChannel);
+  estimate.hasProducer = plan->hasProducer;
   bool usesStages = std::ranges::any_of(
       scopes, [](const Scope &scope) { return scope.hasRing() && !scope.hasInnerLoop; });
   estimate.hasIdleSetting =
       (schedule.stages > 1 && !usesStages) || (schedule.keepInShared && !reusesOperands);
   estimate.cycles += kCyclesPerSharedByte * work.sharedBytes +
                      kCyclesPerSetting * (schedule.stages + schedule.keepInShared);
-  double excess = findExcess(estimate.hasProducer);
+  double excess = findExcess();
   estimate.fits = excess <= 1;
   if (!estimate.fits)
     estimate.cycles = kUnfitCycles * excess;

@@ -1,7 +1,6 @@
-// Counts one block's work under a schedule, by walking the terms the way that --luminal-tile and
-// --luminal-lay-out will.
-#include "Luminal/Search/Axes.h"
+// Counts the work of each step of a block plan.
 #include "Luminal/Search/Cost/CostModel.h"
+
 #include "Luminal/Target/Rates.h"
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 
 namespace luminal::search {
 
+constexpr int kOutside = BlockPlan::kOutside;
 constexpr double kSectorBytes = 32;
 /// What a thread gets from shared memory in one pass, at most.
 constexpr double kBytesPerPass = 8;
@@ -22,6 +22,8 @@ constexpr double kConstantQuotientInstructions = 4, kQuotientInstructions = 80;
 constexpr double kAccessInstructions = 1.5, kOwnAddressInstructions = 2;
 /// Each `wgmma` with its descriptors, and the fence and commit around all of them.
 constexpr double kWgmmaInstructions = 4, kWgmmaGroupInstructions = 2;
+/// To take one opaque matrix apart through shared memory.
+constexpr double kUnpackInstructions = 4;
 /// For each element. Packing vectors is free on the chip, but is code until LLVM has folded it.
 constexpr double kPackingInstructions = 4;
 
@@ -39,6 +41,8 @@ constexpr double kSpreadRegisters = 0.75;
 constexpr double kSineRegisters = 4, kMostSineRegisters = 32;
 /// One step's fragments of the columns.
 constexpr double kColumnRegisters = 8;
+/// A thread may load this many registers that its warp shares without holding up other loads.
+constexpr double kFewRegisters = 16;
 /// How much of a tile is live at once, as it is read from an exchange, from a stage, or combined.
 constexpr double kMostExchangedRegisters = 24, kMostStagedRegisters = 32,
                  kMostCombinedRegisters = 64;
@@ -65,29 +69,20 @@ static double lossOfRows(int64_t pitchBytes, bool isShort, const Rates &rates) {
   return 1 + (isShort ? rates.shortRowWaste : 0);
 }
 
-int CostModel::placeOf(TermId id, int scope) const {
-  while (scope > 0 && !kernel[id].varies.contains(scopes[scope].axis))
-    scope = scopes[scope].parent;
-  return scope;
-}
-
-int CostModel::openLoop(int axis, int scope) {
-  double trips = liveTiles.count(axis, schedule.tile);
-  scopes[scope].hasInnerLoop = true;
-  scopes.push_back({scope, axis, trips, trips * scopes[scope].runs});
-  int inner = static_cast<int>(scopes.size()) - 1;
-  countInstructions(kLoopInstructions, inner, false);
-  registers.throughout +=
-      (liveTiles.ofUnequalLength() | liveTiles.endingEarly()).contains(axis) ? kMaskRegisters : 0;
-  return inner;
-}
-
-bool CostModel::firstVisit(TermId id, int scope, const Layout &layout) {
-  for (const Visit &visit : visits[id])
-    if (visit.scope == scope && visit.layout == layout)
-      return false;
-  visits[id].push_back({scope, layout});
-  return true;
+void CostModel::countLoop(const BlockPlan::Loop &loop) {
+  double trips = std::ceil(extents[loop.axis] / schedule.tile[loop.axis]);
+  if (const LiveTiles *live = loop.live; live && (live->isUneven || live->endsEarly)) {
+    // A run-time end is taken to lie halfway.
+    trips = live->endsEarly ? (trips * live->share + 1) / 2 : trips * live->share;
+    registers.throughout += kMaskRegisters;
+    work.isUneven |= live->isUneven;
+    work.endsEarly |= live->endsEarly;
+    work.maskWaste = std::max(work.maskWaste, live->waste);
+  }
+  trips = std::max(trips, 1.0);
+  scopes[loop.parent].hasInnerLoop = true;
+  scopes.push_back({loop.parent, loop.axis, trips, trips * scopes[loop.parent].runs});
+  countInstructions(kLoopInstructions, static_cast<int>(scopes.size()) - 1, false);
 }
 
 double CostModel::registersOf(TermId id, const Layout &layout) const {
@@ -104,22 +99,22 @@ void CostModel::countInstructions(double each, int scope, bool isArithmetic) {
   work.codeSize += each;
 }
 
-void CostModel::holdShared(int64_t bytes, int scope, bool isRing) {
-  int granule = schedule.warpgroups ? kSwizzleRepeatBytes : kLineBytes;
+void CostModel::holdShared(int64_t bytes, int scope, bool isPipelined) {
+  int granule = schedule.tma ? kSwizzleRepeatBytes : kLineBytes;
   bytes = divideUp(bytes, granule) * granule;
   Scope &owner = scopes[scope];
   // Outside loops a buffer is read as soon as it is written, and its space is free again.
   // Only a task's loads are there from its start.
-  if (scope == 0 && !(isRing && schedule.task))
+  if (scope == kOutside && !(isPipelined && schedule.task))
     owner.otherBytes = std::max(owner.otherBytes, bytes);
   else
-    (isRing ? owner.ringBytes : owner.otherBytes) += bytes;
+    (isPipelined ? owner.ringBytes : owner.otherBytes) += bytes;
 }
 
 void CostModel::countSharedAccess(const Term &term, int inner, const Layout &layout, int scope) {
   SharedLayout shared{term.axes, schedule.tile, bytesOf(term.type), inner};
   auto elements = static_cast<double>(layout.countRegisters(term.axes, schedule.tile));
-  bool usesMatrices = !schedule.opaque && matchMatrixRead(layout, shared);
+  bool usesMatrices = chip.has(kLdMatrix) && matchMatrixRead(layout, shared);
   double accesses = elements / (usesMatrices ? kMatrixReadElements : shared.vectorWidth(layout));
   double lanes = 1 << std::popcount(layout.usedThreadBits() & kLaneMask);
   countInstructions(accesses, scope, false);
@@ -128,27 +123,29 @@ void CostModel::countSharedAccess(const Term &term, int inner, const Layout &lay
                                      elements * lanes * shared.elementBytes / kLineBytes});
 }
 
-void CostModel::exchange(const Term &term, int inner, const Layout &from, const Layout &to,
-                         int scope) {
-  holdShared(tileBytesOf(term), scope, false);
-  countSharedAccess(term, inner, from, scope);
-  countSharedAccess(term, inner, to, scope);
-  work.barriers += 2 * scopes[scope].runs;
+void CostModel::countExchange(const Step &step) {
+  const Term &term = kernel[step.term];
+  holdShared(tileBytesOf(term), step.loop, false);
+  countSharedAccess(term, step.inner, schedule.home(term.axes), step.loop);
+  countSharedAccess(term, step.inner, step.layout, step.loop);
+  work.barriers += 2 * scopes[step.loop].runs;
+  if (step.kind == Step::Exchange && !isFragment(step.layout))
+    registers.operands += std::min(registersOf(step.term, step.layout), kMostExchangedRegisters);
 }
 
 /// A quotient is computed for each of a thread's positions that it tells apart, in the outermost
 /// loop that it changes with.
-void CostModel::countDivisions(TermId id, const Layout &layout, int scope, int vectorWidth) {
-  for (const Division &division : divisions[id]) {
+void CostModel::countDivisions(const Step &step, int vectorWidth) {
+  for (const Division &division : divisions[step.term]) {
     AxisSet apart;
     for (int axis : division.axes)
       if (division.axes.size() > 1 || division.divisor.value_or(1) % schedule.tile[axis] != 0)
         apart.insert(axis);
-    auto count = static_cast<double>(layout.countRegisters(apart, schedule.tile));
-    if (apart.contains(patterns[id].inner))
+    auto count = static_cast<double>(step.layout.countRegisters(apart, schedule.tile));
+    if (apart.contains(planner.patternOf(step.term).inner))
       count /= vectorWidth;
-    int owner = scope;
-    while (owner > 0 && !division.axes.contains(scopes[owner].axis))
+    int owner = step.loop;
+    while (owner != kOutside && !division.axes.contains(scopes[owner].axis))
       owner = scopes[owner].parent;
     countInstructions(
         count * (division.divisor ? kConstantQuotientInstructions : kQuotientInstructions), owner,
@@ -156,9 +153,11 @@ void CostModel::countDivisions(TermId id, const Layout &layout, int scope, int v
   }
 }
 
-void CostModel::countGlobalAccess(TermId id, const Layout &layout, int scope,
-                                  bool throughRegisters) {
-  const AccessPattern &pattern = patterns[id];
+void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
+  TermId id = step.term;
+  int scope = step.loop;
+  const Layout &layout = step.layout;
+  const AccessPattern &pattern = planner.patternOf(id);
   const Point &tile = schedule.tile;
   double accesses = static_cast<double>(layout.countRegisters(pattern.axes, tile)) /
                     pattern.vectorWidth(layout, tile);
@@ -171,14 +170,14 @@ void CostModel::countGlobalAccess(TermId id, const Layout &layout, int scope,
   countInstructions(accesses *
                         (kAccessInstructions + conditions + kOwnAddressInstructions * ownAddresses),
                     scope, false);
-  countDivisions(id, layout, scope, pattern.vectorWidth(layout, tile));
+  countDivisions(step, pattern.vectorWidth(layout, tile));
   if (kernel[id].op == Op::Load)
     work.narrowBytes += std::min(bytesMovedBy(id), memoryBytes) *
                         log2Of(pattern.vector / pattern.vectorWidth(layout, tile));
   if (throughRegisters)
     registers.loaded +=
         std::max(registersOf(id, layout), accesses * (ownAddresses ? kAddressRegisters : 1));
-  if (scope > 0)
+  if (scope != kOutside)
     registers.throughout +=
         kAddressRegisters * (1 + (ownAddresses ? accesses : 0)) +
         (conditions > 0 ? kConditionRegisters + kPredicateRegisters * accesses : 0);
@@ -187,19 +186,19 @@ void CostModel::countGlobalAccess(TermId id, const Layout &layout, int scope,
   // Threads that ask for the same element mostly meet in the first-level cache.
   int copies = throughRegisters ? schedule.threads() >> std::popcount(layout.usedThreadBits()) : 1;
   double loss = 1 + rates.duplicateLoadMisses * (copies - 1);
-  if (schedule.warpgroups && kernel[id].op == Op::Load && !throughRegisters)
+  if (work.usesWgmma && kernel[id].op == Op::Load && !throughRegisters)
     for (int axis : pattern.axes)
       if (axis != pattern.inner)
         loss = std::max(loss, lossOfRows(pattern.strides[axis], false, rates));
   countCacheBytes(id, scope, loss);
   // A loop that has all threads ask again for the same few elements holds up its other loads.
-  if (scope > 0 && copies >= kWarpSize &&
-      (scopes[scope].parent > 0 || registersOf(id, layout) > kMmaSide))
+  if (scope != kOutside && copies >= kWarpSize &&
+      (scopes[scope].parent != kOutside || registersOf(id, layout) > kFewRegisters))
     ++work.repeatedLoads;
 }
 
 void CostModel::countCacheBytes(TermId id, int scope, double share) {
-  const AccessPattern &pattern = patterns[id];
+  const AccessPattern &pattern = planner.patternOf(id);
   const Point &tile = schedule.tile;
   // The cache moves whole sectors, however little of each the tile uses.
   double elements = 1, run = pattern.elementBytes;
@@ -221,106 +220,24 @@ void CostModel::countCacheBytes(TermId id, int scope, double share) {
   scopes[scope].cacheBytes += bytes;
 }
 
-const std::optional<TensorCopy> &CostModel::tensorCopyOf(TermId id) {
+void CostModel::countValue(const Step &step) {
+  TermId id = step.term;
+  int scope = step.loop;
+  const Layout &layout = step.layout;
   const Term &term = kernel[id];
-  Point tile{};
-  for (int axis : term.axes)
-    tile[axis] = schedule.tile[axis];
-  auto [entry, isNew] = tensorCopies.try_emplace({id, tile});
-  if (!isNew || (term.op == Op::Store && term.accumulates))
-    return entry->second;
-  std::vector<Index> map = kernel.accessOf(term).conditions, sizes;
-  map.insert(map.begin(), kernel.accessOf(term).offset);
-  for (const Axis &axis : kernel.axes())
-    sizes.push_back(axis.extent);
-  for (int axis : term.axes)
-    for (const Index &edge :
-         edgeConditions(schedule, axis, sizes[axis], kernel.axes()[axis].limit, term.axes))
-      map.push_back(edge);
-  return entry->second = TensorCopy::describe(map, sizes, term.axes, tile, bytesOf(term.type),
-                                              term.op == Op::Store);
-}
-
-/// False if the producer cannot fetch this tile.
-bool CostModel::visitBulkLoad(TermId id, int scope) {
-  if (!schedule.warpgroups)
-    return false;
-  const std::optional<TensorCopy> &copy = tensorCopyOf(id);
-  if (copy && firstVisit(id, -1 - scope, {})) {
-    int64_t bytes = tileBytesOf(kernel[id]);
-    scopes[scope].hasChannel = true;
-    scopes[scope].channelBytes += bytes;
-    keptBytes += kSwizzleRepeatBytes;
-    countInstructions(kTmaInstructions, scope, false);
-    work.memoryPasses +=
-        scopes[scope].runs * static_cast<double>(bytes) / kLineBytes / schedule.warps;
-    int width = bytesOf(kernel[id].type);
-    int64_t pitch = copy->dimensions[1].stride.asConstant().value_or(0) * width;
-    bool isShort = schedule.tile[copy->inner()] * width % kLineBytes != 0;
-    double loss = lossOfRows(pitch, isShort, rates);
-    countCacheBytes(id, scope, loss / (copy->isMulticast(schedule) ? kClusterBlocks : 1));
-  }
-  return copy.has_value();
-}
-
-void CostModel::visitLoad(TermId id, int scope, const Layout &layout, bool staged) {
-  const Term &term = kernel[id];
-  const AccessPattern &pattern = patterns[id];
-  if (staged && scope > 0 && visitBulkLoad(id, scope))
-    return;
-  Layout moving = staged ? pattern.copyLayout(schedule) : layout;
-  for (TermId index : term.operands)
-    visit(index, scope, moving);
-  if (!staged) {
-    scopes[scope].loadsDirectly = true;
-    return countGlobalAccess(id, layout, scope, true);
-  }
-  // A negative scope records that the tile is in shared memory, whatever layouts read it.
-  int inner = pattern.stagingAxis(schedule.tile);
-  if (firstVisit(id, -1 - scope, {})) {
-    scopes[scope].stagesLoads = true;
-    scopes[scope].stagesThroughRegisters |= !pattern.copiesAsynchronously(schedule);
-    if (scope > 0)
-      registers.throughout +=
-          std::has_single_bit<unsigned>(schedule.tile[inner]) ? kStagingRegisters : kPanelRegisters;
-    countGlobalAccess(id, moving, scope, !pattern.copiesAsynchronously(schedule));
-    countSharedAccess(term, inner, moving, scope);
-    holdShared(tileBytesOf(term), scope, true);
-  }
-}
-
-void CostModel::visit(TermId id, int userScope, Layout layout) {
-  const Term &term = kernel[id];
-  if (term.op == Op::Constant)
-    return;
-  layout = layout.restrictedTo(term.axes);
-  int scope = placeOf(id, userScope);
-  if (Layout home = followsAnchor[id] ? schedule.home(term.axes) : layout; home != layout) {
-    visit(id, scope, home);
-    if (firstVisit(id, scope, layout)) {
-      exchange(term, term.axes.last(), home, layout, scope);
-      registers.operands +=
-          isFragment(layout) ? 0 : std::min(registersOf(id, layout), kMostExchangedRegisters);
-    }
-    return;
-  }
-  if (hasAxis(term.op))
-    return visitReductions(id, scope);
-  if (!firstVisit(id, scope, layout))
-    return;
-  bool staged = term.op == Op::Load && patterns[id].needsStaging(layout, schedule, true);
-  if (scope != userScope)
+  bool staysHome = planner.staysHome(id);
+  if (step.isHoisted)
     registers.throughout += registersOf(id, layout);
-  else if (outlivesUse[id] && !followsAnchor[id])
+  else if (outlivesUse[id] && !staysHome)
     registers.reused = std::max(registers.reused, registersOf(id, layout));
-  if (term.op == Op::Load) {
-    visitLoad(id, scope, layout, staged);
-    if (staged) {
-      countSharedAccess(term, patterns[id].stagingAxis(schedule.tile), layout, scope);
-      if (scope > 0 && !isFragment(layout))
-        registers.operands += std::min(registersOf(id, layout), kMostStagedRegisters);
-    }
-    return;
+  if (step.kind == Step::Load) {
+    scopes[scope].loadsDirectly = true;
+    return countGlobalAccess(step, true);
+  }
+  if (step.kind == Step::Read) {
+    if (scope != kOutside && !isFragment(layout))
+      registers.operands += std::min(registersOf(id, layout), kMostStagedRegisters);
+    return countSharedAccess(term, step.inner, layout, scope);
   }
   auto elements = static_cast<double>(layout.countRegisters(term.axes, schedule.tile));
   countInstructions(instructions[id] * elements, scope, usesLanes(term));
@@ -328,184 +245,174 @@ void CostModel::visit(TermId id, int userScope, Layout layout) {
     registers.operands += std::min(kSineRegisters * elements, kMostSineRegisters);
   if (isSpecialFunction(term))
     work.specialInstructions += elements * scopes[scope].runs;
-  countDivisions(id, layout, scope, 1);
-  scopes[scope].worksOnTotals |= followsAnchor[id];
-  if (scope > 0 && !schedule.warpgroups && followsAnchor[id] && isFragment(layout))
+  countDivisions(step, 1);
+  scopes[scope].worksOnTotals |= staysHome;
+  if (scope != kOutside && !work.usesWgmma && staysHome && isFragment(layout))
     registers.throughout += kSpreadRegisters;
-  for (TermId operand : term.operands)
-    visit(operand, scope, layout);
 }
 
-void CostModel::visitFragment(TermId id, int scope, const Layout &layout) {
-  const Term &term = kernel[id];
-  int own = placeOf(id, scope);
-  reusesOperands |= own != scope;
-  if (!schedule.keepInShared || own == scope)
-    return visit(id, scope, layout);
-  if (term.op == Op::Load)
-    visitLoad(id, own, layout, true);
-  else
-    visit(id, own, layout);
-  keptBytes += tileBytesOf(term);
-  countSharedAccess(term, term.axes.last(), layout, scope);
-}
-
-/// An operand that warpgroups read from shared memory. One that is computed goes there from
-/// `layout`.
-void CostModel::visitInPlace(TermId id, int scope, const Layout &layout) {
-  const Term &term = kernel[id];
-  int own = placeOf(id, scope);
+void CostModel::countStage(const Step &step) {
+  const Term &term = kernel[step.term];
+  Scope &scope = scopes[step.loop];
   int64_t bytes = tileBytesOf(term);
-  if (term.op == Op::Load && visitBulkLoad(id, own))
-    return;
-  if (term.op == Op::Load) {
-    visitLoad(id, own, layout, true);
-  } else {
-    Layout writing = followsAnchor[id] ? schedule.home(term.axes) : layout;
-    visit(id, own, writing);
-    countSharedAccess(term, term.axes.last(), writing, own);
-    holdShared(bytes, own, false);
-    work.barriers += 2 * scopes[own].runs;
+  if (step.transport != Transport::Tma) {
+    scope.stagesLoads = true;
+    scope.stagesThroughRegisters |= step.transport == Transport::Registers;
+    if (scope.isLoop())
+      registers.throughout += std::has_single_bit<unsigned>(schedule.tile[step.inner])
+                                  ? kStagingRegisters
+                                  : kPanelRegisters;
+    countGlobalAccess(step, step.transport == Transport::Registers);
+    countSharedAccess(term, step.inner, step.layout, step.loop);
+    return holdShared(bytes, step.loop, true);
   }
-  // Outside loops both operands are there at once.
-  keptBytes += own == 0 ? bytes : 0;
+  scope.hasChannel = true;
+  scope.channelBytes += bytes;
+  keptBytes += kSwizzleRepeatBytes;
+  countInstructions(kTmaInstructions, step.loop, false);
+  work.memoryPasses += scope.runs * static_cast<double>(bytes) / kLineBytes / schedule.warps;
+  if (const std::optional<TensorCopy> &copy = planner.tensorCopyOf(step.term)) {
+    int width = bytesOf(term.type);
+    int64_t pitch = copy->dimensions[1].stride.asConstant().value_or(0) * width;
+    double loss = lossOfRows(pitch, schedule.tile[step.inner] * width % kLineBytes != 0, rates);
+    countCacheBytes(step.term, step.loop,
+                    loss / (copy->isMulticast(schedule) ? kClusterBlocks : 1));
+  }
 }
 
-void CostModel::visitGroupProduct(TermId id, int scope, const Fragments &fragments, TermId lhs,
-                                  TermId rhs) {
-  reusesOperands |= kernel[lhs].op != Op::Load && placeOf(lhs, scope) != scope;
-  bool rowsInPlace =
-      kernel[lhs].op == Op::Load || (schedule.keepInShared && placeOf(lhs, scope) != scope);
-  if (rowsInPlace)
-    visitInPlace(lhs, scope, fragments.lhs);
+void CostModel::countStore(const Step &step) {
+  AxisSet axes = kernel[step.term].axes;
+  work.codeSize += kPackingInstructions *
+                   static_cast<double>(schedule.home(axes).countRegisters(axes, schedule.tile));
+  if (step.transport != Transport::Direct)
+    countExchange(step);
+  if (step.transport == Transport::Tma)
+    countCacheBytes(step.term, step.loop, 1);
   else
-    visit(lhs, scope, fragments.lhs);
-  visitInPlace(rhs, scope, spreadOperand(schedule, kernel[rhs].axes, fragments.k));
-  // All of an operand's registers are in use until the last instruction is done.
-  if (!rowsInPlace && placeOf(lhs, scope) == scope)
-    registers.operands = std::max(registers.operands, registersOf(lhs, fragments.lhs));
-
-  const Point &tile = schedule.tile;
-  int count = tile[fragments.m] / (kMmaSide * schedule.warps) * tile[fragments.k] / kMmaSide;
-  double flops =
-      2 * registersOf(id, schedule.home(kernel[id].axes)) * kWarpSize * tile[fragments.k];
-  // A pass reads four rows of an operand, and each warp has a quarter of an instruction's reads.
-  constexpr double kRowsPerPass = 16;
-  double passes = count * (tile[fragments.n] + (rowsInPlace ? kGroupRows : 0)) / kRowsPerPass;
-  work.wgmmaFlops += scopes[scope].runs * flops;
-  work.operandCycles +=
-      scopes[scope].runs * std::max(0.0, rates.wgmmaCyclesPerPass * passes -
-                                             flops / options.chip.warpgroupFlopsPerCycle);
-  work.memoryPasses += scopes[scope].runs * passes;
-  countInstructions(kWgmmaInstructions * count + kWgmmaGroupInstructions, scope, false);
+    countGlobalAccess(step, false);
 }
 
-void CostModel::countCombine(const Term &term, unsigned threads, int scope) {
-  auto totals =
-      static_cast<double>(schedule.home(term.axes).countRegisters(term.axes, schedule.tile));
-  int shuffles = std::popcount(threads & kLaneMask),
-      warps = 1 << std::popcount(threads >> kLaneBits);
-  int helpers = countHelperLanes(threads);
-  shuffles += helpers;
-  double moves = totals * (shuffles + (warps > 1 ? (warps >> helpers) + 1 : 0));
+/// All of a reduction's step but what tensor cores do.
+void CostModel::countReduction(const Step &step) {
+  const Term &term = kernel[step.term];
+  bool loops = plan->looped.contains(term.axis());
+  Layout home = schedule.home(term.axes);
+  (loops ? registers.throughout : registers.loaded) += registersOf(step.term, home);
+  if (term.op == Op::Fold && loops)
+    countInstructions(registersOf(step.term, home), step.loop, true);
+  if (step.kind == Step::Reduce) {
+    bool isMasked = !factorsOf(kernel, term) &&
+                    !kernel.axes()[term.axis()].extent.isMultipleOf(schedule.tile[term.axis()]);
+    countInstructions(
+        static_cast<double>(step.layout.countRegisters(term.domain(), schedule.tile)) *
+            (instructions[step.term] + isMasked),
+        step.loop, true);
+  }
+
+  // Threads combine their accumulators after the loop, unless it reads them as they run.
+  int scope = loops && isReduction(term.op) ? scopes[step.loop].parent : step.loop;
+  auto held = static_cast<double>(home.countRegisters(term.axes, schedule.tile));
+  int helpers = countHelperLanes(step.combines),
+      warps = 1 << std::popcount(step.combines >> kLaneBits);
+  int shuffles = std::popcount(step.combines & kLaneMask) + helpers;
+  double moves = held * (shuffles + (warps > 1 ? (warps >> helpers) + 1 : 0));
   countInstructions(2 * moves, scope, false);
   work.memoryPasses += moves * scopes[scope].runs;
   work.shuffles += shuffles * scopes[scope].runs;
   if (warps == 1)
     return;
   work.barriers += 2 * scopes[scope].runs;
-  registers.reused = std::max(registers.reused, std::min(totals, kMostCombinedRegisters));
+  registers.reused = std::max(registers.reused, std::min(held, kMostCombinedRegisters));
   holdShared(warps * tileBytesOf(term), scope, false);
 }
 
-/// One tile's part of a reduction, in the loop over its axis if there is one.
-void CostModel::visitStep(TermId id, int scope) {
-  const Term &term = kernel[id];
-  int axis = term.axis();
-  bool loops = looped.contains(axis), isRunning = !isReduction(term.op);
-  // A maximum and the running maxima of the same value are one piece of work.
-  if (term.op != Op::Sum && term.op != Op::Fold &&
-      !firstVisit(term.operands[0], INT32_MIN + scope, {}))
+/// An operand's way through shared memory, if it has one, to a matmul in `scope`.
+void CostModel::countOperand(const BlockPlan::Operand &operand, int scope, Storage storage) {
+  const Term &term = kernel[operand.term];
+  int own = operand.loop;
+  int64_t bytes = tileBytesOf(term);
+  bool mustBeInPlace =
+      storage == Storage::Shared || (operand.source == Source::InPlace && !operand.writing);
+  reusesOperands |= own != scope && !mustBeInPlace;
+  if (operand.source == Source::Registers)
     return;
-  Layout home = schedule.home(term.axes), layout = schedule.reducing(term.axes, axis);
-  (loops ? registers.throughout : registers.loaded) += registersOf(id, home);
-  if (term.op == Op::Fold && loops) {
-    visit(term.operands[1], scope, home);
-    countInstructions(registersOf(id, home), scope, true);
+  bool isWritten = operand.writing && !operand.isReused;
+  if (isWritten && storage != Storage::Registers) {
+    countSharedAccess(term, operand.inner, *operand.writing, own);
+    work.barriers += (storage == Storage::Opaque ? 1 : 2) * scopes[own].runs;
   }
-  auto elements = static_cast<double>(layout.countRegisters(term.domain(), schedule.tile));
-  unsigned threads = layout.threadBitsOn(axis);
-  const auto &factors = operands[id];
-  auto fragments = factors ? matchFragments(schedule, kernel[factors->first].axes,
-                                            kernel[factors->second].axes, axis)
-                           : std::nullopt;
-  if (factors && fragments) {
-    auto [lhs, rhs] = fragments->swapped ? std::pair(factors->second, factors->first) : *factors;
-    if (usesWarpgroups(schedule, *fragments, bytesOf(kernel[lhs].type)))
-      return visitGroupProduct(id, scope, *fragments, lhs, rhs);
-    if (schedule.opaque)
-      return visitOpaqueProduct(id, scope, *fragments, lhs, rhs);
-    visitFragment(lhs, scope, fragments->lhs);
-    visitFragment(rhs, scope, fragments->rhs);
-    threads = fragments->lhs.threadBitsOn(axis) & ~kLaneMask;
-    double depth = schedule.tile[axis] >> std::popcount(threads),
-           width = bytesOf(kernel[lhs].type) / 2.0;
-    double flops = 2 * registersOf(id, home) * kWarpSize * depth * width;
-    work.mmaFlops += flops * scopes[scope].runs;
-    countInstructions(flops / (kMmaSide * kMmaSide * kMmaSide), scope, false);
-    if (width > 1)
-      countInstructions(registersOf(lhs, fragments->lhs) + registersOf(rhs, fragments->rhs), scope,
-                        true);
+  if (storage == Storage::Registers) {
+    keptBytes += bytes;
+    countSharedAccess(term, operand.inner, operand.fragments, scope);
+  } else if (storage == Storage::Opaque) {
+    // A lane has two elements of each matrix.
+    bool isHeld = operand.source == Source::ReadOnce;
+    double held = registersOf(operand.term, operand.fragments);
+    countInstructions(held / 2, isHeld ? own : scope, false);
+    work.memoryPasses += scopes[isHeld ? own : scope].runs * held;
+    registers.throughout += isHeld ? held : 0;
+    if (isWritten && own == kOutside && !isHeld)
+      keptBytes += bytes;
+    else if (isWritten)
+      holdShared(bytes, own, false);
+  } else {
+    if (isWritten)
+      holdShared(bytes, own, false);
+    // Outside loops both operands are there at once. A producer's buffers are counted already.
+    bool isByTma = std::ranges::any_of(plan->steps, [&](const Step &step) {
+      return !operand.writing && step.term == operand.term && step.transport == Transport::Tma;
+    });
+    keptBytes += own == kOutside && !isByTma && !operand.isReused ? bytes : 0;
+  }
+}
+
+void CostModel::countMatmul(const Step &step, const BlockPlan::Matmul &matmul) {
+  const auto &[instruction, m, n, lhs, rhs] = matmul;
+  const Term &term = kernel[step.term];
+  int scope = step.loop;
+  double runs = scopes[scope].runs;
+  countOperand(lhs, scope, instruction->lhs);
+  countOperand(rhs, scope, instruction->rhs);
+  double accumulators = registersOf(step.term, schedule.home(term.axes));
+  double depth = schedule.tile[term.axis()] >> std::popcount(step.combines);
+  double flops = 2 * accumulators * kWarpSize * depth, cost = flops * instruction->flopCost;
+  int rows = instruction->m / instruction->warps;
+  int columns = std::min(schedule.tile[n], instruction->mostN);
+  double count = flops / (2 * rows * columns * instruction->k);
+  double lhsRegisters = registersOf(lhs.term, lhs.fragments);
+
+  if (instruction->isAsync()) {
+    bool rowsInPlace = lhs.source == Source::InPlace;
+    // All of an operand's registers are in use until the last instruction is done.
+    if (!rowsInPlace && lhs.loop == scope)
+      registers.operands = std::max(registers.operands, lhsRegisters);
+    // Each warp has its share of what an instruction reads.
+    double passes = count * (columns + (rowsInPlace ? instruction->m : 0)) * instruction->k *
+                    bytesOf(instruction->operands) / kLineBytes / instruction->warps;
+    work.wgmmaFlops += runs * cost;
+    work.operandCycles += runs * std::max(0.0, rates.wgmmaCyclesPerPass * passes -
+                                                   cost / chip.flopsPerCycle(instruction->family));
+    work.memoryPasses += runs * passes;
+    return countInstructions(kWgmmaInstructions * count + kWgmmaGroupInstructions, scope, false);
+  }
+  countInstructions(count, scope, false);
+  if (instruction->roundsToTf32())
+    countInstructions(lhsRegisters + registersOf(rhs.term, rhs.fragments), scope, true);
+  if (int scratchBytes = instruction->scratchBytes(); scratchBytes == 0) {
     // One step's fragments of the rows, and the next ones on their way.
     registers.operands =
-        std::max(registers.operands,
-                 kColumnRegisters + 2 * registersOf(lhs, fragments->lhs) * kMmaSide / depth);
+        std::max(registers.operands, kColumnRegisters + 2 * lhsRegisters * kWarpTileSide / depth);
   } else {
-    auto product = factorsOf(kernel, term);
-    visit(product ? product->first : term.operands[0], scope, layout);
-    if (product)
-      visit(product->second, scope, layout);
-    bool ragged = !kernel.axes()[axis].extent.isMultipleOf(schedule.tile[axis]);
-    countInstructions(elements * (instructions[id] + (ragged && !product)), scope, true);
+    // All of a kernel's matmuls share the scratch.
+    keptBytes += work.mmaFlops > 0 ? 0 : schedule.warps * scratchBytes;
+    registers.operands = std::max(registers.operands, 2 + lhsRegisters * instruction->k / depth);
+    // A plain sum stays in matrices through its loop. One that is rescaled leaves them every time.
+    bool stays = term.op != Op::Fold && plan->looped.contains(term.axis());
+    int apart = stays ? scopes[scope].parent : scope;
+    countInstructions(kUnpackInstructions * accumulators / 2, apart, false);
+    work.memoryPasses += scopes[apart].runs * accumulators * scratchBytes / kLineBytes;
   }
-  countCombine(term, threads, loops && !isRunning ? scopes[scope].parent : scope);
-}
-
-void CostModel::visitReductions(TermId first, int scope) {
-  const Term &term = kernel[first];
-  if (!firstVisit(first, -1 - scope, {}))
-    return;
-  if (!isReduction(term.op) || !looped.contains(term.axis()))
-    return visitStep(first, scope);
-  int inner = openLoop(term.axis(), scope);
-  // Folds first: a maximum that they read as it runs is combined in every iteration.
-  for (bool folds : {true, false})
-    for (TermId id = 0; id < kernel.size(); ++id)
-      if (const Term &other = kernel[id];
-          isReduction(other.op) && (other.op == Op::Fold) == folds && other.axis() == term.axis() &&
-          other.depth == term.depth && (other.varies & looped) == (term.varies & looped)) {
-        firstVisit(id, -1 - scope, {});
-        visitStep(id, inner);
-      }
-}
-
-void CostModel::visitStore(TermId id, int scope) {
-  const Term &term = kernel[id];
-  Layout layout = schedule.home(term.axes);
-  visit(term.operands[0], scope, layout);
-  work.codeSize +=
-      kPackingInstructions * static_cast<double>(layout.countRegisters(term.axes, schedule.tile));
-  if (patterns[id].needsStaging(layout, schedule, false)) {
-    bool isBulk = schedule.warpgroups && tensorCopyOf(id);
-    Layout moving = patterns[id].copyLayout(schedule);
-    exchange(term, patterns[id].stagingAxis(schedule.tile), layout, moving, scope);
-    if (isBulk)
-      return countCacheBytes(id, scope, 1);
-    layout = moving;
-  }
-  for (TermId index : kernel.indicesOf(term))
-    visit(index, scope, layout);
-  countGlobalAccess(id, layout, scope, false);
+  work.mmaFlops += runs * cost;
 }
 
 } // namespace luminal::search

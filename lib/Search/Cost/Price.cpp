@@ -98,10 +98,12 @@ private:
   }
 
   Units occupyUnits() const {
-    double wgmma = work.wgmmaFlops > 0 ? work.wgmmaFlops / chip.warpgroupFlopsPerCycle : 0;
+    double wgmma =
+        work.wgmmaFlops > 0 ? work.wgmmaFlops / chip.flopsPerCycle(MatrixFamily::Wgmma) : 0;
     return {.instructions = std::max(countIssued() / rates.schedulers,
                                      work.arithmetic * kWarpSize / chip.lanesPerCycle),
-            .tensor = work.mmaFlops / chip.tensorFlopsPerCycle + wgmma + work.operandCycles,
+            .tensor =
+                work.mmaFlops / chip.flopsPerCycle(chip.warpFamily()) + wgmma + work.operandCycles,
             .special = work.specialInstructions * kWarpSize / rates.specialLanesPerCycle};
   }
 

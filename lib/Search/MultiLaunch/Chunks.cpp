@@ -47,8 +47,8 @@ bool separate(Draft &draft, TermId id, int own, int scanned, Separation &parts) 
                     scanned, parts);
   }
   bool keepsValue =
-      term.op == Op::Cast &&
-      (term.rounding == Rounding::Implicit || (draft.narrowed(id) != id && term.type == ElementType::F32));
+      term.op == Op::Cast && (term.rounding == Rounding::Implicit ||
+                              (draft.narrowed(id) != id && term.type == ElementType::F32));
   bool isProduct = term.op == Op::Mul && term.operands[0] != term.operands[1];
   return (keepsValue || isProduct) && std::ranges::all_of(term.operands, [&](TermId operand) {
            return separate(draft, operand, own, scanned, parts);

@@ -13,9 +13,12 @@ struct MultiLaunchRule {
 };
 
 constexpr std::array kRules = {
-    MultiLaunchRule{"store-invariant", storeInvariants}, MultiLaunchRule{"scan", scanInBlocks},
-    MultiLaunchRule{"look-up-scan", scanAndLookUp},      MultiLaunchRule{"carry-state", carryStateAcrossChunks},
-    MultiLaunchRule{"share-operand", sliceToOneWidth},   MultiLaunchRule{"unpack", unpackSums},
+    MultiLaunchRule{"store-invariant", storeInvariants},
+    MultiLaunchRule{"scan", scanInBlocks},
+    MultiLaunchRule{"look-up-scan", scanAndLookUp},
+    MultiLaunchRule{"carry-state", carryStateAcrossChunks},
+    MultiLaunchRule{"share-operand", sliceToOneWidth},
+    MultiLaunchRule{"unpack", unpackSums},
 };
 
 /// Whether each kernel has room for its axes, and each sum that a maximum depends on has one place.

@@ -116,7 +116,8 @@ TermId combine(Kernel &kernel, const Label &reduction, std::optional<TermId> a, 
 }
 
 TermId positionOf(Kernel &kernel, const Index &index) {
-  ElementType type = kernel.ranges().bounds(index).fitsInt32() ? ElementType::I32 : ElementType::I64;
+  ElementType type =
+      kernel.ranges().bounds(index).fitsInt32() ? ElementType::I32 : ElementType::I64;
   return kernel.addAccess({Op::Position, type}, {-1, index}, {});
 }
 

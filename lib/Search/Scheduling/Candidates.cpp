@@ -97,7 +97,7 @@ Recipe Candidates::search() {
   if (share == 0)
     return {0, first.setting};
   // No measurement has tuned how well `mma.sync` hides other instructions.
-  bool isGuess = first.setting.family > 0 && !first.schedule.warpgroups;
+  bool isGuess = first.schedule.family == options.chip.warpFamily();
   double mostInstructions = isGuess ? (1 + kLeastGain) * first.estimate.instructions : INFINITY;
 
   Recipe recipe;

@@ -35,20 +35,15 @@ static std::string counted(int number, const char *noun) {
 
 std::string describe(const Kernel &kernel, const Schedule &schedule) {
   std::string tiles, threads;
-  bool hasFragments = false;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     const char *separator = axis ? "x" : "";
     tiles += separator + std::to_string(schedule.tile[axis]);
     threads +=
         separator + std::to_string(1 << std::popcount(schedule.claims[axis].usedThreadBits()));
-    for (int other = 0; other < kernel.rank(); ++other)
-      hasFragments |= isFragment(schedule.home({axis, other}));
   }
   std::string text = kernel.rank() ? "tiles of " + tiles : "one element";
-  if (hasFragments && !kernel.reducedAxes().empty())
-    text += schedule.warpgroups ? " on wgmma"
-            : schedule.opaque   ? " on simdgroup matrices"
-                                : " on mma.sync";
+  if (schedule.family)
+    text.append(" on ").append(nameOf(*schedule.family));
   else if (kernel.rank())
     text += " over " + threads + " threads";
   text += ", " + counted(schedule.warps, "warp");

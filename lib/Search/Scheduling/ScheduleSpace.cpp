@@ -7,8 +7,9 @@
 
 namespace luminal::search {
 
-constexpr int kMaxStages = 5, kMaxGroupStages = 8, kMmaBits = 4, kMaxRegisterBits = 8,
-              kPlentyOfRegisters = 96, kMostTrim = 3;
+constexpr int kMaxStages = 5, kMaxTmaStages = 8, kMaxRegisterBits = 8, kPlentyOfRegisters = 96,
+              kMostTrim = 3;
+constexpr int kWarpTileBits = std::countr_zero<unsigned>(kWarpTileSide);
 
 Setting::Key Setting::key() const {
   constexpr unsigned kOutOfRange = 15;
@@ -17,6 +18,11 @@ Setting::Key Setting::key() const {
   for (int knob : knobs.values())
     key = {key.low << 4 | std::min<unsigned>(knob, kOutOfRange), key.high << 4 | key.low >> 60};
   return key;
+}
+
+/// A family's instructions have the same rows, warps and storage.
+static const MatrixInstruction &firstOf(MatrixFamily family) {
+  return *std::ranges::find(matrixInstructions(), family, &MatrixInstruction::family);
 }
 
 /// The kernel's key, and what else the model looks at.
@@ -30,9 +36,9 @@ static std::string identify(const Kernel &kernel) {
 }
 
 ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
-    : kernel(kernel), options(options), model(kernel, options), reduced(kernel.reducedAxes()),
-      order(kernel.rank()), together(kernel.rank()), inOneResult(kernel.rank()),
-      vectorBits(kernel.rank()),
+    : kernel(kernel), options(options), model(kernel, options.chip, options.allowTf32),
+      reduced(kernel.reducedAxes()), order(kernel.rank()), together(kernel.rank()),
+      inOneResult(kernel.rank()), vectorBits(kernel.rank()),
       memory(options.memory ? options.memory : std::make_shared<ModelMemory>()),
       known(memory->byKernel[identify(kernel)]) {
   std::vector<double> traffic(kernel.rank());
@@ -41,7 +47,7 @@ ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
       together[axis] |= kernel[id].domain();
     if (isReduction(kernel[id].op) || kernel[id].op == Op::Store)
       results.insert(kernel[id].axes);
-    const AccessPattern &pattern = model.patternOf(id);
+    const AccessPattern &pattern = model.blockPlanner().patternOf(id);
     if (pattern.inner >= 0 && pattern.strides[pattern.inner] < kLineBytes) {
       traffic[pattern.inner] += model.bytesMovedBy(id);
       vectorBits[pattern.inner] = std::max(vectorBits[pattern.inner], log2Of(pattern.vector));
@@ -54,7 +60,7 @@ ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
   std::iota(order.rbegin(), order.rend(), 0);
   std::ranges::sort(order, std::greater(),
                     [&](int axis) { return std::pair(traffic[axis], axis); });
-  families = findRoles();
+  families = findTensorCoreUses();
 }
 
 int ScheduleSpace::extentBits(int axis) const {
@@ -62,18 +68,18 @@ int ScheduleSpace::extentBits(int axis) const {
       std::ceil(std::log2(std::max(1.0, kernel.estimate(kernel.axes()[axis].extent)))));
 }
 
-/// An axis that a store lacks has a tile even when it is empty, which a bulk copy cannot read.
-bool ScheduleSpace::mayUseWarpgroups() const {
+/// An axis that a store lacks has a tile even when it is empty, which TMA cannot read.
+bool ScheduleSpace::mayUseTma() const {
   for (TermId store : kernel.stores)
     for (int axis = 0; axis < kernel.rank(); ++axis)
       if (!(reduced | kernel[store].axes).contains(axis) &&
           !kernel.axes()[axis].extent.asConstant())
         return false;
-  return options.chip.warpgroupFlopsPerCycle > 0 && !options.plansTasks();
+  return options.chip.has(kTma) && !options.plansTasks();
 }
 
 /// Every axis that some product could take as its rows.
-std::vector<ScheduleSpace::Roles> ScheduleSpace::findRoles() const {
+std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() const {
   std::map<int, AxisSet> columnsByRow;
   auto longest = [&](AxisSet axes) {
     int found = axes.first();
@@ -82,7 +88,7 @@ std::vector<ScheduleSpace::Roles> ScheduleSpace::findRoles() const {
     return found;
   };
   for (TermId id = 0; id < kernel.size(); ++id)
-    if (const auto &factors = model.operandsOf(id)) {
+    if (const auto &factors = model.blockPlanner().operandsOf(id)) {
       AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
       if (!(first & second).contains(kernel[id].axis()) || first.includes(second) ||
           second.includes(first))
@@ -90,16 +96,20 @@ std::vector<ScheduleSpace::Roles> ScheduleSpace::findRoles() const {
       columnsByRow[longest(first - second)].insert(longest(second - first));
       columnsByRow[longest(second - first)].insert(longest(first - second));
     }
-  std::vector<Roles> roles;
-  for (bool warpgroups : {true, false})
+  std::vector<TensorCoreUse> uses;
+  for (MatrixFamily family : {MatrixFamily::Wgmma, options.chip.warpFamily()}) {
+    const MatrixInstruction &shape = firstOf(family);
+    // An instruction that reads shared memory is fed by TMA.
+    bool tma = shape.isAsync();
     for (auto [row, columns] : columnsByRow)
-      if (!warpgroups || (mayUseWarpgroups() && extentBits(row) >= log2Of(kGroupRows)))
-        roles.push_back({row, (columns | reduced).without(row), warpgroups});
-  return roles;
+      if (options.chip.has(family) && (!tma || (mayUseTma() && extentBits(row) >= log2Of(shape.m))))
+        uses.push_back({row, (columns | reduced).without(row), family, tma});
+  }
+  return uses;
 }
 
 bool ScheduleSpace::hasManyRows(int family) const {
-  return extentBits(families[family - 1].row) > kMmaBits;
+  return extentBits(families[family - 1].row) > kWarpTileBits;
 }
 
 /// The tile of `1 << bits` positions, cut to whole `granule`s where the axis is shorter. Zero if
@@ -131,26 +141,27 @@ bool ScheduleSpace::assignThreads(Knobs &knobs, Schedule &schedule) const {
 
 /// Rows take the first warp bits. All other axes share the rest, since a product's result has
 /// only one of them.
-bool ScheduleSpace::assignWarps(Knobs &knobs, const Roles &roles, Schedule &schedule) const {
+bool ScheduleSpace::assignWarps(Knobs &knobs, const TensorCoreUse &use, Schedule &schedule) const {
+  bool isCollective = firstOf(use.family).warps > 1;
   for (int axis : order) {
     int workers = knobs.workers(axis), share = knobs.share(axis);
-    if (axis != roles.row && !roles.columns.contains(axis)) {
+    if (axis != use.row && !use.columns.contains(axis)) {
       schedule.tile[axis] = workers + share == 0;
       continue;
     }
-    int first = kLaneBits + (axis == roles.row ? 0 : knobs.workers(roles.row));
-    // One or two warpgroups lie along the rows, and each has all columns.
-    bool suitsGroups = axis == roles.row ? workers == 2 || workers == 3 : workers == 0;
-    if (first + workers > kMaxThreadBits || (roles.warpgroups && !suitsGroups))
+    int first = kLaneBits + (axis == use.row ? 0 : knobs.workers(use.row));
+    // Warps that issue an instruction together lie along the rows, and each has all columns.
+    if (first + workers > kMaxThreadBits || (isCollective && axis != use.row && workers > 0))
       return false;
-    schedule.claims[axis] = axis == roles.row ? fragmentRows(axis) : fragmentColumns(axis);
+    schedule.claims[axis] = axis == use.row ? fragmentRows(axis) : fragmentColumns(axis);
     for (int i = 0; i < workers; ++i)
-      schedule.claims[axis].moves[first + i] = {axis, kMmaBits + i};
-    schedule.tile[axis] = tileOf(axis, kMmaBits + workers + share, kMmaSide << workers, kMmaBits);
+      schedule.claims[axis].moves[first + i] = {axis, kWarpTileBits + i};
+    schedule.tile[axis] =
+        tileOf(axis, kWarpTileBits + workers + share, kWarpTileSide << workers, kWarpTileBits);
   }
   if (knobs.trim() == 0)
     return true;
-  AxisSet parallel = roles.columns - reduced;
+  AxisSet parallel = use.columns - reduced;
   if (parallel.empty())
     return false;
   int axis = parallel.last(), &tile = schedule.tile[axis];
@@ -158,19 +169,19 @@ bool ScheduleSpace::assignWarps(Knobs &knobs, const Roles &roles, Schedule &sche
   if (tile >= kernel.estimate(kernel.axes()[axis].extent))
     return false;
   tile = tile / 8 * (8 - knobs.trim());
-  return tile % (kMmaSide << knobs.workers(axis)) == 0;
+  return tile % (kWarpTileSide << knobs.workers(axis)) == 0;
 }
 
 std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const {
   Knobs knobs = setting.knobs;
-  const Roles *roles = setting.family ? &families[setting.family - 1] : nullptr;
+  const TensorCoreUse *use = setting.family ? &families[setting.family - 1] : nullptr;
   if (std::ranges::any_of(knobs.values(), [](int v) { return v < 0 || v > kMaxThreadBits; }) ||
-      knobs.extraStages() >= (roles && roles->warpgroups ? kMaxGroupStages : kMaxStages) ||
-      (knobs.extraStages() > 0 && options.chip.hasOpaqueFragments) || knobs.favourShared() > 1 ||
-      knobs.trim() > (roles ? kMostTrim : 0))
+      knobs.extraStages() >= (use && use->tma ? kMaxTmaStages : kMaxStages) ||
+      (knobs.extraStages() > 0 && !options.chip.has(kAsyncCopy)) || knobs.favourShared() > 1 ||
+      knobs.trim() > (use ? kMostTrim : 0))
     return std::nullopt;
   Schedule schedule;
-  if (!(roles ? assignWarps(knobs, *roles, schedule) : assignThreads(knobs, schedule)))
+  if (!(use ? assignWarps(knobs, *use, schedule) : assignThreads(knobs, schedule)))
     return std::nullopt;
   unsigned used = kLaneMask;
   double elements = 1;
@@ -184,10 +195,13 @@ std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const 
   }
   schedule.warps = 1 << (std::bit_width(used) - kLaneBits);
   schedule.stages = 1 + knobs.extraStages();
-  schedule.keepInShared = roles && knobs.favourShared();
-  schedule.opaque = options.chip.hasOpaqueFragments;
-  schedule.tf32 = options.allowTf32 && roles && !schedule.opaque;
-  schedule.warpgroups = roles && roles->warpgroups;
+  schedule.keepInShared = use && knobs.favourShared();
+  schedule.family = use ? std::optional(use->family) : std::nullopt;
+  schedule.tma = use && use->tma;
+  // A producer's consumers are one or two warpgroups.
+  if (schedule.tma && schedule.threads() != kGroupThreads &&
+      schedule.threads() != 2 * kGroupThreads)
+    return std::nullopt;
   schedule.task = options.plansTasks();
   if (schedule.task && schedule.threads() > kTeamThreads)
     return std::nullopt;
@@ -214,7 +228,7 @@ Knobs ScheduleSpace::seedStreaming(bool wholeReductions) const {
 /// Threads over the results alone, each with a small square of them.
 Knobs ScheduleSpace::seedRegisterTile() const {
   Knobs knobs(kernel.rank());
-  knobs.extraStages() = options.chip.hasOpaqueFragments ? 0 : 1;
+  knobs.extraStages() = options.chip.has(kAsyncCopy) ? 1 : 0;
   knobs.favourShared() = 1;
   int threadBits = options.plansTasks() ? log2Of(kTeamThreads) : 8;
   for (int axis : order) {
@@ -236,12 +250,12 @@ Knobs ScheduleSpace::seedRegisterTile() const {
 }
 
 /// Four warps along the rows, and tiles of 64, or else all of each short axis.
-Knobs ScheduleSpace::seedTensorCores(const Roles &roles, bool whole) const {
+Knobs ScheduleSpace::seedTensorCores(const TensorCoreUse &use, bool whole) const {
   Knobs knobs(kernel.rank());
-  knobs.extraStages() = options.chip.hasOpaqueFragments ? 0 : 1;
-  auto squareBits = [&](int axis) { return std::max(extentBits(axis) - kMmaBits, 0); };
-  knobs.workers(roles.row) = std::min(squareBits(roles.row), 2);
-  for (int axis : roles.columns)
+  knobs.extraStages() = options.chip.has(kAsyncCopy) ? 1 : 0;
+  auto squareBits = [&](int axis) { return std::max(extentBits(axis) - kWarpTileBits, 0); };
+  knobs.workers(use.row) = std::min(squareBits(use.row), 2);
+  for (int axis : use.columns)
     knobs.share(axis) =
         whole && squareBits(axis) <= 4 ? squareBits(axis) : std::min(squareBits(axis), 2);
   return knobs;
@@ -288,35 +302,41 @@ bool ScheduleSpace::sharesRowsAndColumns(const Scheduled &scheduled) const {
   return alone.size() == 2 && scheduled.estimate.blocks > options.chip.multiprocessors;
 }
 
-std::vector<Scheduled> ScheduleSpace::launchesOf(const Setting &setting) {
+std::vector<Scheduled> ScheduleSpace::launchesOf(const Setting &setting, bool withEveryCluster) {
   bool belongs = setting.family >= 0 && setting.family < countFamilies() &&
                  setting.knobs.size() == Knobs(kernel.rank()).size();
   std::optional<Schedule> schedule = belongs ? scheduleOf(setting) : std::nullopt;
   if (!schedule)
     return {};
-  Scheduled plain{*schedule, model.evaluate(*schedule), setting};
   int multiprocessors = options.chip.multiprocessors;
-  plain.schedule.group = sharesRowsAndColumns(plain) ? 8 : 1;
-  plain.schedule.needsAllRegisters = plain.estimate.registers > kPlentyOfRegisters;
-  plain.schedule.persistentBlocks = plain.estimate.hasProducer ? multiprocessors : 0;
+  // Its block plan may refuse persistence and a cluster.
+  auto evaluate = [&](int clusterAxis) {
+    Scheduled launch{*schedule, {}, setting};
+    launch.schedule.clusterAxis = clusterAxis;
+    launch.schedule.persistentBlocks =
+        multiprocessors - (clusterAxis >= 0 ? multiprocessors % kClusterBlocks : 0);
+    launch.estimate = model.evaluate(launch.schedule);
+    launch.schedule.group = sharesRowsAndColumns(launch) ? 8 : 1;
+    launch.schedule.needsAllRegisters = launch.estimate.registers > kPlentyOfRegisters;
+    return launch;
+  };
+  Scheduled plain = evaluate(-1);
   std::vector<Scheduled> launches{plain};
 
   // A block for each multiprocessor, in pairs along the axis where that spares the cache most.
-  Scheduled paired = plain;
-  paired.schedule.persistentBlocks -=
-      plain.estimate.hasProducer ? multiprocessors % kClusterBlocks : 0;
+  bool mayPair = plain.estimate.hasProducer && options.chip.has(kMulticast) &&
+                 multiprocessors >= kClusterBlocks;
   double fewest = plain.estimate.cycles;
-  for (int axis : paired.schedule.persistentBlocks > 0 ? schedule->grid : AxisSet()) {
-    paired.schedule.clusterAxis = axis;
+  for (int axis : mayPair ? schedule->grid - plain.schedule.uneven : AxisSet()) {
     if (!hasEvenTiles(kernel.axes()[axis].extent.asConstant(), schedule->tile[axis]))
       continue;
-    paired.estimate = model.evaluate(paired.schedule);
+    Scheduled paired = evaluate(axis);
     double cycles = paired.estimate.cycles;
     // Blocks that wait for each other have to gain something for it.
-    if (cycles < (options.randomSeed ? 1 : 0.99) * fewest) {
+    if (cycles < 0.99 * fewest) {
       fewest = cycles;
       launches.insert(launches.begin(), paired);
-    } else if (cycles < plain.estimate.cycles) {
+    } else if (cycles < plain.estimate.cycles || withEveryCluster) {
       launches.push_back(paired);
     }
   }

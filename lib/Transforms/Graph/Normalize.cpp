@@ -30,10 +30,12 @@ bool updatesDonatedArgument(ScatterOp scatter, func::FuncOp function) {
 void widenAccumulation(ScatterOp scatter, func::FuncOp function) {
   ElementType element = elementOf(scatter.getType());
   if (!scatter.getAccumulate() ||
-      !(element == ElementType::I8 || (isHalf(element) && !updatesDonatedArgument(scatter, function))))
+      !(element == ElementType::I8 ||
+        (isHalf(element) && !updatesDonatedArgument(scatter, function))))
     return;
   ImplicitLocOpBuilder builder(scatter.getLoc(), scatter);
-  Type wide = mlirTypeOf(isHalf(element) ? ElementType::F32 : ElementType::I32, builder.getContext());
+  Type wide =
+      mlirTypeOf(isHalf(element) ? ElementType::F32 : ElementType::I32, builder.getContext());
   auto convert = [&](Value value, Type type) -> Value {
     return CastOp::create(builder, cast<ShapedType>(value.getType()).clone(type), value, false);
   };

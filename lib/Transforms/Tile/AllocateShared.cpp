@@ -1,10 +1,8 @@
 // --luminal-allocate-shared: addresses by liveness, then a barrier wherever two accesses conflict.
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Target/Chip.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/BuiltinOps.h"
 
 namespace luminal {
 #define GEN_PASS_DEF_LUMINALALLOCATESHARED
@@ -37,8 +35,7 @@ Block &workOf(KernelOp kernel) {
 /// The hardware's swizzles go by address, so a buffer starts where its pattern does.
 int64_t alignmentOf(Value buffer, const Schedule &schedule) {
   auto whole = static_cast<int64_t>(llvm::PowerOf2Ceil(countBytes(buffer)));
-  return schedule.warpgroups ? std::clamp<int64_t>(whole, kLineBytes, kSwizzleRepeatBytes)
-                             : kLineBytes;
+  return schedule.tma ? std::clamp<int64_t>(whole, kLineBytes, kSwizzleRepeatBytes) : kLineBytes;
 }
 
 /// Returns the bytes in use. A buffer that a loop touches is live for all of that loop, and one
@@ -207,13 +204,10 @@ private:
 
 LogicalResult allocate(KernelOp kernel) {
   int64_t bytes = assignOffsets(kernel);
-  auto module = kernel->getParentOfType<ModuleOp>();
-  auto name = module ? module->getAttrOfType<StringAttr>(chipAttrName) : StringAttr();
-  if (auto chip = name ? findChip(name.getValue()) : std::nullopt;
-      chip && bytes > chip->sharedBytesPerBlock)
+  if (std::optional<Chip> chip = findChipOf(kernel); chip && bytes > chip->sharedBytesPerBlock)
     return emitError(kernel.getLoc())
            << "this kernel's schedule needs " << bytes << " bytes of shared memory, but "
-           << name.getValue() << " has " << chip->sharedBytesPerBlock;
+           << StringRef(chip->name) << " has " << chip->sharedBytesPerBlock;
   Hazards().visit(*kernel.getBody());
   kernel.setForm(Form::Allocated);
   return success();

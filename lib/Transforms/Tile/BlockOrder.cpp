@@ -19,7 +19,7 @@ namespace luminal::tile {
 constexpr int64_t kTwoWaves = 256, kTypicalTiles = 16;
 
 SmallVector<Value> locateBlock(ImplicitLocOpBuilder &builder, const Schedule &schedule,
-                               SmallVector<Value> counts, AxisSet uneven, AxisSet backwards) {
+                               SmallVector<Value> counts) {
   auto number = [&](int64_t value) { return arith::ConstantIntOp::create(builder, value, 32); };
   SmallVector<Value> tiles(counts.size(), number(0)), weights(counts.size(), number(1));
   SmallVector<Value> left = counts;
@@ -59,14 +59,14 @@ SmallVector<Value> locateBlock(ImplicitLocOpBuilder &builder, const Schedule &sc
                                     int64_t{schedule.group})));
   }
   for (AxisSet axes = schedule.grid; !axes.empty(); axes = axes.without(axes.last())) {
-    if (!uneven.empty() && axes.last() == uneven.first())
+    if (!schedule.uneven.empty() && axes.last() == schedule.uneven.first())
       takeAheadOf(axes.without(axes.last()));
     if (axes.size() == 1)
       place(axes.last(), rest);
     else
       take(axes.last(), left[axes.last()]);
   }
-  for (int axis : backwards)
+  for (int axis : schedule.reversed)
     tiles[axis] = builder.createOrFold<arith::SubIOp>(
         builder.createOrFold<arith::SubIOp>(counts[axis], number(1)), tiles[axis]);
   return tiles;

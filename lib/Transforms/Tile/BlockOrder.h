@@ -6,12 +6,10 @@
 
 namespace luminal::tile {
 
-/// The block's tile along each axis, given how many each has. Loops differ in length along
-/// `uneven`, and along `backwards` the last tile is first.
+/// The block's tile along each axis, given how many each has.
 llvm::SmallVector<mlir::Value> locateBlock(mlir::ImplicitLocOpBuilder &builder,
                                            const Schedule &schedule,
-                                           llvm::SmallVector<mlir::Value> counts, AxisSet uneven,
-                                           AxisSet backwards);
+                                           llvm::SmallVector<mlir::Value> counts);
 
 } // namespace luminal::tile
 

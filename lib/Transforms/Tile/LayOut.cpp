@@ -1,7 +1,8 @@
 // --luminal-lay-out: gives every tile a register layout, and moves tiles through shared memory.
 //
 // Reductions, products and loop-carried values are anchors: they have the schedule's home layout.
-// Everything else is made anew in each layout that a user asks for, back to the loads.
+// Everything else is made anew in each layout that a user asks for, back to the loads. The
+// block plan says which loads, stores, operands and other values go through shared memory, and how.
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,9 +19,6 @@ using namespace luminal::tile;
 
 namespace {
 
-/// Each takes 128 of the 4096 bytes that a kernel's parameters may have.
-constexpr int kMostTensorMaps = 12;
-
 class LayoutAssigner {
 public:
   explicit LayoutAssigner(KernelOp kernel) : kernel(kernel), schedule(kernel.readSchedule()) {}
@@ -29,9 +27,7 @@ public:
     visit(*kernel.getBody());
     kernel.setForm(Form::LaidOut);
     eraseDeadOps(*kernel.getBody());
-    if (schedule.warpgroups)
-      chooseBulkLoads();
-    kernel.walk(chooseSwizzles);
+    kernel.walk([&](SharedOp shared) { chooseSwizzles(shared); });
   }
 
 private:
@@ -58,24 +54,13 @@ private:
   }
 
   /// Writes a tile that has its layout to a new buffer, as soon as it exists.
-  Value share(Value value, int inner, bool async = false) {
+  Value share(Value value, int inner, Transport by = Transport::Registers) {
     Value buffer = allocate(value, inner);
     OpBuilder builder(kernel.getContext());
     builder.setInsertionPointAfterValue(value);
-    lastWrite[buffer] =
-        WriteOp::create(builder, value.getLoc(), value, buffer, Value(), async, false, false);
+    lastWrite[buffer] = WriteOp::create(builder, value.getLoc(), value, buffer, Value(),
+                                        by == Transport::Async, false, by == Transport::Tma);
     return buffer;
-  }
-
-  /// `share`, contiguous along the axis where the writers hold the longest runs.
-  Value share(Value value) {
-    int inner = -1;
-    for (int axis : axesOf(value))
-      if (inner < 0 || schedule.tile[inner] == 1 ||
-          (schedule.tile[axis] > 1 && layoutOf(value).contiguity(axis, schedule.tile) >=
-                                          layoutOf(value).contiguity(inner, schedule.tile)))
-        inner = axis;
-    return share(value, inner);
   }
 
   Value read(Value buffer, Value like, const Layout &layout) {
@@ -98,32 +83,25 @@ private:
       return isKernelTensor(operand.getType()) ? inLayout(operand, layout) : operand;
     });
     OpBuilder builder(op);
-    return rebuild(builder, op, operands, typeIn(value, layout))->getResult(0);
+    Operation *copy = rebuild(builder, op, operands, typeIn(value, layout));
+    copy->removeDiscardableAttr(exchangeAttrName);
+    if (auto load = dyn_cast<LoadOp>(copy))
+      load.removeStagingAttr();
+    return copy->getResult(0);
   }
 
   Value stage(LoadOp load) {
     if (Value known = buffers.lookup(load))
       return known;
-    AccessPattern pattern = patternOf(load);
+    StagingAttr staging = load.getStagingAttr();
     Value buffer =
-        share(remake(load, pattern.copyLayout(schedule)), pattern.stagingAxis(schedule.tile),
-              pattern.copiesAsynchronously(schedule));
+        share(remake(load, staging.getCopy().getLayout()), staging.getInner(), staging.getBy());
     return buffers[load] = buffer;
   }
 
-  /// Whether `value` is an anchor, or pointwise work on one of its size. That work is done at home,
-  /// where each element has one owner, and only its result moves.
-  bool followsAnchor(Value value) {
-    if (anchors.contains(value))
-      return true;
-    if (auto known = following.find(value); known != following.end())
-      return known->second;
-    Operation *op = value.getDefiningOp();
-    bool follows =
-        op && !isa<ExpandOp, MappedOp>(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
-          return isKernelTensor(operand.getType()) && followsAnchor(operand);
-        });
-    return following[value] = follows;
+  static bool isStagedFor(LoadOp load, Type type) {
+    ArrayAttr readers = load.getStaging() ? load.getStagingAttr().getReaders() : ArrayAttr();
+    return readers && llvm::is_contained(readers, cast<RankedTensorType>(type).getEncoding());
   }
 
   Value inLayout(Value value, Layout layout) {
@@ -133,11 +111,13 @@ private:
       return known;
     Value result = anchors.lookup(value);
     auto load = value.getDefiningOp<LoadOp>();
-    if (layout != homeOf(value) && followsAnchor(value)) {
+    if (Layout home = homeOf(value);
+        layout != home && (result || value.getDefiningOp()->hasAttr(exchangeAttrName))) {
       if (!buffers.contains(value))
-        buffers.try_emplace(value, share(inLayout(value, homeOf(value))));
+        buffers.try_emplace(value, share(inLayout(value, home),
+                                         longestRunAxis(axesOf(value), home, schedule.tile)));
       result = read(buffers[value], value, layout);
-    } else if (load && patternOf(load).needsStaging(layout, schedule, true)) {
+    } else if (load && isStagedFor(load, key.second)) {
       result = read(stage(load), value, layout);
     } else if (!result) {
       result = remake(value, layout);
@@ -171,79 +151,29 @@ private:
     combine(reduce, reduce.getKind(), layout.threadBitsOn(axis));
   }
 
-  void assignFragment(OpOperand &operand, const Layout &layout) {
-    if (schedule.opaque)
-      return assignOpaque(operand, layout);
+  void assignOperand(OpOperand &operand, OperandAttr way, const Layout &fragments) {
+    if (!way)
+      return assign(operand, fragments);
     Value value = operand.get();
-    Operation *mma = operand.getOwner();
-    if (!schedule.keepInShared || value.getParentBlock() == mma->getBlock())
-      return assign(operand, layout);
-    auto load = value.getDefiningOp<LoadOp>();
-    readAtUse(operand, load ? stage(load) : share(inLayout(value, layout)), layout);
-  }
-
-  /// Warpgroups read an operand where it lies. One that is computed goes there from `layout`.
-  void assignInPlace(OpOperand &operand, const Layout &layout) {
-    Value value = operand.get();
-    if (auto load = value.getDefiningOp<LoadOp>())
-      return readAtUse(operand, stage(load));
-    if (!buffers.contains(value))
-      buffers.try_emplace(value,
-                          share(inLayout(value, followsAnchor(value) ? homeOf(value) : layout)));
-    readAtUse(operand, buffers[value]);
-  }
-
-  /// The first load of the same size that `value` is pointwise work on.
-  static LoadOp findLoadUnder(Value value, DenseSet<Value> &seen) {
-    Operation *op = value.getDefiningOp();
-    if (isa<ExpandOp, MappedOp>(op) || !seen.insert(value).second)
-      return dyn_cast<LoadOp>(op);
-    for (Value operand : op->getOperands())
-      if (LoadOp load = isKernelTensor(operand.getType()) ? findLoadUnder(operand, seen) : LoadOp())
-        return load;
-    return {};
-  }
-
-  /// Opaque matrices come only from shared memory and cannot be converted, so an operand goes there
-  /// finished: from its home, or from the layout that suits its load.
-  Value shareOperand(Value value, int k) {
-    if (followsAnchor(value))
-      return share(inLayout(value, homeOf(value)));
-    DenseSet<Value> seen;
-    LoadOp load = findLoadUnder(value, seen);
-    if (!load)
-      return share(inLayout(value, spreadOperand(schedule, axesOf(value), k)), k);
-    AccessPattern pattern = patternOf(load);
-    return share(inLayout(value, pattern.wideningLayout(schedule)),
-                 pattern.stagingAxis(schedule.tile));
-  }
-
-  void assignOpaque(OpOperand &operand, const Layout &layout) {
-    Value value = operand.get(), &buffer = operandBuffers[value];
-    if (!buffer)
-      buffer = shareOperand(value, layout.moves[0].axis);
-    if (schedule.keepInShared || value.getParentBlock() == operand.getOwner()->getBlock())
-      readAtUse(operand, buffer, layout);
+    std::pair key(value, way.getInner());
+    if (!operandBuffers.contains(key))
+      operandBuffers.try_emplace(
+          key, way.getWriting()
+                   ? share(inLayout(value, way.getWriting().getLayout()), way.getInner())
+                   : stage(value.getDefiningOp<LoadOp>()));
+    if (way.getRead() == Source::ReadOnce)
+      operand.set(read(operandBuffers[key], value, fragments));
     else
-      operand.set(read(buffer, value, layout));
+      readAtUse(operand, operandBuffers[key],
+                way.getRead() == Source::InPlace ? std::nullopt : std::optional(fragments));
   }
 
   void visit(MmaOp mma) {
-    // The verifier has seen that they match.
-    Fragments fragments = matchFragments(schedule, axesOf(mma.getLhs()), axesOf(mma.getRhs()),
-                                         reducedAxis(mma.getLhs(), mma))
-                              .value_or(Fragments());
-    Value lhs = mma.getLhs(), rhs = mma.getRhs();
-    bool grouped = usesWarpgroups(schedule, fragments, storageBytes(getElementTypeOrSelf(lhs)));
-    if (grouped && (lhs.getDefiningOp<LoadOp>() ||
-                    (schedule.keepInShared && lhs.getParentBlock() != mma->getBlock())))
-      assignInPlace(mma.getLhsMutable(), fragments.lhs);
-    else
-      assignFragment(mma.getLhsMutable(), fragments.lhs);
-    if (grouped)
-      assignInPlace(mma.getRhsMutable(), spreadOperand(schedule, axesOf(rhs), fragments.k));
-    else
-      assignFragment(mma.getRhsMutable(), fragments.rhs);
+    Fragments fragments = mma.getFragments();
+    MatmulAttr matmul = mma.getMatmul();
+    assignOperand(mma.getLhsMutable(), matmul.getLhs(), fragments.lhs);
+    assignOperand(mma.getRhsMutable(), matmul.getRhs(), fragments.rhs);
+    mma.setMatmulAttr(MatmulAttr::get(mma.getContext(), matmul.getInstruction(), {}, {}));
     assign(mma.getTotalMutable(), homeOf(mma));
     combine(mma, Reduction::Sum, fragments.lhs.threadBitsOn(fragments.k) & ~kLaneMask);
   }
@@ -251,12 +181,13 @@ private:
   void visit(StoreOp store) {
     Layout layout = homeOf(store.getValue());
     assign(store.getValueMutable(), layout);
-    if (AccessPattern pattern = patternOf(store); pattern.needsStaging(layout, schedule, false)) {
-      layout = pattern.copyLayout(schedule);
-      Value buffer = share(store.getValue(), pattern.stagingAxis(schedule.tile));
+    if (StagingAttr staging = store.getStagingAttr()) {
+      store.removeStagingAttr();
+      layout = staging.getCopy().getLayout();
+      Value buffer = share(store.getValue(), staging.getInner());
       // A constant's tile may stand far earlier than its store.
       lastWrite[buffer]->moveBefore(store);
-      if (schedule.warpgroups && isBulkCopy(store, buffer))
+      if (staging.getBy() == Transport::Tma)
         readAtUse(store.getValueMutable(), buffer);
       else
         store.getValueMutable().assign(read(buffer, store.getValue(), layout));
@@ -283,33 +214,7 @@ private:
           [&](auto anchored) { visit(anchored); });
   }
 
-  bool isBulkCopy(MappedOp access, Value buffer) {
-    std::optional<TensorCopy> copy = tensorCopyOf(access);
-    return copy && copy->inner() == sharedLayoutOf(buffer).inner && ++tensorMaps <= kMostTensorMaps;
-  }
-
-  /// A producer's buffer is never free for another, so it fetches only what loops and products
-  /// read.
-  void chooseBulkLoads() {
-    kernel.walk([&](WriteOp write) {
-      auto load = write.getValue().getDefiningOp<LoadOp>();
-      if (load && load->hasOneUse() && load.getIndices().empty() &&
-          (isa<scf::ForOp>(write->getParentOp()) || isReadInPlaceBy<MmaOp>(write.getBuffer())) &&
-          !isReadInPlaceBy<StoreOp>(write.getBuffer()) && isBulkCopy(load, write.getBuffer())) {
-        write.setAsync(false);
-        write.setBulk(true);
-      }
-    });
-  }
-
-  template <typename User>
-  static bool isReadInPlaceBy(Value buffer) {
-    return llvm::any_of(buffer.getUsers(), [](Operation *user) {
-      return isa<ReadOp>(user) && asInPlace(user->getResult(0)) && isa<User>(*user->user_begin());
-    });
-  }
-
-  static void chooseSwizzles(SharedOp shared) {
+  void chooseSwizzles(SharedOp shared) {
     SharedLayout layout = sharedLayoutOf(shared);
     std::vector<SharedLayout::Phase> phases;
     bool meetsHardware = isReadInPlace(shared);
@@ -319,8 +224,7 @@ private:
       auto write = dyn_cast<WriteOp>(user);
       meetsHardware |= write && write.getBulk();
       Layout threads = layoutOf(write ? user->getOperand(0) : user->getResult(0));
-      Schedule schedule = user->getParentOfType<KernelOp>().readSchedule();
-      bool movesMatrices = write ? schedule.warpgroups : !schedule.opaque;
+      bool movesMatrices = write ? schedule.tma : chipOf(kernel).has(kLdMatrix);
       if (auto matrix = matchMatrixRead(threads, layout); matrix && movesMatrices)
         phases.push_back({{matrix->rows.begin(), matrix->rows.end()}, kVectorBytes});
       else
@@ -339,10 +243,10 @@ private:
   /// Each anchor's finished value.
   DenseMap<Value, Value> anchors;
   DenseMap<std::pair<Value, Type>, Value> made;
-  DenseMap<Value, bool> following;
-  DenseMap<Value, Value> buffers, operandBuffers;
+  DenseMap<Value, Value> buffers;
+  /// By the value and its contiguous axis.
+  DenseMap<std::pair<Value, int>, Value> operandBuffers;
   DenseMap<Value, Operation *> lastWrite;
-  int tensorMaps = 0;
 };
 
 struct LuminalLayOut : luminal::impl::LuminalLayOutBase<LuminalLayOut> {

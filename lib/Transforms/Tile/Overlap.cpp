@@ -73,7 +73,7 @@ private:
         needed = i + 1;
     builder.setInsertionPoint(op);
     land(needed);
-    if (auto product = dyn_cast<MmaOp>(op); product && product.isAsync())
+    if (auto product = dyn_cast<MmaOp>(op); product && product.getInstruction().isAsync())
       flights.push_back({product});
   }
 

@@ -54,7 +54,7 @@ public:
     WaitOp::create(builder, stages - 2, buffers);
     // Addresses are computed in the shadow of a product that runs in the background.
     for (MmaOp product : loop.getBody()->getOps<MmaOp>())
-      if (product.isAsync()) {
+      if (product.getInstruction().isAsync()) {
         builder.setInsertionPointAfter(product);
         break;
       }

@@ -1,4 +1,4 @@
-// The steps of --luminal-pipeline that only kernels with warpgroups take.
+// The steps of --luminal-pipeline that only kernels with TMA or `wgmma` take.
 #ifndef LUMINAL_LIB_TRANSFORMS_TILE_PIPELINE_H
 #define LUMINAL_LIB_TRANSFORMS_TILE_PIPELINE_H
 

@@ -1,4 +1,4 @@
-// --luminal-tensor-cores: sum(expand(a) * expand(b)) on a tile is one mma.
+// --luminal-tensor-cores: a sum(expand(a) * expand(b)) that is planned as a matmul becomes one mma.
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Transforms/Passes.h"
 
@@ -13,40 +13,40 @@ using namespace luminal::tile;
 
 namespace {
 
-/// The 16-bit float that `value` is the widening of, if any.
-Value narrowSource(Value value) {
-  auto cast = value.getDefiningOp<CastOp>();
-  Type source = cast ? cast.getInput().getType().getElementType() : Type();
-  return source && (source.isF16() || source.isBF16()) ? cast.getInput() : Value();
+/// A factor as the instruction takes it, which may be before it was widened.
+Value operandOf(Value factor, const MatrixInstruction &instruction) {
+  factor = stripExpand(factor);
+  auto widening = factor.getDefiningOp<CastOp>();
+  return widening && elementOf(factor.getType()) != instruction.operands ? widening.getInput()
+                                                                         : factor;
 }
 
-void useTensorCores(ReduceOp sum, const Schedule &schedule) {
+LogicalResult useTensorCores(ReduceOp sum, MatmulAttr matmul, const Schedule &schedule) {
   auto product = sum.getInput().getDefiningOp<MulOp>();
-  if (sum.getKind() != Reduction::Sum || !product || product.getExact() ||
-      !sum.getType().getElementType().isF32())
-    return;
-  Value lhs = stripExpand(product.getLhs()), rhs = stripExpand(product.getRhs());
-  if (Value a = narrowSource(lhs), b = narrowSource(rhs);
-      !schedule.opaque && a && b && getElementTypeOrSelf(a) == getElementTypeOrSelf(b))
-    std::tie(lhs, rhs) = std::pair(a, b);
-  else if (!schedule.tf32 && !schedule.opaque)
-    return;
-  auto fragments = matchFragments(schedule, axesOf(lhs), axesOf(rhs), reducedAxis(product, sum));
-  if (!fragments || (axesOf(lhs) | axesOf(rhs)) != axesOf(product))
-    return;
-  if (fragments->swapped)
+  if (sum.getKind() != Reduction::Sum || !product || product.getExact())
+    return sum.emitOpError("is planned as a matmul, but is no sum of products");
+  const MatrixInstruction &instruction = *matmul.getInstruction();
+  Value lhs = operandOf(product.getLhs(), instruction),
+        rhs = operandOf(product.getRhs(), instruction);
+  if (auto fragments = matchFragments(schedule, instruction, axesOf(lhs), axesOf(rhs),
+                                      reducedAxis(product, sum));
+      fragments && fragments->swapped)
     std::swap(lhs, rhs);
   OpBuilder builder(sum);
   sum->replaceAllUsesWith(
-      MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs, sum.getTotal(), false));
+      MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs, sum.getTotal(), matmul, false));
+  return success();
 }
 
 struct LuminalTensorCores : luminal::impl::LuminalTensorCoresBase<LuminalTensorCores> {
   void runOnOperation() override {
     auto rewrite = [](KernelOp kernel) {
-      kernel.walk([&](ReduceOp sum) { useTensorCores(sum, kernel.readSchedule()); });
+      WalkResult walk = kernel.walk([&](ReduceOp sum) -> WalkResult {
+        auto matmul = sum->getAttrOfType<MatmulAttr>(matmulAttrName);
+        return matmul ? useTensorCores(sum, matmul, kernel.readSchedule()) : success();
+      });
       eraseDeadOps(*kernel.getBody());
-      return success();
+      return failure(walk.wasInterrupted());
     };
     if (failed(forEachKernel(getOperation(), Form::Tiled, rewrite)))
       signalPassFailure();

@@ -1,7 +1,7 @@
-// --luminal-tile: derives a block's loop nest from a kernel's graph and its schedule.
+// --luminal-tile: derives a block's loop nest from a kernel's graph and its block plan.
 #include "BlockOrder.h"
 #include "Dependences.h"
-#include "Masks.h"
+#include "Trips.h"
 
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -44,42 +44,33 @@ struct Scope {
   /// The `reduce` that keeps the maximum of each graph value, which folds share.
   DenseMap<Value, ReduceOp> maxima;
   SmallVector<Value> initial, yielded;
-  /// Of a loop of reductions: its masks, and the promises that wait for its count of full tiles.
-  std::optional<LoopMasks> masks;
+  /// Of a loop of reductions: its plan, and the promises that wait for its count of full tiles.
+  LoopAttr plan;
   SmallVector<KnownOp> promises;
-  /// Whether all of its reductions end at the same position.
-  bool sharesEdges = false;
+  bool peelsEdge = false;
 };
 
 class Tiler {
 public:
   explicit Tiler(KernelOp kernel)
       : kernel(kernel), schedule(kernel.readSchedule()), rank(kernel.getRank()),
-        extents(readMap(kernel.getExtents(), 0)), root(nullptr, -1, kernel.getBody()) {
-    std::optional<AffineMap> map = kernel.getLimits();
-    limits = map ? readMap(*map, rank) : std::vector<Index>(rank);
+        kernelAxes(readAxes(kernel)), root(nullptr, -1, kernel.getBody()) {
     for (int axis = 0; axis < rank; ++axis)
-      if (!schedule.grid.contains(axis) &&
-          extents[axis].asConstant().value_or(INT64_MAX) > schedule.tile[axis])
+      if (schedule.loops(axis, kernelAxes[axis].extent.asConstant()))
         looped.insert(axis);
   }
 
   LogicalResult run() {
     auto graph = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
-    if (failed(findDependences(graph, schedule.grid, facts, reductions)))
+    if (failed(findDependences(graph, schedule.grid, facts, reductions)) ||
+        failed(checkLoops(graph)))
       return failure();
     counts = buildTileCounts(root.builder, kernel, kernel.getSizeArguments());
     for (Value &count : counts)
       count = root.builder.createOrFold<arith::IndexCastOp>(kernel.getLoc(),
                                                             root.builder.getI32Type(), count);
-    // The order of the blocks is chosen last, when the loops' lengths are known.
-    Block placeholders;
-    for (int axis = 0; axis < rank; ++axis)
-      blockTiles.push_back(
-          schedule.grid.contains(axis)
-              ? placeholders.addArgument(root.builder.getI32Type(), kernel.getLoc())
-              : number(root.builder, 0));
-    Operation *start = number(root.builder, 0).getDefiningOp();
+    ImplicitLocOpBuilder builder(kernel.getLoc(), root.builder);
+    blockTiles = locateBlock(builder, schedule, counts);
 
     std::map<AxisSet, SmallVector<StoreOp>> storesByLoops;
     for (Operation *op : graph)
@@ -87,12 +78,6 @@ public:
         storesByLoops[axesOf(store.getValue()) & looped].push_back(store);
     for (auto &[loops, stores] : storesByLoops)
       emitStores(stores, loops, root);
-
-    ImplicitLocOpBuilder builder(kernel.getLoc(), start);
-    for (auto [placeholder, tile] : llvm::zip(
-             blockTiles, locateBlock(builder, schedule, counts, uneven, growing & schedule.grid)))
-      placeholder.replaceAllUsesWith(tile);
-    kernel.setScheduleAttr(ScheduleAttr::get(kernel.getContext(), rank, schedule));
 
     for (Operation *op : llvm::reverse(graph))
       op->erase();
@@ -102,6 +87,35 @@ public:
   }
 
 private:
+  static LoopAttr loopOf(Operation *op) { return op->getAttrOfType<LoopAttr>(loopAttrName); }
+
+  /// A plan that was written by hand may not fit its graph.
+  LogicalResult checkLoops(ArrayRef<Operation *> graph) {
+    for (Operation *op : graph)
+      if (auto number = op->getAttrOfType<IntegerAttr>(scalarAttrName);
+          number && op->getNumResults() == 1)
+        scalars[number.getValue().getLimitedValue()] = op->getResult(0);
+    DenseMap<LoopAttr, std::tuple<int, int, AxisSet>> needs;
+    for (Operation *op : reductions) {
+      LoopAttr loop = loopOf(op);
+      if (!loop)
+        continue;
+      Dependences own = facts[op->getResult(0)];
+      std::tuple need(axisOfReduction(op), own.depth, own.varies & looped);
+      if (needs.try_emplace(loop, need).first->second != need)
+        return op->emitOpError("cannot share its loop with the reductions before it");
+      auto isFixed = [&](int32_t number) {
+        Value scalar = scalars.lookup(number);
+        return scalar && facts[scalar].depth == 0 &&
+               own.varies.includes(facts[scalar].varies & looped);
+      };
+      if (!isWellFormed(loop, kernel, axisOfReduction(op)) ||
+          (loop.getScalars() && !llvm::all_of(loop.getScalars().asArrayRef(), isFixed)))
+        return op->emitOpError("has a loop whose bounds do not fit its kernel");
+    }
+    return success();
+  }
+
   Value number(OpBuilder &builder, int value) {
     return arith::ConstantIntOp::create(builder, kernel.getLoc(), value, 32);
   }
@@ -131,7 +145,7 @@ private:
     Scope inner(&outer, axis, &body);
     fill(inner);
     scf::YieldOp::create(inner.builder, loc, inner.yielded);
-    LoopMasks::Trips trips = countTrips(inner);
+    Trips trips = countTrips(inner);
     Value zero = number(outer.builder, 0), one = number(outer.builder, 1);
     auto loop = scf::ForOp::create(outer.builder, loc, zero, trips.trips, one, inner.initial,
                                    [](OpBuilder &, Location, Value, ValueRange) {});
@@ -155,39 +169,22 @@ private:
     return fixed - looped;
   }
 
-  void findMasks(ArrayRef<Operation *> together, Scope &loop) {
-    AxisSet fixed = fixedIn(*loop.parent).without(loop.axis);
-    LoopMasks &masks = loop.masks.emplace(kernel, loop.axis, fixed);
-    masks.findComparisons(together, [&](Value value) {
-      return facts[value].depth == 0 && fixed.includes(facts[value].varies) &&
-             spannedAxes(axesOf(value), schedule.tile).empty();
-    });
-    loop.sharesEdges = llvm::all_of(together, [&](Operation *op) {
-      return axesOf(op->getOperand(0)).includes(limits[loop.axis].axes());
-    });
-    if (limits[loop.axis] != 0 && loop.sharesEdges)
-      masks.add(limits[loop.axis]);
-  }
-
-  LoopMasks::Trips countTrips(Scope &loop) {
-    if (!loop.masks || loop.masks->empty())
+  Trips countTrips(Scope &loop) {
+    if (!loop.plan || (!loop.plan.getLive() && loop.promises.empty()))
       return {counts[loop.axis]};
     Scope &outer = *loop.parent;
-    SmallVector<Value> tiles(rank), numbers;
+    SmallVector<Value> operands(rank);
     for (int axis : fixedIn(outer))
-      tiles[axis] = tileNumbers({axis}, outer)[0];
-    for (Value scalar : loop.masks->scalars())
-      numbers.push_back(ScalarOp::create(outer.builder, scalar.getLoc(),
-                                         getElementTypeOrSelf(scalar), emit(scalar, outer)));
-    // Blocks of unequal length are left to the chip to deal out, the long ones first.
-    uneven |= loop.masks->axes() & schedule.grid;
-    if (!uneven.empty())
-      schedule.persistentBlocks = 0;
-    if (uneven.contains(schedule.clusterAxis))
-      schedule.clusterAxis = -1;
-    growing |= loop.masks->growingAxes();
+      operands[axis] = tileNumbers({axis}, outer)[0];
+    if (DenseI32ArrayAttr numbers = loop.plan.getScalars())
+      for (int32_t number : numbers.asArrayRef()) {
+        Value scalar = scalars[number];
+        operands.push_back(ScalarOp::create(outer.builder, scalar.getLoc(),
+                                            getElementTypeOrSelf(scalar), emit(scalar, outer)));
+      }
     ImplicitLocOpBuilder builder(kernel.getLoc(), outer.builder);
-    return loop.masks->build(builder, counts[loop.axis], tiles, numbers);
+    return buildTrips(builder, kernel, loop.plan, loop.axis, loop.peelsEdge, counts[loop.axis],
+                      operands);
   }
 
   /// `mask`, which is `value` all over the full tiles of `loop`.
@@ -208,7 +205,7 @@ private:
   }
 
   std::vector<Index> edgeConditions(int axis, AxisSet axes) {
-    return luminal::edgeConditions(schedule, axis, extents[axis], limits[axis], axes);
+    return luminal::edgeConditions(schedule, axis, kernelAxes[axis], axes);
   }
 
   AffineMap mapOf(const std::vector<Index> &results, size_t operands) {
@@ -225,6 +222,8 @@ private:
       return isKernelTensor(result.getType()) ? typeOf(result) : result.getType();
     });
     Operation *copy = rebuild(scope.builder, op, operands, types);
+    for (StringRef done : {scalarAttrName, trueInAttrName, falseInAttrName})
+      copy->removeDiscardableAttr(done);
     if (auto mapped = dyn_cast<MappedOp>(copy)) {
       AxisSet axes = axesOf(mapped.getTensor());
       mapped.getTilesMutable().assign(tileNumbers(axes, scope));
@@ -254,8 +253,11 @@ private:
       emitMeans(mean, scope);
     } else {
       Value tile = emitOp(op, scope)->getResult(0);
-      if (auto passing = scope.masks ? scope.masks->passingValueOf(value) : std::nullopt)
-        tile = promise(tile, *passing, scope);
+      for (bool passing : {true, false})
+        if (auto loops =
+                op->getAttrOfType<DenseI32ArrayAttr>(passing ? trueInAttrName : falseInAttrName);
+            loops && scope.plan && llvm::is_contained(loops.asArrayRef(), scope.plan.getId()))
+          tile = promise(tile, passing, scope);
       scope.tiles[value] = tile;
     }
     return scope.tiles[value];
@@ -285,12 +287,10 @@ private:
     RankedTensorType type = tileType(scope.builder.getI1Type(), conditionAxes, schedule.tile);
     Value inside = HoldsOp::create(scope.builder, loc, type, mapOf(conditions, 0), {},
                                    tileNumbers(conditionAxes, scope));
-    // A second loop is only worth its code where masks would hold up tensor cores.
-    if (scope.axis == axis && scope.masks && scope.sharesEdges &&
-        (scope.masks->hasComparisons() || isFragment(schedule.home(axes))) &&
-        llvm::all_of(conditions, [&](const Index &edge) { return scope.masks->add(edge); }))
-      inside = promise(inside, true, scope);
-    return inside;
+    if (scope.axis != axis || !scope.plan || !scope.plan.getEdge())
+      return inside;
+    scope.peelsEdge = true;
+    return promise(inside, true, scope);
   }
 
   /// The tile of `value`, with `fill` at the positions past the end of `axis`.
@@ -301,8 +301,12 @@ private:
       return tile;
     OpBuilder &builder = scope.builder;
     inside = expandTo(builder, inside, tileType(builder.getI1Type(), axes, schedule.tile));
-    return SelectOp::create(builder, value.getLoc(), tile.getType(), inside, tile,
-                            splat(builder, fill, axes));
+    auto masked = SelectOp::create(builder, value.getLoc(), tile.getType(), inside, tile,
+                                   splat(builder, fill, axes));
+    // Its users now ask for the masked tile, so that is the one to move.
+    if (Attribute exchange = value.getDefiningOp()->getDiscardableAttr(exchangeAttrName))
+      masked->setDiscardableAttr(exchangeAttrName, exchange);
+    return masked;
   }
 
   /// `emitMasked` with zero. It masks a product's factors, so that the product stays visible, and
@@ -404,10 +408,14 @@ private:
     if (isa<MaxReduceOp>(reduction))
       return maximumOf(input, result, scope);
     auto fold = dyn_cast<FoldOp>(reduction);
-    return accumulate(Reduction::Sum, input, result, fold ? fold.getRepair() : Value(), scope);
+    ReduceOp step =
+        accumulate(Reduction::Sum, input, result, fold ? fold.getRepair() : Value(), scope);
+    if (Attribute matmul = reduction->getDiscardableAttr(matmulAttrName))
+      step->setDiscardableAttr(matmulAttrName, matmul);
+    return step;
   }
 
-  /// Emits `first`, in one loop with the reductions that can run beside it.
+  /// Emits `first`, in one loop with the reductions that the plan puts beside it.
   void emitReductions(Operation *first, Scope &scope) {
     int axis = axisOfReduction(first);
     if (!looped.contains(axis)) {
@@ -415,15 +423,12 @@ private:
       scope.tiles[first->getResult(0)] = total;
       return;
     }
-    auto keyOf = [&](Operation *op) {
-      Dependences own = facts[op->getResult(0)];
-      return std::tuple(axisOfReduction(op), own.depth, own.varies & looped);
-    };
     SmallVector<std::pair<Value, size_t>> carried;
-    auto together = llvm::filter_to_vector(
-        reductions, [&](Operation *op) { return keyOf(op) == keyOf(first); });
+    auto together = llvm::filter_to_vector(reductions, [&](Operation *op) {
+      return op == first || (loopOf(op) && loopOf(op) == loopOf(first));
+    });
     ValueRange totals = buildLoop(axis, scope, [&](Scope &inner) {
-      findMasks(together, inner);
+      inner.plan = loopOf(first);
       for (Operation *op : together) {
         Value step = emitStep(op, inner);
         carried.emplace_back(op->getResult(0),
@@ -462,13 +467,13 @@ private:
   KernelOp kernel;
   Schedule schedule;
   int rank;
-  std::vector<Index> extents, limits;
+  std::vector<Axis> kernelAxes;
   AxisSet looped;
-  /// The grid axes along which masks leave loops of unequal length, and ever longer ones.
-  AxisSet uneven, growing;
   Scope root;
   DenseMap<Value, Dependences> facts;
   SmallVector<Operation *> reductions;
+  /// By their `scalarAttrName`.
+  DenseMap<uint64_t, Value> scalars;
   SmallVector<Value> counts, blockTiles;
 };
 

@@ -110,7 +110,8 @@ TEST(Facts, AMergeTeachesTheUsersANormaliser) {
 TEST(Facts, IntegersThatMayWrapHaveTheirWholeRange) {
   Row b;
   TermId small = b.cast(b.apply(Op::Sin, b.x), ElementType::I8);
-  TermId fits = b.times(small, b.number(ElementType::I8, 100)), wraps = b.apply(Op::Add, fits, fits);
+  TermId fits = b.times(small, b.number(ElementType::I8, 100)),
+         wraps = b.apply(Op::Add, fits, fits);
   Algebra algebra(b);
   EXPECT_EQ(algebra.factsOf(fits).range, (Range{-100, 100}));
   EXPECT_EQ(algebra.factsOf(wraps).range, (Range{-128, 127}));
@@ -227,8 +228,8 @@ TEST(Stability, ARoundingIsRescaledOnlyWhereTheValueFits) {
     Row b;
     TermId weights = isNormalised ? b.weights() : b.apply(Op::Exp2, b.x);
     TermId shares = b.times(weights, b.apply(Op::Recip, b.sum(weights)));
-    Kernel kernel =
-        b.giving(b.sum(b.times(b.rounded(shares, ElementType::F16, Rounding::MayRescale), b.another())));
+    Kernel kernel = b.giving(
+        b.sum(b.times(b.rounded(shares, ElementType::F16, Rounding::MayRescale), b.another())));
     EXPECT_EQ(passesOf(bestFormOf(kernel)), isNormalised ? 1 : 2);
     EXPECT_EQ(refusalOf("factor-out-of-rounding", kernel).find("overflow") == std::string::npos,
               isNormalised);
@@ -260,7 +261,8 @@ TEST(Stability, AScaleCountsTowardsTheBiasOfAnExponent) {
 }
 
 /// The product of matrices with these sides, from the left. Each product but the last may round.
-Kernel chainOf(const std::vector<int> &sides, ElementType type = kF32, Rounding rounding = Rounding::Fixed) {
+Kernel chainOf(const std::vector<int> &sides, ElementType type = kF32,
+               Rounding rounding = Rounding::Fixed) {
   Builder b;
   Index first = b.axis(sides[0]), row = first;
   std::optional<TermId> product;

@@ -1,5 +1,5 @@
-#include "Luminal/Search/Scheduling/Recipe.h"
 #include "Luminal/Search/Strategy.h"
+#include "Luminal/Search/Scheduling/Recipe.h"
 
 #include <gtest/gtest.h>
 #include <set>

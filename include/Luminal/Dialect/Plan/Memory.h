@@ -14,7 +14,8 @@ constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 inline constexpr llvm::StringLiteral kBlockOpsAttrName = "luminal.block_ops";
 
 /// Declares the array in `kernels` if it is the first to ask.
-inline mlir::Value addressOfSharedMemory(mlir::ImplicitLocOpBuilder &builder, mlir::gpu::GPUModuleOp kernels) {
+inline mlir::Value addressOfSharedMemory(mlir::ImplicitLocOpBuilder &builder,
+                                         mlir::gpu::GPUModuleOp kernels) {
   using namespace mlir::LLVM;
   constexpr llvm::StringLiteral kName = "shared_memory";
   auto shared = kernels.lookupSymbol<GlobalOp>(kName);

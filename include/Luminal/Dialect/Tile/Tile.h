@@ -16,6 +16,8 @@ llvm::hash_code hash_value(const SharedLayout::Swizzle &swizzle);
 
 namespace tile {
 
+using InstructionRef = const MatrixInstruction *;
+
 bool isKernelTensor(mlir::Type type);
 bool isSharedBuffer(mlir::Type type);
 bool isOpaqueMatrix(mlir::Type type);

@@ -58,10 +58,10 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
   let summary = "A kernel's tiles, threads and stages";
   let description = [{
     Each axis has a tile size, sends its tiles to the `grid` or to a `loop`, and claims thread
-    bits. An axis that fits one tile needs no loop. `warpgroups` asks for `wgmma` and bulk copies.
-    A kernel that then has a producer runs as at most `persistent` blocks, paired along `cluster`.
-    The blocks of a `task` kernel run inside a megakernel. An `opaque` one multiplies matrices of f32
-    whose elements no thread can reach, as Metal does.
+    bits. An axis that fits one tile needs no loop. `on` names the matrix instructions that the
+    layouts are for, and `tma` allows a producer. A kernel that has one runs as at most `persistent`
+    blocks, paired along `cluster`. The blocks of a `task` kernel run inside a megakernel. Blocks
+    differ in length along the `uneven` axes, and start with the last tile of the `reversed` ones.
 
     ```mlir
     #luminal_tile.schedule<[grid 4 threads [_, _, _, _, _, d0:0, d0:1],
@@ -69,6 +69,75 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     ```
   }];
   let parameters = (ins "int":$rank, "::luminal::Schedule":$schedule);
+}
+
+// A kernel's block plan, which the search writes on its ops and the passes carry out.
+
+class Tile_PlanAttr<string name, string keyword> : AttrDef<Tile_Dialect, name> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class Tile_Keyword<string type, string choices> : AttrOrTypeParameter<type, ""> {
+  let parser = "parseChoice<" # type # ">($_parser, " # choices # ")";
+  let printer = "$_printer << nameIn(" # choices # ", $_self)";
+}
+
+def Tile_LoopAttr : Tile_PlanAttr<"Loop", "loop"> {
+  let summary = "The loop that a reduction shares with the others that have this attribute";
+  let description = [{
+    It visits the tiles where no result of `live` is negative, and needs no masks where none of `full`
+    and `edge` is. Without an `edge`, the mask of a ragged end stays in every tile. The maps'
+    dimensions are the axes' tile numbers, and then the values whose `luminal_tile.scalar` is in
+    `scalars`. A comparison lists the loops in whose full tiles it is `luminal_tile.true_in` or
+    `luminal_tile.false_in`.
+
+    ```mlir
+    #luminal_tile.loop<id = 1, live = (d0, d1) -> (d0 * 128 - d1 * 64 + 127),
+                       full = (d0, d1) -> (d0 * 128 - d1 * 64 - 63)>
+    ```
+  }];
+  let parameters = (ins "int":$id, OptionalParameter<"::mlir::AffineMap">:$live,
+                        OptionalParameter<"::mlir::AffineMap">:$full,
+                        OptionalParameter<"::mlir::AffineMap">:$edge,
+                        OptionalParameter<"::mlir::DenseI32ArrayAttr">:$scalars);
+}
+
+def Tile_StagingAttr : Tile_PlanAttr<"Staging", "staging"> {
+  let summary = "How a load or store passes through shared memory";
+  let description = [{
+    It goes `by` way of `registers`, `async` copies or `tma`, between global memory and a buffer that
+    is contiguous along axis `inner`. `copy` has the layout of the threads that move it. A load is
+    read from there in the layouts of its `readers`, and straight from global memory in any other.
+  }];
+  let parameters = (ins Tile_Keyword<"::luminal::Transport", "kTransports">:$by, "int":$inner,
+                        "AxesAttr":$copy, OptionalParameter<"::mlir::ArrayAttr">:$readers);
+}
+
+def Tile_OperandAttr : Tile_PlanAttr<"Operand", "operand"> {
+  let summary = "How a matmul gets an operand from shared memory";
+  let description = [{
+    It is `read` there `once`, `at_use`, or `in_place` by the instruction itself. Threads compute it
+    in the layout of `writing`, into a buffer that is contiguous along axis `inner`. Without `writing`
+    it is a staged load.
+  }];
+  let parameters = (ins Tile_Keyword<"::luminal::Source", "kSources">:$read,
+                        OptionalParameter<"AxesAttr">:$writing,
+                        DefaultValuedParameter<"int", "-1">:$inner);
+}
+
+def Tile_MatmulAttr : Tile_PlanAttr<"Matmul", "matmul"> {
+  let summary = "The instruction that a sum of products takes, and the way of its operands";
+  let description = [{
+    `lhs` is the operand with the rows. One that is left out is in registers.
+
+    ```mlir
+    #luminal_tile.matmul<instruction = wgmma.bf16, rhs = <read = in_place>>
+    ```
+  }];
+  let parameters = (ins
+      Tile_Keyword<"InstructionRef", "listInstructions()">:$instruction,
+      OptionalParameter<"OperandAttr">:$lhs, OptionalParameter<"OperandAttr">:$rhs);
 }
 
 def Tile_Form : I32EnumAttr<"Form", "how far a kernel has been lowered", [

@@ -64,7 +64,8 @@ def Tile_LoadOp : Tile_MappedOpBase<"load", "Elements of one of the kernel's inp
     The map's first result is the offset into the row-major buffer. Its other results are
     conditions: where one is negative, or the guard is false, nothing is read and the element is 0.
   }];
-  let arguments = !con((ins AnyRankedTensor:$buffer), mapped, (ins Optional<I1>:$guard));
+  let arguments = !con((ins AnyRankedTensor:$buffer), mapped,
+                       (ins Optional<I1>:$guard, OptionalAttr<Tile_StagingAttr>:$staging));
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = "$buffer `at`" # mappedFormat # [{
     (`if` `(` $guard^ `)`)? attr-dict `:` type($buffer) `->` type($result)
@@ -79,7 +80,8 @@ def Tile_StoreOp : Tile_MappedOpBase<"store", "Writes to one of the kernel's out
     `in_place` leaves shared memory as a bulk copy, which may go on until the next `drain`.
   }];
   let arguments = !con((ins Tile_Tensor:$value, AnyRankedTensor:$buffer), mapped,
-                       (ins Optional<I1>:$guard, UnitAttr:$accumulate));
+                       (ins Optional<I1>:$guard, UnitAttr:$accumulate,
+                            OptionalAttr<Tile_StagingAttr>:$staging));
   let assemblyFormat = "$value `,` $buffer `at`" # mappedFormat # [{
     (`if` `(` $guard^ `)`)? attr-dict `:` type($value) `,` type($buffer)
   }];
@@ -172,21 +174,25 @@ def Tile_ReduceOp : Tile_Op<"reduce", "Adds one tile to a reduction",
 def Tile_MmaOp : Tile_Op<"mma", "A sum of products on tensor cores",
                          [Pure, AllTypesMatch<["total", "result"]>]> {
   let description = [{
-    `total + sum(lhs * rhs)` over the axis that the result lacks. f32 operands are rounded to TF32,
-    unless the schedule is `opaque`. Each is then a `read` of its own from a buffer without swizzles.
+    `total + sum(lhs * rhs)` over the axis that the result lacks. An opaque operand
+    is a `read` of its own from a buffer without swizzles.
 
-    If `rhs` is read `in_place`, as `lhs` may then be, warpgroups multiply in the background. Until an
+    An instruction that reads `rhs` `in_place` runs in the background. Until an
     `await`, the result can only be the next product's `total`. With `takes_turn` they first wait
     as `take_turn` does.
   }];
-  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, Tile_Tensor:$total, UnitAttr:$takes_turn);
+  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, Tile_Tensor:$total,
+                       Tile_MatmulAttr:$matmul, UnitAttr:$takes_turn);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = [{
-    (`takes_turn` $takes_turn^)? $lhs `,` $rhs `into` $total attr-dict
+    $matmul (`takes_turn` $takes_turn^)? $lhs `,` $rhs `into` $total attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let extraClassDeclaration = [{
-    bool isAsync();
+    const MatrixInstruction &getInstruction() { return *getMatmul().getInstruction(); }
+    /// Nothing unless the kernel's schedule suits the instruction.
+    std::optional<Fragments> matchFragments();
+    Fragments getFragments();
   }];
   let hasVerifier = 1;
 }

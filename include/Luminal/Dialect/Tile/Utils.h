@@ -6,14 +6,31 @@
 #include "Luminal/Dialect/Tile/Tile.h"
 #include "Luminal/Kernel/Access.h"
 #include "Luminal/Kernel/TensorCopy.h"
+#include "Luminal/Target/Chip.h"
 
 namespace luminal::tile {
 
 /// On a `luminal.mul` in a kernel: the product is rounded by itself, never fused into an addition.
 inline constexpr llvm::StringLiteral unfusedAttrName = "luminal_tile.unfused";
 
+/// The parts of a block plan that stand on ops of any dialect. `LoopAttr` describes the first four.
+/// An op with `exchange` is computed in its home layout, and reaches any other through shared
+/// memory.
+inline constexpr llvm::StringLiteral loopAttrName = "luminal_tile.loop",
+                                     scalarAttrName = "luminal_tile.scalar",
+                                     trueInAttrName = "luminal_tile.true_in",
+                                     falseInAttrName = "luminal_tile.false_in",
+                                     matmulAttrName = "luminal_tile.matmul",
+                                     exchangeAttrName = "luminal_tile.exchange";
+
 /// On a task kernel: the modelled cycles of all its blocks, apart from waiting for other tasks.
 inline constexpr llvm::StringLiteral workCyclesAttrName = "modelled_work";
+
+/// The chip that the module around `op` names, if it does.
+std::optional<Chip> findChipOf(mlir::Operation *op);
+/// The same, or else the default chip.
+Chip chipOf(mlir::Operation *op);
+std::vector<Axis> readAxes(KernelOp kernel);
 
 AxisSet axesOf(mlir::Value tensor);
 Layout layoutOf(mlir::Value tensor);

@@ -1,12 +1,10 @@
-// An analytic model of one launch: what its schedule makes each multiprocessor do, and how long
+// An analytic model of one launch: what its block plan makes each multiprocessor do, and how long
 // that takes.
 #ifndef LUMINAL_SEARCH_COST_COSTMODEL_H
 #define LUMINAL_SEARCH_COST_COSTMODEL_H
 
-#include "Luminal/Kernel/LiveTiles.h"
-#include "Luminal/Kernel/TensorCopy.h"
+#include "Luminal/Kernel/BlockPlan.h"
 #include "Luminal/Search/Cost/Price.h"
-#include "Luminal/Search/Options.h"
 
 namespace luminal::search {
 
@@ -28,26 +26,21 @@ struct Estimate : Price {
 
 class CostModel {
 public:
-  CostModel(const Kernel &kernel, const Options &options);
+  CostModel(const Kernel &kernel, const Chip &chip, bool allowTf32);
 
-  Estimate evaluate(const Schedule &candidate);
+  /// The schedule becomes the one that its block plan has.
+  Estimate evaluate(Schedule &candidate);
   /// What the last evaluation counted.
   const Work &countedWork() const { return work; }
   const std::vector<Scope> &countedScopes() const { return scopes; }
 
-  const AccessPattern &patternOf(TermId access) const { return patterns[access]; }
-  /// The operands that tensor cores could take for this sum.
-  const std::optional<std::pair<TermId, TermId>> &operandsOf(TermId sum) const {
-    return operands[sum];
-  }
+  const BlockPlanner &blockPlanner() const { return planner; }
   /// Bytes that the kernel cannot avoid moving for an access.
   double bytesMovedBy(TermId access) const;
 
 private:
-  struct Visit {
-    int scope;
-    Layout layout;
-  };
+  using Step = BlockPlan::Step;
+
   /// Of one thread.
   struct Registers {
     double throughout = 0, loaded = 0, reused = 0, operands = 0;
@@ -60,61 +53,48 @@ private:
   };
 
   static std::vector<Division> divisionsOf(const Kernel &kernel, const Term &term);
-  int placeOf(TermId id, int scope) const;
-  int openLoop(int axis, int scope);
-  bool firstVisit(TermId id, int scope, const Layout &layout);
   double registersOf(TermId id, const Layout &layout) const;
   int64_t tileBytesOf(const Term &term) const;
+  void countLoop(const BlockPlan::Loop &loop);
   void countInstructions(double each, int scope, bool isArithmetic);
-  void holdShared(int64_t bytes, int scope, bool isRing);
+  void holdShared(int64_t bytes, int scope, bool isPipelined);
   void countSharedAccess(const Term &term, int inner, const Layout &layout, int scope);
-  void exchange(const Term &term, int inner, const Layout &from, const Layout &to, int scope);
-  void countDivisions(TermId id, const Layout &layout, int scope, int vectorWidth);
-  void countGlobalAccess(TermId id, const Layout &layout, int scope, bool throughRegisters);
-  void visit(TermId id, int userScope, Layout layout);
-  const std::optional<TensorCopy> &tensorCopyOf(TermId id);
+  void countExchange(const Step &step);
+  void countDivisions(const Step &step, int vectorWidth);
+  void countGlobalAccess(const Step &step, bool throughRegisters);
   void countCacheBytes(TermId id, int scope, double share);
-  bool visitBulkLoad(TermId id, int scope);
-  void visitLoad(TermId id, int scope, const Layout &layout, bool staged);
-  void visitStore(TermId id, int scope);
-  void visitReductions(TermId first, int scope);
-  void visitStep(TermId id, int scope);
-  void visitFragment(TermId id, int scope, const Layout &layout);
-  void visitInPlace(TermId id, int scope, const Layout &layout);
-  void visitGroupProduct(TermId id, int scope, const Fragments &fragments, TermId lhs, TermId rhs);
-  std::optional<TermId> findLoadUnder(TermId id) const;
-  void visitOpaqueOperand(TermId id, int scope, const Layout &layout);
-  void visitOpaqueProduct(TermId id, int scope, const Fragments &fragments, TermId lhs, TermId rhs);
-  void countCombine(const Term &term, unsigned threads, int scope);
-  double countBytesReadAgain() const;
+  void countValue(const Step &step);
+  void countStage(const Step &step);
+  void countStore(const Step &step);
+  void countReduction(const Step &step);
+  void countOperand(const BlockPlan::Operand &operand, int scope, Storage storage);
+  void countMatmul(const Step &step, const BlockPlan::Matmul &matmul);
+  double countBytesReadAgain();
   int64_t countSharedBytes() const;
   double countEarlyBytes() const;
-  void count(const Schedule &candidate);
-  double findExcess(bool hasProducer) const;
+  void count();
+  double findExcess() const;
 
   const Kernel &kernel;
-  Options options;
+  Chip chip;
   const Rates &rates;
+  BlockPlanner planner;
   std::vector<double> extents;
-  LiveTiles liveTiles;
-  std::vector<AccessPattern> patterns;
-  std::vector<std::optional<std::pair<TermId, TermId>>> operands;
   std::vector<double> instructions;
   std::vector<std::vector<Division>> divisions;
   std::vector<AxisSet> dynamicStrides;
   /// Terms that several stores or reductions need. Others die an element at a time.
   std::vector<bool> outlivesUse;
-  /// Reductions, and pointwise work on them: computed in their home layout, and moved from there.
-  std::vector<bool> followsAnchor;
   double memoryBytes = 0;
   int buffers = 0;
-  std::map<std::pair<TermId, Point>, std::optional<TensorCopy>> tensorCopies;
 
   // The state of one evaluation.
+  const BlockPlan *plan = nullptr;
   Schedule schedule;
-  AxisSet looped;
+  /// One for each of the plan's loops.
   std::vector<Scope> scopes;
-  std::vector<std::vector<Visit>> visits;
+  /// For each buffer, the first step that loads from it.
+  std::vector<const Step *> firstLoads;
   Work work;
   Registers registers;
   int64_t keptBytes = 0;

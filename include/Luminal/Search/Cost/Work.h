@@ -60,7 +60,7 @@ struct Work {
   double arithmetic = 0, otherInstructions = 0;
   /// Those of the others that the special-function units run.
   double specialInstructions = 0;
-  /// In 16 bits. A TF32 FLOP counts twice.
+  /// Of a single warp's instructions and of `wgmma`, each FLOP times its `flopCost`.
   double mmaFlops = 0, wgmmaFlops = 0;
   /// The cycles in which `wgmma` only waits for operands from shared memory.
   double operandCycles = 0;

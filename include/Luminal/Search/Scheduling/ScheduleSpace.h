@@ -3,6 +3,7 @@
 #define LUMINAL_SEARCH_SCHEDULING_SCHEDULESPACE_H
 
 #include "Luminal/Search/Cost/CostModel.h"
+#include "Luminal/Search/Options.h"
 
 #include <cmath>
 #include <memory_resource>
@@ -102,28 +103,30 @@ public:
   /// Infinite where a setting is no schedule. Each is worked out once.
   double cyclesOf(const Setting &setting);
   /// The ways to deal a setting's tiles to blocks, the model's choice first. None if it is no
-  /// schedule of this kernel.
-  std::vector<Scheduled> launchesOf(const Setting &setting);
+  /// schedule of this kernel. Clusters that the model finds no faster are left out, unless asked
+  /// for.
+  std::vector<Scheduled> launchesOf(const Setting &setting, bool withEveryCluster = false);
   std::optional<Scheduled> realize(const Setting &setting);
 
 private:
-  /// The axes of tensor-core products: the one along their rows, and the others that they tile.
-  struct Roles {
+  /// The axis along the matmuls' rows, the others that they tile, and the hardware that they take.
+  struct TensorCoreUse {
     int row;
     AxisSet columns;
-    bool warpgroups;
+    MatrixFamily family;
+    bool tma;
   };
 
   int extentBits(int axis) const;
-  bool mayUseWarpgroups() const;
-  std::vector<Roles> findRoles() const;
+  bool mayUseTma() const;
+  std::vector<TensorCoreUse> findTensorCoreUses() const;
   int tileOf(int axis, int bits, int granule, int leastBits) const;
   bool assignThreads(Knobs &knobs, Schedule &schedule) const;
-  bool assignWarps(Knobs &knobs, const Roles &roles, Schedule &schedule) const;
+  bool assignWarps(Knobs &knobs, const TensorCoreUse &use, Schedule &schedule) const;
   std::optional<Schedule> scheduleOf(const Setting &setting) const;
   Knobs seedStreaming(bool wholeReductions) const;
   Knobs seedRegisterTile() const;
-  Knobs seedTensorCores(const Roles &roles, bool whole) const;
+  Knobs seedTensorCores(const TensorCoreUse &use, bool whole) const;
   bool sharesRowsAndColumns(const Scheduled &scheduled) const;
 
   const Kernel &kernel;
@@ -136,7 +139,7 @@ private:
   /// For each axis, those that some term has with it, and those that some total or store has.
   std::vector<AxisSet> together, inOneResult;
   std::vector<int> vectorBits;
-  std::vector<Roles> families;
+  std::vector<TensorCoreUse> families;
   std::shared_ptr<ModelMemory> memory;
   KnownCycles &known;
 };

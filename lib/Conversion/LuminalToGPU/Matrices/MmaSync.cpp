@@ -1,0 +1,74 @@
+// `mma.sync`: each warp multiplies fragments in its own registers.
+#include "MatrixLowering.h"
+
+using namespace mlir;
+using namespace luminal::tile;
+
+namespace luminal::lowering {
+namespace {
+
+struct MmaSync final : MatrixLowering {
+  using MatrixLowering::MatrixLowering;
+
+  void multiply(MmaOp mma) override {
+    const MatrixInstruction &instruction = mma.getInstruction();
+    Value lhs = mma.getLhs(), rhs = mma.getRhs();
+    Fragments fragments = mma.getFragments();
+    int m = fragments.m, n = fragments.n, k = fragments.k;
+    Type type = getElementTypeOrSelf(lhs), f32 = builder.getF32Type();
+    NVVM::MMATypes kind =
+        NVVM::symbolizeMMATypes(instruction.typeName).value_or(NVVM::MMATypes::f32);
+    bool isTf32 = instruction.roundsToTf32();
+    int halfRows = instruction.m / 2;
+
+    // An operand has two registers along k. For TF32 they hold a pair's two elements: any order of
+    // k is right as long as both operands use it.
+    std::map<std::tuple<bool, int, int>, Value> operandRegisters;
+    auto operand = [&](bool isLhs, int row, int step, int half) {
+      Point point{};
+      point[isLhs ? m : n] = row;
+      point[k] = step + half * (isTf32 ? 1 : instruction.k / 2);
+      Value &word = operandRegisters[{isLhs, row, point[k]}];
+      if (word)
+        return word;
+      Values values = thread.run(isLhs ? lhs : rhs, point, k, isTf32 ? 1 : 2);
+      if (isTf32)
+        return word = NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), values[0],
+                                                         NVVM::FPRoundingMode::RNA);
+      word = pack(builder, values)[0];
+      if (type.isF16())
+        word = builder.createOrFold<LLVM::BitcastOp>(VectorType::get(2, type), word);
+      return word;
+    };
+    thread.setElements(mma, thread.elements(mma.getTotal()));
+    auto resultType = LLVM::LLVMStructType::getLiteral(builder.getContext(), {f32, f32, f32, f32});
+    for (int step : startsAlong(lhs, k, instruction.k))
+      for (int column : startsAlong(rhs, n, instruction.n))
+        for (int row : startsAlong(lhs, m, instruction.m)) {
+          Values a{operand(true, row, step, 0), operand(true, row + halfRows, step, 0),
+                   operand(true, row, step, 1), operand(true, row + halfRows, step, 1)};
+          Values b{operand(false, column, step, 0), operand(false, column, step, 1)};
+          Point upper{}, lower{};
+          upper[n] = lower[n] = column;
+          upper[m] = row;
+          lower[m] = row + halfRows;
+          Values c = thread.run(mma, upper, n, 2);
+          c.append(thread.run(mma, lower, n, 2));
+          Values d = fieldsOf(
+              builder, NVVM::MmaOp::create(builder, resultType, a, b, c,
+                                           {instruction.m, instruction.n, instruction.k},
+                                           std::nullopt, std::nullopt, std::array{kind, kind},
+                                           std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}));
+          thread.setRun(mma, upper, n, ValueRange(d).take_front(2));
+          thread.setRun(mma, lower, n, ValueRange(d).take_back(2));
+        }
+  }
+};
+
+} // namespace
+
+std::unique_ptr<MatrixLowering> createMmaSync(Thread &thread) {
+  return std::make_unique<MmaSync>(thread);
+}
+
+} // namespace luminal::lowering

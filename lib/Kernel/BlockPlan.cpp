@@ -1,0 +1,379 @@
+// Walks back from each store, and asks for every term in the loop and the layout that its user
+// needs.
+#include "Luminal/Kernel/BlockPlan.h"
+
+#include <algorithm>
+#include <cassert>
+
+namespace luminal {
+
+constexpr int kOutside = BlockPlan::kOutside;
+/// Each takes 128 of the 4096 bytes that a kernel's parameters may have.
+constexpr int kMostTensorMaps = 12;
+
+BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf32)
+    : kernel(kernel), chip(chip), masks(kernel), patterns(kernel.size()), operands(kernel.size()),
+      visits(kernel.size()) {
+  for (const Axis &axis : kernel.axes())
+    extents.push_back(axis.extent.asConstant());
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    const Term &term = kernel[id];
+    homebound.push_back(hasAxis(term.op) || (!hasAccess(term.op) &&
+                                             std::ranges::any_of(term.operands, [&](TermId each) {
+                                               return homebound[each] &&
+                                                      kernel[each].axes == term.axes;
+                                             })));
+    if (term.op == Op::Load || term.op == Op::Store)
+      patterns[id] = kernel.patternOf(term);
+    if (isReduction(term.op)) {
+      reductions.push_back(id);
+      findOperands(id, allowTf32);
+    }
+  }
+}
+
+void BlockPlanner::findOperands(TermId sum, bool allowTf32) {
+  const Term &term = kernel[sum];
+  auto wide = factorsOf(kernel, term);
+  if (!wide || term.type != ElementType::F32)
+    return;
+  // Past the limit each factor is masked by itself, so each must have the limit's axes.
+  if (AxisSet limited = kernel.axes()[term.axis()].limit.axes();
+      term.domain().includes(limited) &&
+      !(kernel[wide->first].axes & kernel[wide->second].axes).includes(limited))
+    return;
+  for (auto both : {std::pair(kernel.narrowed(wide->first), kernel.narrowed(wide->second)), *wide})
+    for (const MatrixInstruction &instruction : matrixInstructions())
+      if (!operands[sum] && chip.has(instruction.family) &&
+          kernel[both.first].type == instruction.operands &&
+          kernel[both.second].type == instruction.operands &&
+          (allowTf32 || !instruction.roundsToTf32()))
+        operands[sum] = both;
+}
+
+const BlockPlan &BlockPlanner::plan(const Schedule &given) {
+  result.schedule = given;
+  result.schedule.uneven = result.schedule.reversed = result.looped = {};
+  result.loops.assign(1, {});
+  result.loopOf.assign(kernel.size(), kOutside);
+  result.steps.clear();
+  result.matmuls.clear();
+  result.hasProducer = false;
+  std::ranges::for_each(visits, &std::vector<Visit>::clear);
+  tensorMaps = 0;
+  for (int axis = 0; axis < kernel.rank(); ++axis)
+    if (schedule.loops(axis, extents[axis]))
+      result.looped.insert(axis);
+
+  // Stores along the same looped axes share their loops.
+  std::map<AxisSet, int> nests;
+  for (TermId store : kernel.stores) {
+    AxisSet along = kernel[store].axes & result.looped;
+    int loop = along.empty() ? kOutside : nests[along];
+    if (loop == kOutside)
+      for (int axis : along)
+        nests[along] = loop = openLoop(axis, loop);
+    visitStore(store, loop);
+  }
+
+  // The chip deals out blocks of unequal length better than a fixed order would.
+  if (!schedule.uneven.empty() || !result.hasProducer)
+    result.schedule.persistentBlocks = 0;
+  if (schedule.uneven.contains(schedule.clusterAxis) || !result.hasProducer)
+    result.schedule.clusterAxis = -1;
+  return result;
+}
+
+bool BlockPlanner::isFirst(TermId id, const Visit &visit) {
+  bool isNew = std::ranges::find(visits[id], visit) == visits[id].end();
+  if (isNew)
+    visits[id].push_back(visit);
+  return isNew;
+}
+
+/// The innermost loop around `loop` that the term varies with.
+int BlockPlanner::placeOf(TermId id, int loop) const {
+  while (loop != kOutside && !kernel[id].varies.contains(result.loops[loop].axis))
+    loop = result.loops[loop].parent;
+  return loop;
+}
+
+int BlockPlanner::openLoop(int axis, int parent) {
+  result.loops.push_back({parent, axis});
+  return static_cast<int>(result.loops.size()) - 1;
+}
+
+void BlockPlanner::visit(TermId id, int userLoop, Layout layout) {
+  const Term &term = kernel[id];
+  if (term.op == Op::Constant)
+    return;
+  layout = layout.restrictedTo(term.axes);
+  int loop = placeOf(id, userLoop);
+  if (Layout home = homebound[id] ? schedule.home(term.axes) : layout; home != layout) {
+    visit(id, loop, home);
+    if (isFirst(id, {Visit::InRegisters, loop, layout}))
+      result.steps.push_back(
+          {Step::Exchange, id, loop, layout, longestRunAxis(term.axes, home, schedule.tile)});
+    return;
+  }
+  if (hasAxis(term.op))
+    return visitReductions(id, loop);
+  if (!isFirst(id, {Visit::InRegisters, loop, layout}))
+    return;
+  Step step{.kind = term.op == Op::Load ? Step::Load : Step::Compute,
+            .term = id,
+            .loop = loop,
+            .layout = layout,
+            .isHoisted = loop != userLoop};
+  if (term.op == Op::Load && patterns[id].needsStaging(layout, schedule, true)) {
+    stage(id, loop, false);
+    step.kind = Step::Read;
+    step.inner = patterns[id].stagingAxis(schedule.tile);
+    return result.steps.push_back(step);
+  }
+  result.steps.push_back(step);
+  for (TermId operand : term.operands)
+    visit(operand, loop, layout);
+}
+
+const std::optional<TensorCopy> &BlockPlanner::tensorCopyOf(TermId access) {
+  const Term &term = kernel[access];
+  Point tile{};
+  for (int axis : term.axes)
+    tile[axis] = schedule.tile[axis];
+  auto [entry, isNew] = tensorCopies.try_emplace({access, tile});
+  if (!isNew || term.accumulates)
+    return entry->second;
+  std::vector<Index> map = kernel.accessOf(term).conditions, sizes;
+  map.insert(map.begin(), kernel.accessOf(term).offset);
+  for (const Axis &axis : kernel.axes())
+    sizes.push_back(axis.extent);
+  for (int axis : term.axes)
+    for (const Index &edge : edgeConditions(schedule, axis, kernel.axes()[axis], term.axes))
+      map.push_back(edge);
+  return entry->second = TensorCopy::describe(map, sizes, term.axes, tile, bytesOf(term.type),
+                                              term.op == Op::Store);
+}
+
+/// If so, it has taken one of the tensor maps.
+bool BlockPlanner::takesTma(TermId access) {
+  if (!schedule.tma || tensorMaps >= kMostTensorMaps)
+    return false;
+  const std::optional<TensorCopy> &copy = tensorCopyOf(access);
+  bool fits = copy && copy->inner() == patterns[access].stagingAxis(schedule.tile);
+  tensorMaps += fits;
+  return fits;
+}
+
+void BlockPlanner::stage(TermId load, int loop, bool isReadInPlace) {
+  const AccessPattern &pattern = patterns[load];
+  auto earlier = std::ranges::find_if(result.steps, [&](const Step &step) {
+    return step.kind == Step::Stage && step.term == load;
+  });
+  bool isNew = isFirst(load, {Visit::Staged, loop});
+  // A load travels in one way wherever it stands. A producer's buffer is never free for another
+  // tile, so it fetches only what loops and matmuls read.
+  bool byTma = false;
+  if (earlier != result.steps.end() && (isNew || earlier->transport == Transport::Tma))
+    tensorMaps += (byTma = earlier->transport == Transport::Tma) && isNew;
+  else if (loop == kOutside ? isReadInPlace : isNew)
+    byTma = takesTma(load);
+  result.hasProducer |= byTma;
+  if (!isNew) {
+    earlier->transport = byTma ? Transport::Tma : earlier->transport;
+    return;
+  }
+  bool isAsync = chip.has(kAsyncCopy) && pattern.copiesAsynchronously(schedule);
+  Layout copy = pattern.copyLayout(schedule);
+  for (TermId index : kernel[load].operands)
+    visit(index, loop, copy);
+  result.steps.push_back({Step::Stage, load, loop, copy, pattern.stagingAxis(schedule.tile),
+                          byTma     ? Transport::Tma
+                          : isAsync ? Transport::Async
+                                    : Transport::Registers});
+}
+
+void BlockPlanner::visitStore(TermId store, int loop) {
+  const Term &term = kernel[store];
+  const AccessPattern &pattern = patterns[store];
+  Step step{Step::Store, store, loop, schedule.home(term.axes)};
+  visit(term.operands[0], loop, step.layout);
+  if (pattern.needsStaging(step.layout, schedule, false)) {
+    step.layout = pattern.copyLayout(schedule);
+    step.inner = pattern.stagingAxis(schedule.tile);
+    step.transport = takesTma(store) ? Transport::Tma : Transport::Registers;
+  }
+  for (TermId index : std::span(term.operands).subspan(1))
+    visit(index, loop, step.layout);
+  result.steps.push_back(step);
+}
+
+/// Runs `first` in one loop with the reductions that wait for no more and no less than it does.
+void BlockPlanner::visitReductions(TermId first, int loop) {
+  const Term &term = kernel[first];
+  if (!isFirst(first, {Visit::Reduced, loop}))
+    return;
+  if (!isReduction(term.op) || !result.looped.contains(term.axis()))
+    return visitReduction(first, loop);
+  int axis = term.axis(), inner = openLoop(axis, loop);
+  size_t begin = members.size();
+  bool hasFragments = false;
+  for (TermId id : reductions)
+    if (const Term &other = kernel[id];
+        other.axis() == axis && other.depth == term.depth &&
+        (other.varies & result.looped) == (term.varies & result.looped)) {
+      members.push_back(id);
+      hasFragments = hasFragments || isFragment(schedule.home(other.domain()));
+      if (result.loopOf[id] == kOutside)
+        result.loopOf[id] = inner;
+    }
+  const LiveTiles &live =
+      masks.find(std::span(members).subspan(begin), result.looped, schedule.tile);
+  bool sharesEdge = live.endsAtLimit || kernel.axes()[axis].limit == 0;
+  result.loops[inner].live = &live;
+  // A second loop is only worth its code where masks would hold up tensor cores.
+  result.loops[inner].peelsEdge = sharesEdge && (!live.masks.empty() || hasFragments);
+  result.schedule.uneven |= live.uneven & schedule.grid;
+  result.schedule.reversed |= live.growing & schedule.grid;
+  // Folds first: a maximum that they read as it runs is combined in every iteration.
+  for (bool folds : {true, false})
+    for (size_t i = begin; i < members.size(); ++i)
+      if (TermId id = members[i]; (kernel[id].op == Op::Fold) == folds) {
+        isFirst(id, {Visit::Reduced, loop});
+        visitReduction(id, inner);
+      }
+  members.resize(begin);
+}
+
+std::vector<Index> BlockPlanner::boundEdge(const BlockPlan::Loop &loop) const {
+  assert(loop.peelsEdge);
+  std::vector<Index> bounds;
+  for (const Index &edge :
+       edgeConditions(schedule, loop.axis, {kernel.axes()[loop.axis].extent}, {loop.axis})) {
+    std::optional<TileBound> bound = masks.bound(edge, loop.axis, schedule.tile);
+    // Without a bound no tile is known to be full.
+    bounds.push_back(bound ? bound->full : Index(-1) - Index::variable(loop.axis));
+  }
+  return bounds;
+}
+
+void BlockPlanner::visitReduction(TermId id, int loop) {
+  const Term &term = kernel[id];
+  // A maximum and the running values of the same terms are one piece of work.
+  if (term.op != Op::Sum && term.op != Op::Fold &&
+      !isFirst(term.operands[0], {Visit::UnderMaximum, loop}))
+    return;
+  if (term.op == Op::Fold && result.looped.contains(term.axis()))
+    visit(term.operands[1], loop, schedule.home(term.axes));
+  if (visitMatmul(id, loop))
+    return;
+  Layout layout = schedule.reducing(term.axes, term.axis());
+  // A product is never held: each of its elements goes into an FMA.
+  auto factors = factorsOf(kernel, term);
+  visit(factors ? factors->first : term.operands[0], loop, layout);
+  if (factors)
+    visit(factors->second, loop, layout);
+  result.steps.push_back({.kind = Step::Reduce,
+                          .term = id,
+                          .loop = loop,
+                          .layout = layout,
+                          .combines = layout.threadBitsOn(term.axis())});
+}
+
+bool BlockPlanner::visitMatmul(TermId sum, int loop) {
+  const auto &factors = operands[sum];
+  if (!factors || !schedule.family)
+    return false;
+  int k = kernel[sum].axis();
+  for (const MatrixInstruction &instruction : matrixInstructions()) {
+    if (instruction.operands != kernel[factors->first].type ||
+        (instruction.family != schedule.family && instruction.family != chip.warpFamily()))
+      continue;
+    std::optional<Fragments> fragments = matchFragments(
+        schedule, instruction, kernel[factors->first].axes, kernel[factors->second].axes, k);
+    if (!fragments)
+      continue;
+    auto [rows, columns] =
+        fragments->swapped ? std::pair(factors->second, factors->first) : *factors;
+    Operand lhs = visitOperand(rows, loop, fragments->lhs, k, instruction.lhs);
+    Operand rhs = visitOperand(columns, loop, fragments->rhs, k, instruction.rhs);
+    result.matmuls.push_back({&instruction, fragments->m, fragments->n, lhs, rhs});
+    result.steps.push_back({.kind = Step::Matmul,
+                            .term = sum,
+                            .loop = loop,
+                            .combines = fragments->lhs.threadBitsOn(k) & ~kLaneMask});
+    return true;
+  }
+  return false;
+}
+
+BlockPlan::Operand BlockPlanner::visitOperand(TermId id, int loop, const Layout &fragments, int k,
+                                              Storage storage) {
+  const Term &term = kernel[id];
+  Operand operand{id, fragments, placeOf(id, loop)};
+  bool isLoad = term.op == Op::Load, isInvariant = operand.loop != loop;
+  bool isKept = isInvariant && schedule.keepInShared;
+  if (storage == Storage::Opaque)
+    operand.source = isInvariant && !isKept ? Source::ReadOnce : Source::ReadAtUse;
+  else if (storage == Storage::Shared ||
+           (storage == Storage::RegistersOrShared && (isLoad || isKept)))
+    operand.source = Source::InPlace;
+  else if (isKept)
+    operand.source = Source::ReadAtUse;
+
+  auto spread = [&] {
+    return Layout::coalesced(term.axes, schedule.tile, k, kVectorBytes / 2, schedule.threadBits());
+  };
+  auto writeFrom = [&](const Layout &layout) {
+    write(operand, k, layout, longestRunAxis(term.axes, layout, schedule.tile));
+  };
+  if (operand.source == Source::Registers) {
+    visit(id, loop, fragments);
+  } else if (isLoad && storage != Storage::Opaque) {
+    stage(id, operand.loop, operand.source == Source::InPlace);
+    operand.inner = patterns[id].stagingAxis(schedule.tile);
+  } else if (storage == Storage::Registers) {
+    writeFrom(fragments);
+  } else if (homebound[id]) {
+    writeFrom(schedule.home(term.axes));
+  } else if (storage != Storage::Opaque) {
+    writeFrom(storage == Storage::Shared ? spread() : fragments);
+  } else if (std::optional<TermId> load = findLoadUnder(id)) {
+    // An opaque matrix cannot be converted, so its elements are finished as their load lies.
+    write(operand, k, patterns[*load].wideningLayout(schedule),
+          patterns[*load].stagingAxis(schedule.tile));
+  } else {
+    write(operand, k, spread(), k);
+  }
+  return operand;
+}
+
+void BlockPlanner::write(Operand &operand, int k, const Layout &layout, int inner) {
+  operand.writing = layout;
+  operand.inner = inner;
+  // Each matmul masks the end of its axis in a copy of its own.
+  operand.isReused =
+      !isFirst(operand.term, {Visit::AsOperand, operand.loop, {}, inner}) &&
+      edgeConditions(schedule, k, kernel.axes()[k], kernel[operand.term].axes).empty();
+  if (!operand.isReused)
+    visit(operand.term, operand.loop, layout);
+}
+
+/// The first load of the same size that a term is pointwise work on.
+std::optional<TermId> BlockPlanner::findLoadUnder(TermId id) const {
+  std::set<TermId> seen;
+  for (std::vector<TermId> pending{id}; !pending.empty();) {
+    TermId next = pending.back();
+    pending.pop_back();
+    const Term &term = kernel[next];
+    if (term.axes != kernel[id].axes || !seen.insert(next).second)
+      continue;
+    if (term.op == Op::Load)
+      return next;
+    if (!hasAccess(term.op))
+      pending.insert(pending.end(), term.operands.rbegin(), term.operands.rend());
+  }
+  return std::nullopt;
+}
+
+} // namespace luminal

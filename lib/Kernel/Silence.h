@@ -1,0 +1,14 @@
+// Follows one mask's value through a kernel, to see which reductions it silences.
+#ifndef LUMINAL_LIB_KERNEL_SILENCE_H
+#define LUMINAL_LIB_KERNEL_SILENCE_H
+
+#include "Luminal/Kernel/Kernel.h"
+
+namespace luminal {
+
+/// The reductions whose accumulators stay as they are wherever `comparison` is `value`.
+std::vector<TermId> findSilenced(const Kernel &kernel, TermId comparison, bool value);
+
+} // namespace luminal
+
+#endif // LUMINAL_LIB_KERNEL_SILENCE_H
