@@ -19,17 +19,17 @@ void exportLibraryCall(ImplicitLocOpBuilder &builder, const LibraryCall &call,
   auto layoutOf = [&](const StridedMatrix &matrix) {
     return values({matrix.offset, matrix.leading, matrix.batchStride});
   };
-  modelled.cycles /= static_cast<double>(call.products.size());
-  for (const PlainProduct &product : call.products) {
-    SmallVector<Value> sizes = values({product.batch, product.m, product.n, product.k}),
-                       a = layoutOf(product.a), b = layoutOf(product.b), c = layoutOf(product.c);
-    Value &result = buffers[product.c.buffer];
+  modelled.cycles /= static_cast<double>(call.matmuls.size());
+  for (const PlainMatmul &matmul : call.matmuls) {
+    SmallVector<Value> sizes = values({matmul.batch, matmul.m, matmul.n, matmul.k}),
+                       a = layoutOf(matmul.a), b = layoutOf(matmul.b), c = layoutOf(matmul.c);
+    Value &result = buffers[matmul.c.buffer];
     Value scratch =
         tensor::EmptyOp::create(builder, ArrayRef(call.scratchBytes), builder.getI8Type());
     auto op = plan::CublasOp::create(
         builder, TypeRange{result.getType(), scratch.getType()}, sizes[0], sizes[1], sizes[2],
-        sizes[3], buffers[product.a.buffer], a, buffers[product.b.buffer], b, result, c, scratch,
-        product.a.transposed, product.b.transposed, product.allowTf32);
+        sizes[3], buffers[matmul.a.buffer], a, buffers[matmul.b.buffer], b, result, c, scratch,
+        matmul.a.transposed, matmul.b.transposed, matmul.allowTf32);
     plan::setModelled(op, modelled);
     result = op.getResult(0);
   }

@@ -8,7 +8,7 @@
 
 namespace luminal::search {
 
-/// `buffers` and `numbers` are as for `exportLaunch`. The products share the modelled time.
+/// `buffers` and `numbers` are as for `exportLaunch`. The matmuls share the modelled time.
 void exportLibraryCall(mlir::ImplicitLocOpBuilder &builder, const LibraryCall &call,
                        plan::Modelled modelled, llvm::MutableArrayRef<mlir::Value> buffers,
                        mlir::ValueRange numbers);

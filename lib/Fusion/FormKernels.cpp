@@ -211,12 +211,20 @@ void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
   plans.reserve(decisions.size());
   for (const Decision &decision : decisions)
     plans.push_back(decision.plan);
-  search::preferMegakernels(
-      plans, *taskPlanner.options.chip.rates, [&](size_t position) -> const Plan & {
-        if (const BlockSite *site = decisions[position].blockOp)
-          return *site->asTask;
-        return taskPlanner.choose(decisions[position].imported.kernel, nullptr);
-      });
+  auto planTasks = [&](const std::vector<bool> &wanted) {
+    std::vector<Kernel> kernels;
+    for (auto [decision, isWanted] : llvm::zip(decisions, wanted))
+      if (isWanted && !decision.blockOp)
+        kernels.push_back(decision.imported.kernel);
+    taskPlanner.planAll(kernels);
+    std::vector<const Plan *> tasks;
+    for (auto [decision, isWanted] : llvm::zip(decisions, wanted))
+      tasks.push_back(!isWanted          ? nullptr
+                      : decision.blockOp ? &*decision.blockOp->asTask
+                                         : &taskPlanner.choose(decision.imported.kernel, nullptr));
+    return tasks;
+  };
+  search::preferMegakernels(plans, *taskPlanner.options.chip.rates, planTasks);
   for (auto [decision, plan] : llvm::zip(decisions, plans))
     decision.plan = plan;
 }
@@ -226,7 +234,7 @@ void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
 LogicalResult formKernels(func::FuncOp function, const Options &options, const TunedKernels &tuned,
                           Explanation *explanation) {
   bool explains = explanation || wantsRemarks(*function.getContext());
-  Planner planner(options);
+  Planner planner = makePlanner(function.getContext(), options);
   std::vector<PassedOver> passedOver;
   std::unique_ptr<PartitionedGraph> partitioned =
       partitionGraph(function, planner, explains ? &passedOver : nullptr);
@@ -241,7 +249,7 @@ LogicalResult formKernels(func::FuncOp function, const Options &options, const T
       return failure();
   Options forTasks = options;
   forTasks.megakernels = Megakernels::On;
-  Planner taskPlanner(forTasks);
+  Planner taskPlanner = makePlanner(function.getContext(), forTasks);
   if (options.megakernels == Megakernels::Auto && !options.useCublas && !options.randomSeed)
     preferMegakernels(writer.decisions, taskPlanner);
   for (const Decision &decision : writer.decisions)

@@ -43,9 +43,11 @@ Grouping::Grouping(Graph &graph, Planner &planner) : graph(graph), planner(plann
     groups[value] = nullptr;
   for (Value value : graph.storable())
     insert(evaluate({value}, INFINITY), graph.positionOf(value));
+  planner.estimate(std::exchange(questions, {}));
 }
 
-/// The group for `roots`, given what else is stored now, with the opposite for `toggled`.
+/// The group for `roots`, given what else is stored now, with the opposite for `toggled`. A new
+/// one has its cycles once `questions` are answered.
 const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value toggled) {
   auto position = [&](Value value) { return graph.positionOf(value); };
   std::ranges::sort(roots, {}, position);
@@ -82,9 +84,9 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     return &entry->second;
   bool affordable = std::isinf(toBeat) || (seen.size() <= kMaxOps && reductions <= kMaxReductions);
   if (auto imported = affordable ? importKernel(graph, roots, group.inputs) : std::nullopt) {
-    group.cycles = planner.estimateCycles(imported->kernel, toBeat);
-    for (const Rewritten &other : imported->rewritten)
-      group.cycles = std::min(group.cycles, planner.estimateCycles(other.kernel, toBeat));
+    questions.push_back({std::move(imported->kernel), toBeat, &entry->second.cycles});
+    for (Rewritten &other : imported->rewritten)
+      questions.push_back({std::move(other.kernel), toBeat, &entry->second.cycles});
   }
   if (auto scatter = roots[0].getDefiningOp<ScatterOp>())
     if (Value target = stripReshapes(scatter.getInput()); !llvm::is_contained(group.inputs, target))
@@ -215,14 +217,25 @@ Change Grouping::separate(Value value) {
   return {{own}, {alone, rest}};
 }
 
-Change Grouping::changeOf(const Move &move) {
+Change Grouping::outline(const Move &move) {
   if (std::optional<PassedOver::Reason> obstacle = findObstacle(move))
     return refusal(*obstacle);
-  Change change = move.kind == Move::Recompute ? recompute(move.value)
+  return move.kind == Move::Recompute ? recompute(move.value)
                   : move.kind == Move::Merge
                       ? merge(groups.lookup(move.value), groups.lookup(move.partner))
                   : move.kind == Move::Store ? store(move.value)
                                              : separate(move.value);
+}
+
+void Grouping::prepare(ArrayRef<Move> moves) {
+  for (const Move &move : moves)
+    outline(move);
+  planner.estimate(std::exchange(questions, {}));
+}
+
+Change Grouping::changeOf(const Move &move) {
+  Change change = outline(move);
+  prepare({});
   if (change.added.empty())
     return change;
   const Chip &chip = planner.options.chip;

@@ -39,6 +39,8 @@ public:
   static llvm::SmallVector<Move> cutsOf(const Group *group);
   /// What rules a fusion out before any kernel is planned for it.
   std::optional<PassedOver::Reason> findObstacle(const Move &move);
+  /// Plans the kernels of these moves on all threads, so that `changeOf` finds them.
+  void prepare(llvm::ArrayRef<Move> moves);
   Change changeOf(const Move &move);
   void apply(const Change &change);
   std::vector<Group> inRunningOrder();
@@ -54,6 +56,7 @@ private:
   void insert(const Group *group, int level);
   void remove(const Group *group);
   bool waitsIndirectly(const Group *group, const Group *other) const;
+  Change outline(const Move &move);
   Change recompute(mlir::Value value);
   Change merge(const Group *a, const Group *b);
   Change store(mlir::Value value);
@@ -61,6 +64,7 @@ private:
 
   Graph &graph;
   Planner &planner;
+  std::vector<Planner::Question> questions;
   std::map<std::vector<int>, Group> evaluated;
   llvm::DenseMap<mlir::Value, const Group *> groups;
   llvm::DenseMap<mlir::Value, Users> readers, recomputers;

@@ -7,10 +7,14 @@
 #include "Grouping.h"
 #include "Import.h"
 
+#include "Luminal/Dialect/Luminal/Parallel.h"
 #include "Luminal/Search/Scheduling/Scheduler.h"
 #include "Luminal/Search/Strategy.h"
+#include "llvm/Support/Debug.h"
 
 #include <queue>
+
+#define DEBUG_TYPE "luminal-partition"
 
 using namespace mlir;
 
@@ -36,6 +40,12 @@ public:
   std::vector<Group> run(std::vector<PassedOver> *passedOver) {
     fuseGreedily(false);
     fuseGreedily(true);
+    std::vector<Kernel> kernels;
+    for (const Group *group : grouping.current())
+      if (!graph.blockOpAt(group->roots[0]) && std::isfinite(group->cycles))
+        if (auto imported = importKernel(graph, group->roots, group->inputs))
+          kernels.push_back(std::move(imported->kernel));
+    planner.planAll(kernels);
     if (planner.options.steps >= kStepsOfSeries && !planner.options.alwaysOnline)
       for (const Group *group : grouping.current())
         if (grouping.groupOf(group->roots[0]) == group && std::isfinite(group->cycles))
@@ -59,15 +69,19 @@ private:
   /// Every move leaves fewer stored values or fewer groups, so this ends.
   void fuseGreedily(bool merging) {
     std::priority_queue<Offer> offers;
-    auto offerAround = [&](const Group *group) {
-      for (const Move &move : grouping.fusionsAround(group, merging))
+    auto offerAround = [&](const Groups &groups) {
+      SmallVector<Move> moves;
+      for (const Group *group : groups)
+        moves.append(grouping.fusionsAround(group, merging));
+      grouping.prepare(moves);
+      for (const Move &move : moves)
         if (double gain = grouping.changeOf(move).gain; gain > 0)
           offers.push(
               {gain,
                move,
                {graph.positionOf(move.value), move.partner ? graph.positionOf(move.partner) : -1}});
     };
-    llvm::for_each(grouping.current(), offerAround);
+    offerAround(grouping.current());
     while (!offers.empty()) {
       Offer offer = offers.top();
       offers.pop();
@@ -75,8 +89,10 @@ private:
       Change change = grouping.changeOf(offer.move);
       if (change.gain != offer.gain)
         continue;
+      LLVM_DEBUG(llvm::dbgs() << (offer.move.partner ? "merge " : "recompute ") << offer.move.value
+                              << " gains " << std::lround(change.gain) << " modelled cycles\n");
       grouping.apply(change);
-      llvm::for_each(change.added, offerAround);
+      offerAround(change.added);
     }
   }
 
@@ -222,6 +238,15 @@ private:
 };
 
 } // namespace
+
+Planner makePlanner(MLIRContext *context, const Options &options) {
+  return {options, [=](size_t count, const std::function<void(size_t)> &run) {
+            std::ignore = runInParallel(context, "planning kernels", count, [&](size_t item) {
+              run(item);
+              return success();
+            });
+          }};
+}
 
 std::vector<Group> partition(Graph &graph, Planner &planner, std::vector<PassedOver> *passedOver) {
   return Partitioner(graph, planner).run(passedOver);

@@ -40,6 +40,9 @@ struct PassedOver {
   double apart = 0, fused = 0;
 };
 
+/// It plans on the context's threads.
+Planner makePlanner(mlir::MLIRContext *context, const Options &options);
+
 /// The groups, in an order in which they can run.
 std::vector<Group> partition(Graph &graph, Planner &planner,
                              std::vector<PassedOver> *passedOver = nullptr);

@@ -110,11 +110,11 @@ bool AccessPattern::needsStaging(const Layout &layout, const Schedule &schedule,
     return true;
   if (spannedAxes(axes, tile).size() < 2 || elements < schedule.threads())
     return false;
-  // A tile that many threads read, as a product's operands are, is fetched once and ahead of time.
+  // A tile that many threads read, as a matmul's operands are, is fetched once and ahead of time.
   int64_t registers = layout.countRegisters(axes, tile);
   if (isLoad && (isFragment(layout) || registers * schedule.threads() >= 4 * elements))
     return true;
-  // Four lanes fill a sector here, and the ring needs the space more.
+  // Four lanes fill a sector here, and the pipeline needs the space more.
   if (schedule.tma && isFragment(layout) && vectorWidth(layout, tile) * elementBytes >= 8)
     return false;
   int64_t exchange = 2 * divideUp(registers * elementBytes * kWarpSize, kLineBytes);

@@ -227,9 +227,9 @@ private:
   /// Gives the place and the slot of the next record.
   Values emitTask(Value slot) {
     record = slotAt(slot);
-    Value nextSlot = arith::SelectOp::create(builder, isEqual(builder, slot, kRecordSlots - 1),
+    Value nextStage = arith::SelectOp::create(builder, isEqual(builder, slot, kRecordSlots - 1),
                                              number(0), add(slot, number(1)));
-    fetchRecord(field(Next), nextSlot);
+    fetchRecord(field(Next), nextStage);
     noteTime(Started);
     repeat(
         field(FirstBlock),
@@ -248,7 +248,7 @@ private:
                   {both(builder, isEqual(builder, thread, 0), isBelow(number(0), word)),
                    advance(parameter(CounterWords), word, 4)});
     noteTime(Ended);
-    return {field(Next), nextSlot};
+    return {field(Next), nextStage};
   }
 
   gpu::GPUFuncOp kernel;

@@ -55,11 +55,6 @@ void addPlanPasses(OpPassManager &passes, const std::string &tensors) {
   passes.addPass(createLuminalReportChecks());
 }
 
-void addNVVMPasses(OpPassManager &passes) {
-  passes.addNestedPass<gpu::GPUModuleOp>(createConvertKernelsToNVVM());
-  passes.addPass(createLoadByvalOperands());
-}
-
 namespace {
 
 enum class Goal : uint8_t { Kernels, OnlineKernels, Gpu, Nvvm };
@@ -81,8 +76,10 @@ std::string buildPipeline(OpPassManager &passes, const PipelineOptions &given, G
   addPlanPasses(passes, given.tensors);
   if (wantsHost)
     passes.addPass(createConvertPlanToHost());
-  if (goal == Goal::Nvvm)
-    addNVVMPasses(passes);
+  if (goal == Goal::Nvvm) {
+    passes.addNestedPass<gpu::GPUModuleOp>(createConvertKernelsToNVVM());
+    passes.addPass(createLoadByvalOperands());
+  }
   return "";
 }
 

@@ -1,5 +1,5 @@
 // The loops fall into four groups, each of which counts as one: batch, rows, columns and depth.
-// That leaves a batch of matrix products. Blocks of both matrices are copied to dense panels of
+// That leaves a batch of matmuls. Blocks of both matrices are copied to dense panels of
 // f64, in which a tile of sums finds its terms in order.
 #include "Contraction.h"
 

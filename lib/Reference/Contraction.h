@@ -1,6 +1,6 @@
 // Internal: sums of products, at the speed of the processor's vectors.
 //
-// They are nearly all of a network's work, and one routine serves them all: a matrix product, a
+// They are nearly all of a network's work, and one routine serves them all: a matmul, a
 // batch of them and a convolution differ only in their strides. So it is compiled ahead of time.
 #ifndef LUMINAL_LIB_REFERENCE_CONTRACTION_H
 #define LUMINAL_LIB_REFERENCE_CONTRACTION_H

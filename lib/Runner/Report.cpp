@@ -94,7 +94,7 @@ std::string writeReport(const Bundle *bundle, const Function &function, const Ru
       if (known(launch->blocks) != 0 && (!launch->guard || known(*launch->guard) != 0))
         addLaunches(launches, *launch, known(launch->blocks), run);
     } else if (const auto *call = std::get_if<LibraryCall>(&step)) {
-      const auto &shape = call->product;
+      const auto &shape = call->matmul;
       Json entry{{"kernel", "cublasLtMatmul"},  {"library", "cuBLASLt"},
                  {"batch", known(shape.batch)}, {"m", known(shape.m)},
                  {"n", known(shape.n)},         {"k", known(shape.k)}};

@@ -47,20 +47,26 @@ void fields(Is<Copy> auto &x, auto &visit) { visit(x.source, x.target, x.bytes);
 void fields(Is<MatrixOf<SizeId>> auto &x, auto &visit) {
   visit(x.element, x.transposed, x.offset, x.leading, x.batchStride);
 }
-void fields(Is<ProductOf<SizeId>> auto &x, auto &visit) {
+void fields(Is<MatmulOf<SizeId>> auto &x, auto &visit) {
   visit(x.batch, x.m, x.n, x.k, x.a, x.b, x.c, x.allowTf32, x.scratchBytes);
 }
 void fields(Is<LibraryCall> auto &x, auto &visit) {
-  visit(x.product, x.a, x.b, x.c, x.scratch, x.place);
+  visit(x.matmul, x.a, x.b, x.c, x.scratch, x.place);
   if (visit.version >= 4)
     visit(x.modelled, x.lines);
 }
 void fields(Is<Function> auto &x, auto &visit) {
   visit(x.name, x.place, x.arguments, x.results, x.sizes, x.workspaceBytes, x.constants, x.steps);
 }
+void fields(Is<Cubin> auto &x, auto &visit) { visit(x.kernels, x.image); }
 void fields(Is<Bundle> auto &x, auto &visit) {
   visit(x.chip, x.computeCapability, x.multiprocessors, x.sharedBytesPerBlock, x.ptxCapability,
-        x.ptxIsExact, x.ptx, x.cubin, x.functions);
+        x.ptxIsExact, x.ptx);
+  if (visit.version >= 5)
+    visit(x.cubins);
+  else if constexpr (!std::is_const_v<std::remove_reference_t<decltype(x)>>)
+    visit(x.cubins.emplace_back().image);
+  visit(x.functions);
   if (visit.version >= 4)
     visit(x.rates);
 }
@@ -259,11 +265,11 @@ void validate(const Function &function) {
       continue;
     }
     if (const auto *call = std::get_if<LibraryCall>(&step)) {
-      const ProductOf<SizeId> &product = call->product;
-      require(product.isWellFormed(), "a library call is malformed");
-      std::ranges::for_each(std::array{product.batch, product.m, product.n, product.k},
+      const MatmulOf<SizeId> &matmul = call->matmul;
+      require(matmul.isWellFormed(), "a library call is malformed");
+      std::ranges::for_each(std::array{matmul.batch, matmul.m, matmul.n, matmul.k},
                             validateSize);
-      for (const MatrixOf<SizeId> &matrix : {product.a, product.b, product.c})
+      for (const MatrixOf<SizeId> &matrix : {matmul.a, matmul.b, matmul.c})
         std::ranges::for_each(std::array{matrix.offset, matrix.leading, matrix.batchStride},
                               validateSize);
       for (Operand operand : {call->a, call->b, call->c, call->scratch}) {

@@ -20,7 +20,7 @@ void enqueue(const Driver &driver, const Command &command, Handle stream) {
     return driver.copyOnDevice(copy->target, copy->source, copy->bytes, stream);
   if (const auto *library = std::get_if<LibraryCommand>(&command))
     return reportingAt(library->call->place,
-                       [&] { library->product->enqueue(library->buffers, stream); });
+                       [&] { library->matmul->enqueue(library->buffers, stream); });
   const auto &call = std::get<KernelCommand>(command);
   if (call.isCooperative)
     return driver.check(driver.launchCooperatively.attempt(

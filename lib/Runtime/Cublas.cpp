@@ -55,20 +55,20 @@ DevicePointer startOf(const Matrix &matrix, DevicePointer buffer) {
 
 } // namespace
 
-std::string findProblem(const Product &product) {
-  if (!product.isWellFormed())
+std::string findProblem(const Matmul &matmul) {
+  if (!matmul.isWellFormed())
     return "has types or transposes that cuBLASLt lacks";
-  if (isEmpty(product))
+  if (isEmpty(matmul))
     return "";
-  for (int64_t size : {product.batch, product.m, product.n, product.k})
+  for (int64_t size : {matmul.batch, matmul.m, matmul.n, matmul.k})
     if (size < 0 || size > INT32_MAX)
       return concat("has a size of ", size, "; cuBLASLt takes 0 to ", INT32_MAX);
-  for (auto [matrix, rows] : {std::pair(product.a, product.a.transposed ? product.k : product.m),
-                              std::pair(product.b, product.b.transposed ? product.n : product.k),
-                              std::pair(product.c, product.m)}) {
-    if (product.k > 0 && matrix.leading < rows)
+  for (auto [matrix, rows] : {std::pair(matmul.a, matmul.a.transposed ? matmul.k : matmul.m),
+                              std::pair(matmul.b, matmul.b.transposed ? matmul.n : matmul.k),
+                              std::pair(matmul.c, matmul.m)}) {
+    if (matmul.k > 0 && matrix.leading < rows)
       return concat("has columns of ", rows, " elements that are only ", matrix.leading, " apart");
-    if (product.k > 0 && (matrix.offset < 0 || matrix.batchStride < 0))
+    if (matmul.k > 0 && (matrix.offset < 0 || matrix.batchStride < 0))
       return "has a negative offset or batch stride";
   }
   return "";
@@ -119,34 +119,34 @@ Cublas::Cublas(const Driver &driver)
       handle(make(require<cublas::Create>("cublasLtCreate"),
                   require<cublas::Destroy>("cublasLtDestroy"))) {}
 
-PreparedProduct::PreparedProduct(const Cublas &library, const Product &product)
-    : library(library), product(product) {
-  if (product.k == 0)
+PreparedMatmul::PreparedMatmul(const Cublas &library, const Matmul &matmul)
+    : library(library), matmul(matmul) {
+  if (matmul.k == 0)
     return;
-  bool isDouble = product.a.element == ElementType::F64;
-  int computeType = product.allowTf32 ? cublas::kComputeTf32 : cublas::kComputeF32;
+  bool isDouble = matmul.a.element == ElementType::F64;
+  int computeType = matmul.allowTf32 ? cublas::kComputeTf32 : cublas::kComputeF32;
   operation = library.make(library.createOperation, library.destroyOperation,
                            isDouble ? cublas::kComputeF64 : computeType,
                            isDouble ? cublas::kF64 : cublas::kF32);
   for (auto [attribute, matrix] :
-       {std::pair(cublas::kTransposeA, product.a), std::pair(cublas::kTransposeB, product.b)}) {
+       {std::pair(cublas::kTransposeA, matmul.a), std::pair(cublas::kTransposeB, matmul.b)}) {
     int32_t value = matrix.transposed ? cublas::kTransposed : cublas::kAsStored;
     library.call(library.setOperation, operation.get(), attribute, &value, sizeof value);
   }
-  a = describe(product.a, product.m, product.k);
-  b = describe(product.b, product.k, product.n);
-  c = describe(product.c, product.m, product.n);
+  a = describe(matmul.a, matmul.m, matmul.k);
+  b = describe(matmul.b, matmul.k, matmul.n);
+  c = describe(matmul.c, matmul.m, matmul.n);
   chooseAlgorithm();
 }
 
 /// A layout is of the matrix as it is stored.
-Cublas::Object PreparedProduct::describe(const Matrix &matrix, int64_t rows,
+Cublas::Object PreparedMatmul::describe(const Matrix &matrix, int64_t rows,
                                          int64_t columns) const {
   if (matrix.transposed)
     std::swap(rows, columns);
   Cublas::Object layout = library.make(library.createLayout, library.destroyLayout,
                                        typeOf(matrix.element), rows, columns, matrix.leading);
-  if (auto count = static_cast<int32_t>(product.batch); count > 1) {
+  if (auto count = static_cast<int32_t>(matmul.batch); count > 1) {
     library.call(library.setLayout, layout.get(), cublas::kBatchCount, &count, sizeof count);
     library.call(library.setLayout, layout.get(), cublas::kBatchStride, &matrix.batchStride,
                  sizeof matrix.batchStride);
@@ -155,21 +155,21 @@ Cublas::Object PreparedProduct::describe(const Matrix &matrix, int64_t rows,
 }
 
 /// What is left after aligning it, wherever it lies.
-size_t PreparedProduct::usableScratchBytes() const {
-  return std::max<int64_t>(product.scratchBytes - kScratchAlignment, 0);
+size_t PreparedMatmul::usableScratchBytes() const {
+  return std::max<int64_t>(matmul.scratchBytes - kScratchAlignment, 0);
 }
 
-void PreparedProduct::chooseAlgorithm() {
+void PreparedMatmul::chooseAlgorithm() {
   Cublas::Object preference = library.make(library.createPreference, library.destroyPreference);
   auto prefer = [&](int attribute, auto value) {
     library.call(library.setPreference, preference.get(), attribute, &value, sizeof value);
   };
   prefer(cublas::kMostScratchBytes, uint64_t{usableScratchBytes()});
   prefer(cublas::kReductionSchemes, cublas::kReduceInComputeType);
-  prefer(cublas::kAlignmentA, alignmentOf(product.a));
-  prefer(cublas::kAlignmentB, alignmentOf(product.b));
-  prefer(cublas::kAlignmentC, alignmentOf(product.c));
-  prefer(cublas::kAlignmentD, alignmentOf(product.c));
+  prefer(cublas::kAlignmentA, alignmentOf(matmul.a));
+  prefer(cublas::kAlignmentB, alignmentOf(matmul.b));
+  prefer(cublas::kAlignmentC, alignmentOf(matmul.c));
+  prefer(cublas::kAlignmentD, alignmentOf(matmul.c));
   int found = 0;
   try {
     library.call(library.choose, library.handle.get(), operation.get(), a.get(), b.get(), c.get(),
@@ -178,27 +178,27 @@ void PreparedProduct::chooseAlgorithm() {
       throw Error(library.choose.name, " found none");
     library.check(choice.status, library.choose.name);
   } catch (const Error &error) {
-    throw Error("cuBLASLt has no algorithm for the ", nameOf(product.a.element), " product with m ",
-                product.m, ", n ", product.n, ", k ", product.k, " and batch ", product.batch, " (",
+    throw Error("cuBLASLt has no algorithm for the ", nameOf(matmul.a.element), " matmul with m ",
+                matmul.m, ", n ", matmul.n, ", k ", matmul.k, " and batch ", matmul.batch, " (",
                 error.what(), "); ", kRemedy);
   }
 }
 
-void PreparedProduct::enqueue(const ProductBuffers &buffers, Handle stream) const {
-  DevicePointer result = startOf(product.c, buffers.c);
+void PreparedMatmul::enqueue(const MatmulBuffers &buffers, Handle stream) const {
+  DevicePointer result = startOf(matmul.c, buffers.c);
   // The library's manual does not say what it does with an empty sum.
-  if (product.k == 0)
+  if (matmul.k == 0)
     return library.driver.fill(
-        result, 0, product.batch * product.m * product.n * bytesOf(product.c.element), stream);
+        result, 0, matmul.batch * matmul.m * matmul.n * bytesOf(matmul.c.element), stream);
   auto multiply = [&](auto one) {
     decltype(one) zero = 0;
     DevicePointer scratch = (buffers.scratch + kScratchAlignment - 1) & -kScratchAlignment;
     library.call(library.multiply, library.handle.get(), operation.get(), &one,
-                 startOf(product.a, buffers.a), a.get(), startOf(product.b, buffers.b), b.get(),
+                 startOf(matmul.a, buffers.a), a.get(), startOf(matmul.b, buffers.b), b.get(),
                  &zero, result, c.get(), result, c.get(), choice.algorithm.data(), scratch,
                  usableScratchBytes(), stream);
   };
-  product.a.element == ElementType::F64 ? multiply(1.0) : multiply(1.0F);
+  matmul.a.element == ElementType::F64 ? multiply(1.0) : multiply(1.0F);
 }
 
 } // namespace luminal::runtime

@@ -94,25 +94,33 @@ Program::Program(const Device &device, const Bundle &bundle, const Function &fun
   uploadConstants();
 }
 
-void Program::loadModule(const Bundle &bundle) {
+Handle Program::moduleWith(const std::string &kernel, const Bundle &bundle) {
   // A cubin runs on later chips of its own major version. The driver may still refuse it, when it
   // is older than the assembler, and then it compiles the PTX.
   int64_t assembledFor = bundle.computeCapability;
-  bool cubinFits = !bundle.cubin.empty() && device.computeCapability / 10 == assembledFor / 10 &&
+  bool cubinsFit = device.computeCapability / 10 == assembledFor / 10 &&
                    device.computeCapability >= assembledFor;
+  auto keep = [&](const std::string &image, Handle loaded) {
+    modules[&image].reset(loaded, [this](Handle old) { std::ignore = driver.moduleUnload.attempt(old); });
+    return loaded;
+  };
+  auto cubin = std::ranges::find_if(bundle.cubins, [&](const Cubin &each) {
+    return each.kernels.empty() || std::ranges::count(each.kernels, kernel) > 0;
+  });
+  bool hasCubin = cubinsFit && cubin != bundle.cubins.end() && !cubin->image.empty();
+  for (const std::string *image : {&bundle.ptx, hasCubin ? &cubin->image : nullptr})
+    if (modules.contains(image))
+      return modules[image].get();
   Handle loaded = nullptr;
-  if (!cubinFits ||
-      driver.moduleLoad.attempt(&loaded, bundle.cubin.data(), 0, nullptr, nullptr) != 0) {
-    std::array<char, 4096> log{};
-    std::array options = {Driver::kErrorLog, Driver::kErrorLogBytes};
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the API passes a number in a pointer's place.
-    std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-    int code = driver.moduleLoad.attempt(&loaded, bundle.ptx.c_str(), options.size(),
-                                         options.data(), values.data());
-    driver.check(code,
-                 log[0] == '\0' ? "loading the PTX" : concat("loading the PTX (", log.data(), ")"));
-  }
-  module.reset(loaded, [this](Handle old) { std::ignore = driver.moduleUnload.attempt(old); });
+  if (hasCubin && driver.moduleLoad.attempt(&loaded, cubin->image.data(), 0, nullptr, nullptr) == 0)
+    return keep(cubin->image, loaded);
+  std::array<char, 4096> log{};
+  std::array options = {Driver::kErrorLog, Driver::kErrorLogBytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the API passes a number in a pointer's place.
+  std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
+  int code = driver.moduleLoad.attempt(&loaded, bundle.ptx.c_str(), options.size(), options.data(), values.data());
+  driver.check(code, log[0] == '\0' ? "loading the PTX" : concat("loading the PTX (", log.data(), ")"));
+  return keep(bundle.ptx, loaded);
 }
 
 void Program::loadKernels(const Bundle &bundle) {
@@ -126,11 +134,9 @@ void Program::loadKernels(const Bundle &bundle) {
                     most, " bytes of shared memory, but ", device.name, " has ",
                     device.sharedBytesPerBlock, " for a block; compile it for that chip");
     }
-  if (!sharedBytes.empty())
-    loadModule(bundle);
   for (const auto &[name, bytes] : sharedBytes) {
     Handle &kernel = kernels[name];
-    driver.check(driver.moduleGetFunction.attempt(&kernel, module.get(), name.c_str()),
+    driver.check(driver.moduleGetFunction.attempt(&kernel, moduleWith(name, bundle), name.c_str()),
                  "finding kernel " + name);
     if (bytes > 0)
       driver.functionSetAttribute(kernel, Driver::kMaxDynamicSharedBytes, static_cast<int>(bytes));
@@ -273,9 +279,9 @@ std::vector<Command> Program::resolveSteps(const CallSizes &sizes, const CallBuf
       continue;
     }
     if (const auto *call = std::get_if<LibraryCall>(&step)) {
-      Product product = sizes.productOf(*call);
-      auto prepare = [&] { return std::make_shared<PreparedProduct>(*cublas, product); };
-      if (!isEmpty(product))
+      Matmul matmul = sizes.matmulOf(*call);
+      auto prepare = [&] { return std::make_shared<PreparedMatmul>(*cublas, matmul); };
+      if (!isEmpty(matmul))
         commands.emplace_back(LibraryCommand{
             call,
             reportingAt(call->place, prepare),

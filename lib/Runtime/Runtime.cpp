@@ -239,7 +239,7 @@ LuminalStatus luminalCallCublas(uint64_t a, uint64_t b, uint64_t c, uint64_t scr
     auto matrixOf = [](int32_t type, int32_t transposed, const int64_t *layout) {
       return Matrix{elementOf(type), transposed != 0, layout[0], layout[1], layout[2]};
     };
-    Product product{sizes[0],
+    Matmul matmul{sizes[0],
                     sizes[1],
                     sizes[2],
                     sizes[3],
@@ -248,14 +248,14 @@ LuminalStatus luminalCallCublas(uint64_t a, uint64_t b, uint64_t c, uint64_t scr
                     matrixOf(resultType, 0, layouts + 6),
                     allowTf32 != 0,
                     scratchBytes};
-    if (std::string problem = findProblem(product); !problem.empty())
-      throw Error("the product ", problem);
-    if (isEmpty(product))
+    if (std::string problem = findProblem(matmul); !problem.empty())
+      throw Error("the matmul ", problem);
+    if (isEmpty(matmul))
       return;
     Device device = deviceHolding(c);
     Device::Scope scope(device);
     Cublas library(device.driver);
-    PreparedProduct(library, product).enqueue({a, b, c, scratch}, nullptr);
+    PreparedMatmul(library, matmul).enqueue({a, b, c, scratch}, nullptr);
     device.driver.streamSynchronize(nullptr);
   });
 }

@@ -77,8 +77,8 @@ public:
   }
 
   void check(const LibraryCall &call) const {
-    if (std::string problem = findProblem(sizes.productOf(call)); !problem.empty())
-      fail(call.place, "the product ", problem);
+    if (std::string problem = findProblem(sizes.matmulOf(call)); !problem.empty())
+      fail(call.place, "the matmul ", problem);
   }
 
   template <typename... Parts>
@@ -163,15 +163,15 @@ TensorView CallSizes::viewOf(const TensorMap &map) const {
   return view;
 }
 
-Product CallSizes::productOf(const LibraryCall &call) const {
+Matmul CallSizes::matmulOf(const LibraryCall &call) const {
   auto matrixOf = [&](const MatrixOf<SizeId> &matrix) {
     return Matrix{matrix.element, matrix.transposed, values[matrix.offset], values[matrix.leading],
                   values[matrix.batchStride]};
   };
-  const ProductOf<SizeId> &product = call.product;
-  return {values[product.batch], values[product.m],   values[product.n],
-          values[product.k],     matrixOf(product.a), matrixOf(product.b),
-          matrixOf(product.c),   product.allowTf32,   product.scratchBytes};
+  const MatmulOf<SizeId> &matmul = call.matmul;
+  return {values[matmul.batch], values[matmul.m],   values[matmul.n],
+          values[matmul.k],     matrixOf(matmul.a), matrixOf(matmul.b),
+          matrixOf(matmul.c),   matmul.allowTf32,   matmul.scratchBytes};
 }
 
 void checkArgumentCount(const Function &function, size_t count) {

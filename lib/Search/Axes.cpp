@@ -127,7 +127,7 @@ std::optional<Kernel> alignStores(const Kernel &kernel) {
   return std::nullopt;
 }
 
-/// Whether both axes are rows of the same factor in every product. Tiles over the two as one waste
+/// Whether both axes are rows of the same factor in every matmul. Tiles over the two as one waste
 /// less at the edges, and share more of the other factor.
 bool areRowsTogether(const Kernel &kernel, AxisSet both) {
   bool anyRows = false;
@@ -152,8 +152,8 @@ bool isLongAndMasked(const Kernel &kernel, int axis) {
   return false;
 }
 
-/// Makes two axes one where that costs no division, or, with `forProducts`, where it helps those.
-std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forProducts) {
+/// Makes two axes one where that costs no division, or, with `forMatmuls`, where it helps those.
+std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forMatmuls) {
   AxisSet stored = kernel[kernel.stores[0]].axes;
   for (TermId store : kernel.stores)
     stored = (stored & kernel[store].axes) - kernel.reducedAxes();
@@ -161,11 +161,11 @@ std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forProducts) {
     for (int inner : stored) {
       Index innerExtent = kernel.axes()[inner].extent;
       if (outer >= inner ||
-          (forProducts && (!innerExtent.asConstant() || isLongAndMasked(kernel, inner) ||
+          (forMatmuls && (!innerExtent.asConstant() || isLongAndMasked(kernel, inner) ||
                            !areRowsTogether(kernel, {outer, inner}))))
         continue;
       bool apart = false;
-      for (TermId id = 0; id < kernel.size() && !forProducts; ++id)
+      for (TermId id = 0; id < kernel.size() && !forMatmuls; ++id)
         apart |= (kernel[id].axes & AxisSet{outer, inner}).size() == 1;
       if (apart)
         continue;
@@ -175,7 +175,7 @@ std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forProducts) {
       Kernel merged = substituted(kernel, empty,
                                   {{outer, empty.ranges().floorDiv(both, innerExtent)},
                                    {inner, empty.ranges().mod(both, innerExtent)}});
-      if (forProducts || countQuotients(merged) <= countQuotients(kernel))
+      if (forMatmuls || countQuotients(merged) <= countQuotients(kernel))
         return merged;
     }
   return std::nullopt;

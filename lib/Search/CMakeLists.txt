@@ -1,7 +1,7 @@
 # Rules, costs and schedules know nothing of MLIR.
 add_library(LuminalSearch STATIC
-  Axes.cpp Greedy.cpp LibraryCall.cpp Megakernels.cpp Options.cpp OwnSizes.cpp Planner.cpp ShortSizes.cpp
-  Strategy.cpp
+  Axes.cpp Greedy.cpp LibraryCall.cpp Megakernels.cpp Options.cpp OwnSizes.cpp Planner.cpp
+  RandomChoices.cpp ShortSizes.cpp Strategy.cpp
   Algebra/Algebra.cpp Algebra/Explore.cpp Algebra/Facts.cpp Algebra/Online.cpp Algebra/Patterns.cpp
   Algebra/Ranges.cpp Algebra/Rules.cpp Algebra/Variance.cpp
   Cost/CostModel.cpp Cost/CountWork.cpp Cost/Price.cpp

@@ -2,6 +2,7 @@
 
 #include "MultiLaunch/MultiLaunch.h"
 #include "MultiLaunch/Split.h"
+#include "RandomChoices.h"
 
 #include "Luminal/Search/Algebra/Algebra.h"
 #include "Luminal/Search/Axes.h"
@@ -13,7 +14,7 @@
 namespace luminal::search {
 namespace {
 
-/// Stages are taken apart again, this many times.
+/// Launches are taken apart again, this many times.
 constexpr int kMaxMultiLaunchDepth = 3;
 /// Makes work that is quadratic in a run-time size the last resort.
 constexpr double kQuadraticPenalty = 1000;
@@ -25,10 +26,16 @@ bool isUsable(const Kernel &choice) {
   return choice.rank() <= kMaxKernelAxes && !repeatsExclusiveSum({&choice, 1});
 }
 
-Plan planLaunch(const Kernel &kernel, const Options &options, double toBeat = INFINITY) {
+Plan planBestLaunch(const Kernel &kernel, const Options &options, double toBeat) {
   Scheduled scheduled = findSchedule(kernel, options, toBeat);
-  double cycles = scheduled.estimate.cycles * (hidesQuadraticWork(kernel) ? kQuadraticPenalty : 1);
-  return {{{kernel, scheduled}}, {}, scheduled.estimate.fits ? cycles : INFINITY};
+  return {{{kernel, scheduled}}, {}, scheduled.estimate.fits ? scheduled.estimate.cycles : INFINITY};
+}
+
+Plan planLaunch(const Kernel &kernel, const Options &options, double toBeat = INFINITY) {
+  Plan plan = options.randomSeed ? planLaunchAtRandom(kernel, options)
+                                 : planBestLaunch(kernel, options, toBeat);
+  plan.cycles *= hidesQuadraticWork(kernel) ? kQuadraticPenalty : 1;
+  return plan;
 }
 
 Plan withoutLaunches(const Plan &plan) {
@@ -89,12 +96,12 @@ public:
     for (const Plan &whole : depth < kMaxMultiLaunchDepth ? std::span(wholes) : std::span<Plan>()) {
       const Kernel &form = whole.launches[0].kernel;
       std::vector<MultiLaunch> offers = findMultiLaunches(form, choices[whole.axes]);
-      if (const MultiLaunch *forced = pickAtRandom(form, offers))
-        if (Plan plan = planMultiLaunch(whole, *forced, INFINITY, depth);
+      if (auto forced = options.randomSeed ? pickOfferAtRandom(form, options, offers.size()) : std::nullopt)
+        if (Plan plan = planMultiLaunch(whole, offers[*forced], INFINITY, depth);
             std::isfinite(plan.cycles))
           return plan;
-      for (const MultiLaunch &stages : offers) {
-        Plan plan = planMultiLaunch(whole, stages, std::min(best.cycles, toBeat), depth);
+      for (const MultiLaunch &offer : offers) {
+        Plan plan = planMultiLaunch(whole, offer, std::min(best.cycles, toBeat), depth);
         weigh(plan);
         if (plan.cycles < best.cycles)
           best = std::move(plan);
@@ -119,15 +126,6 @@ private:
       weighed->push_back(plan);
   }
 
-  /// Random choices take an offer half the time, whatever it costs.
-  const MultiLaunch *pickAtRandom(const Kernel &form,
-                                  const std::vector<MultiLaunch> &offers) const {
-    if (!options.randomSeed || offers.empty())
-      return nullptr;
-    size_t choice = randomFor(form.key(), ~options.randomSeed)() % (2 * offers.size());
-    return choice < offers.size() ? &offers[choice] : nullptr;
-  }
-
   int countWantedFolds(const Plan &plan) const {
     return options.alwaysOnline && std::isfinite(plan.cycles)
                ? plan.launches[0].kernel.count(Op::Fold)
@@ -148,9 +146,8 @@ private:
     std::optional<int> axis = findSplitAxis(kernel);
     int fewest = 2, most = 8 * multiprocessors;
     if (options.randomSeed) {
-      std::mt19937 random = randomFor(kernel.key(), options.randomSeed);
-      mayHelp = random() % 2;
-      fewest = most = 2 + static_cast<int>(random() % 7);
+      fewest = most = pickPartsAtRandom(kernel, options);
+      mayHelp = most > 0;
     }
     if (splitsLeft == 0 || !axis || !mayHelp)
       return best;
@@ -180,10 +177,10 @@ private:
     return best;
   }
 
-  Plan planMultiLaunch(const Plan &whole, const MultiLaunch &stages, double toBeat, int depth) {
+  Plan planMultiLaunch(const Plan &whole, const MultiLaunch &offer, double toBeat, int depth) {
     Plan plan = withoutLaunches(whole);
-    append(plan, {{}, {stages.rule}, 0});
-    for (Kernel kernel : stages.kernels) {
+    append(plan, {{}, {offer.rule}, 0});
+    for (Kernel kernel : offer.kernels) {
       if (!plan.launches.empty())
         kernel.buffers = plan.launches.back().kernel.buffers;
       append(plan, Greedy(options).search(kernel, toBeat - plan.cycles, depth + 1));

@@ -1,4 +1,4 @@
-// Reads a product's sizes and strides off the offsets of its two loads and its store.
+// Reads a matmul's sizes and strides off the offsets of its two loads and its store.
 #include "Luminal/Search/LibraryCall.h"
 
 #include <algorithm>
@@ -149,8 +149,8 @@ std::optional<StridedMatrix> asColumnMajor(const Kernel &kernel, const Nest &nes
   return StridedMatrix{nest.buffers[role], false, nest.starts[role], leading, batch.strides[role]};
 }
 
-/// The product with `left` as its first factor, if these loops can be its m, n and batch.
-std::optional<PlainProduct> arrange(const Kernel &kernel, const Nest &nest, Role left,
+/// The matmul with `left` as its first factor, if these loops can be its m, n and batch.
+std::optional<PlainMatmul> arrange(const Kernel &kernel, const Nest &nest, Role left,
                                     const Loop &m, const Loop &n, const Loop &k,
                                     const Loop &batch) {
   Role right = left == First ? Second : First;
@@ -174,11 +174,11 @@ std::optional<PlainProduct> arrange(const Kernel &kernel, const Nest &nest, Role
   if (!a || !b || !c || m.strides[right] != 0 || n.strides[left] != 0 ||
       kernel.buffers[c->buffer].elements != m.extent * n.extent * batch.extent)
     return std::nullopt;
-  return PlainProduct{batch.extent, m.extent, n.extent, k.extent, *a, *b, *c, false};
+  return PlainMatmul{batch.extent, m.extent, n.extent, k.extent, *a, *b, *c, false};
 }
 
 /// Of the arrangements that the library takes, the one with the fewest and tallest matrices.
-std::optional<PlainProduct> findProduct(const Kernel &kernel, Nest nest) {
+std::optional<PlainMatmul> findMatmul(const Kernel &kernel, Nest nest) {
   while (mergeTwoLoops(nest.loops)) {
   }
   std::vector<Loop> kept, reduced;
@@ -192,16 +192,16 @@ std::optional<PlainProduct> findProduct(const Kernel &kernel, Nest nest) {
     return std::nullopt;
   kept.resize(order.size());
 
-  auto rank = [&](const PlainProduct &product) {
-    return std::pair(kernel.estimate(product.batch), -kernel.estimate(product.m));
+  auto rank = [&](const PlainMatmul &matmul) {
+    return std::pair(kernel.estimate(matmul.batch), -kernel.estimate(matmul.m));
   };
-  std::optional<PlainProduct> best;
+  std::optional<PlainMatmul> best;
   do {
     for (Role left : {First, Second})
-      if (auto product = arrange(kernel, nest, left, kept[order[0]], kept[order[1]], reduced[0],
+      if (auto matmul = arrange(kernel, nest, left, kept[order[0]], kept[order[1]], reduced[0],
                                  kept[order[2]]);
-          product && (!best || rank(*product) < rank(*best)))
-        best = product;
+          matmul && (!best || rank(*matmul) < rank(*best)))
+        best = matmul;
   } while (std::ranges::next_permutation(order).found);
   return best;
 }
@@ -219,14 +219,14 @@ std::optional<LibraryCall> matchLibraryCall(const Kernel &kernel, const Options 
         (kernel[*sum].exclusiveId && !sumsUnderMaxima.insert(kernel[*sum].exclusiveId).second))
       return std::nullopt;
     std::optional<Nest> nest = findLoops(kernel, kernel[store], kernel[*sum]);
-    std::optional<PlainProduct> product = nest ? findProduct(kernel, *nest) : std::nullopt;
-    if (!product)
+    std::optional<PlainMatmul> matmul = nest ? findMatmul(kernel, *nest) : std::nullopt;
+    if (!matmul)
       return std::nullopt;
-    product->allowTf32 =
-        options.allowTf32 && kernel.buffers[product->a.buffer].type == ElementType::F32;
-    call.products.push_back(*product);
+    matmul->allowTf32 =
+        options.allowTf32 && kernel.buffers[matmul->a.buffer].type == ElementType::F32;
+    call.matmuls.push_back(*matmul);
   }
-  if (call.products.empty() || !kernel.dividedSizes.empty())
+  if (call.matmuls.empty() || !kernel.dividedSizes.empty())
     return std::nullopt;
   return call;
 }

@@ -73,7 +73,7 @@ void limitCode(std::vector<bool> &chosen, const std::vector<const Plan *> &plans
 } // namespace
 
 void preferMegakernels(std::vector<const Plan *> &plans, const Rates &rates,
-                       const std::function<const Plan &(size_t)> &planTasks) {
+                       const PlanTasks &planTasks) {
   double opening = rates.launchCycles + kLeastCycles;
   // Planning takes time, so it starts with a guess: that a task works as fast as its kernel, and
   // hides as much of its handoff as it has bytes to move.
@@ -89,8 +89,9 @@ void preferMegakernels(std::vector<const Plan *> &plans, const Rates &rates,
   }
   std::vector<bool> chosen = findRuns(gains, opening);
   limitCode(chosen, plans);
+  std::vector<const Plan *> asTasks = planTasks(chosen);
   for (size_t i = 0; i < plans.size(); ++i) {
-    const Plan *tasks = chosen[i] ? &planTasks(i) : nullptr;
+    const Plan *tasks = asTasks[i];
     gains[i] = !tasks || !std::isfinite(tasks->cycles)
                    ? -INFINITY
                    : (1 - kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
@@ -100,7 +101,7 @@ void preferMegakernels(std::vector<const Plan *> &plans, const Rates &rates,
   chosen = findRuns(gains, opening);
   for (size_t i = 0; i < plans.size(); ++i)
     if (chosen[i])
-      plans[i] = &planTasks(i);
+      plans[i] = asTasks[i];
 }
 
 } // namespace luminal::search

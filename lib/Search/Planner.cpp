@@ -13,25 +13,47 @@ static Options withMemory(Options options) {
   return options;
 }
 
-Planner::Planner(const Options &options) : options(withMemory(options)) {}
+Planner::Planner(const Options &options, ForEach forEach)
+    : options(withMemory(options)), forEach(std::move(forEach)) {}
 
-double Planner::estimateCycles(const Kernel &kernel, double toBeat) {
-  auto [entry, isNew] = estimates.try_emplace(kernel.key());
-  Bounded &known = entry->second;
-  // One that was given up on may do against a bound that is easier.
-  if (isNew || (known.cycles >= known.toBeat && toBeat > 1.1 * known.toBeat))
-    known = {planGreedily(kernel, options, toBeat).cycles, toBeat};
-  return known.cycles;
+void Planner::estimate(const std::vector<Question> &questions) {
+  std::map<Bounded *, std::vector<size_t>> byKernel;
+  for (size_t i = 0; i < questions.size(); ++i)
+    byKernel[&estimates[questions[i].kernel.key()]].push_back(i);
+  std::vector<std::pair<Bounded *, std::vector<size_t>>> jobs(byKernel.begin(), byKernel.end());
+  std::vector<double> answers(questions.size());
+  forEach(jobs.size(), [&](size_t job) {
+    Bounded &known = *jobs[job].first;
+    for (size_t i : jobs[job].second) {
+      // One that was given up on may do against a bound that is easier.
+      if (double toBeat = questions[i].toBeat;
+          known.cycles >= known.toBeat && toBeat > 1.1 * known.toBeat)
+        known = {planGreedily(questions[i].kernel, options, toBeat).cycles, toBeat};
+      answers[i] = known.cycles;
+    }
+  });
+  for (size_t i = 0; i < questions.size(); ++i)
+    *questions[i].cycles = std::min(*questions[i].cycles, answers[i]);
+}
+
+Plan Planner::search(const Kernel &kernel) const {
+  Candidates candidates(kernel, options, false);
+  bool searches = candidates.hasRecipes() && !options.randomSeed;
+  std::optional<Plan> found = searches ? candidates.follow(candidates.search()) : std::nullopt;
+  return found.value_or(candidates.greedy());
+}
+
+void Planner::planAll(const std::vector<Kernel> &kernels) {
+  std::vector<std::pair<const Kernel *, Plan *>> jobs;
+  for (const Kernel &kernel : kernels)
+    if (auto [entry, isNew] = plans.try_emplace(kernel.key()); isNew)
+      jobs.emplace_back(&kernel, &entry->second);
+  forEach(jobs.size(), [&](size_t job) { *jobs[job].second = search(*jobs[job].first); });
 }
 
 const Plan &Planner::plan(const Kernel &kernel) {
   auto [entry, isNew] = plans.try_emplace(kernel.key());
-  if (!isNew)
-    return entry->second;
-  Candidates candidates(kernel, options, false);
-  bool searches = candidates.hasRecipes() && !options.randomSeed;
-  std::optional<Plan> found = searches ? candidates.follow(candidates.search()) : std::nullopt;
-  return entry->second = found.value_or(candidates.greedy());
+  return isNew ? entry->second = search(kernel) : entry->second;
 }
 
 std::string Planner::recipeOf(const Kernel &kernel) const {
@@ -61,7 +83,7 @@ const Plan &Planner::choose(const Kernel &kernel, const TunedRecipe *tuned) {
   // What was measured, or handed to a library, stands for every size.
   if (!chosen.tuned && !options.useCublas)
     specializeForShortSizes(chosen, kernel, options);
-  // A rule may have left plain contractions among its stages. The parts of a split are not meant.
+  // A rule may have left plain contractions among its launches. The parts of a split are not meant.
   if (options.useCublas && std::ranges::count(chosen.rules, "split-reduction") == 0)
     for (Launch &launch : chosen.launches)
       launch.library = matchLibraryCall(launch.kernel, options);

@@ -4,8 +4,6 @@
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
-#include "Luminal/Target/Metal.h"
-#include "Luminal/Target/Ptx.h"
 #include "Luminal/Target/Rates.h"
 #include "Luminal/Target/Time.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -90,16 +88,9 @@ std::vector<runtime::SourceLines> linesOf(ArrayRef<Attribute> places) {
   return files;
 }
 
-Ptx listNames(gpu::GPUModuleOp kernels) {
-  Ptx ptx;
-  for (auto kernel : kernels.getOps<FunctionOpInterface>())
-    ptx.entryNames[kernel.getName()] = kernel.getName();
-  return ptx;
-}
-
 class FunctionTranslator {
 public:
-  FunctionTranslator(const Ptx &ptx, const Chip &chip) : ptx(ptx), chip(chip) {}
+  FunctionTranslator(const DeviceCode &code, const Chip &chip) : code(code), chip(chip) {}
 
   FailureOr<runtime::Function> translate(func::FuncOp source) && {
     function.name = source.getName();
@@ -294,7 +285,7 @@ private:
                                        sizeOf(layout[1]), sizeOf(layout[2])};
     };
     function.steps.emplace_back(runtime::LibraryCall{
-        .product = {.batch = sizeOf(op.getBatch()),
+        .matmul = {.batch = sizeOf(op.getBatch()),
                     .m = sizeOf(op.getM()),
                     .n = sizeOf(op.getN()),
                     .k = sizeOf(op.getK()),
@@ -314,7 +305,7 @@ private:
   }
 
   LogicalResult add(plan::LaunchOp op) {
-    runtime::Launch launch{.kernel = ptx.entryNames.lookup(op.getKernel().getLeafReference()),
+    runtime::Launch launch{.kernel = code.entryNames.lookup(op.getKernel().getLeafReference()),
                            .blocks = sizeOf(op.getBlocks()),
                            .threads = static_cast<uint32_t>(op.getThreads()),
                            .sharedBytes = static_cast<uint32_t>(op.getSharedBytes()),
@@ -342,7 +333,7 @@ private:
 
   LogicalResult add(plan::MegakernelOp op) {
     runtime::Launch launch{
-        .kernel = ptx.entryNames.lookup(op.getKernel().getLeafReference()),
+        .kernel = code.entryNames.lookup(op.getKernel().getLeafReference()),
         .blocks = append({.opcode = SizeOpcode::Constant, .value = op.getBlocksAttr().getInt()}),
         .threads = static_cast<uint32_t>(op.getThreads()),
         .sharedBytes = static_cast<uint32_t>(op.getSharedBytes()),
@@ -374,7 +365,7 @@ private:
     return success();
   }
 
-  const Ptx &ptx;
+  const DeviceCode &code;
   const Chip &chip;
   runtime::Function function;
   DenseMap<Value, Operand> operands;
@@ -382,7 +373,7 @@ private:
 
 } // namespace
 
-FailureOr<runtime::Bundle> translateToBundle(ModuleOp module, const Chip &chip, bool withCode) {
+FailureOr<runtime::Bundle> translateToBundle(ModuleOp module, const Chip &chip, DeviceCode code) {
   WalkResult fits = module.walk([&](plan::LaunchOp launch) -> WalkResult {
     if (launch.getSharedBytesAttr().getInt() <= chip.sharedBytesPerBlock)
       return success();
@@ -392,16 +383,6 @@ FailureOr<runtime::Bundle> translateToBundle(ModuleOp module, const Chip &chip, 
   });
   if (fits.wasInterrupted())
     return failure();
-
-  FailureOr<Ptx> ptx = Ptx();
-  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
-    if (!ptx->text.empty())
-      return kernels.emitOpError("is a second module of kernels, but a bundle holds one");
-    auto translate = chip.language == Language::Metal ? translateToMetal : translateToPtx;
-    ptx = withCode ? translate(kernels, chip) : listNames(kernels);
-    if (failed(ptx))
-      return failure();
-  }
 
   runtime::Bundle bundle;
   bundle.chip = chip.name;
@@ -414,12 +395,13 @@ FailureOr<runtime::Bundle> translateToBundle(ModuleOp module, const Chip &chip, 
                   static_cast<uint64_t>(chip.memoryBytesPerCycle() * chip.multiprocessors *
                                         chip.gigahertz * 1e9)};
   for (auto source : module.getOps<func::FuncOp>()) {
-    FailureOr<runtime::Function> function = FunctionTranslator(*ptx, chip).translate(source);
+    FailureOr<runtime::Function> function = FunctionTranslator(code, chip).translate(source);
     if (failed(function))
       return failure();
     bundle.functions.push_back(std::move(*function));
   }
-  bundle.ptx = std::move(ptx->text);
+  bundle.ptx = std::move(code.text);
+  bundle.cubins = std::move(code.cubins);
   return bundle;
 }
 

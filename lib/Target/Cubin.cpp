@@ -30,10 +30,10 @@ std::string luminal::findPtxas() {
   return onPath ? *onPath : ptxas;
 }
 
-FailureOr<std::string> luminal::assemblePtx(StringRef ptx, const Chip &chip, Location location) {
+FailureOr<luminal::Assembled> luminal::assemblePtx(StringRef ptx, const Chip &chip, Location location) {
   std::string ptxas = findPtxas();
   if (!ptx.contains(".entry") || ptxas.empty())
-    return std::string();
+    return Assembled();
 
   SmallString<128> folder;
   if (std::error_code problem = fs::createUniqueDirectory("luminal", folder))
@@ -58,17 +58,13 @@ FailureOr<std::string> luminal::assemblePtx(StringRef ptx, const Chip &chip, Loc
   if (constexpr int kCrashed = -2;
       status == kCrashed && StringRef(problem).contains("Segmentation"))
     if (status = assemble("-O1"); status == 0)
-      emitWarning(location) << ptxas << " crashed, so the kernels were assembled with -O1 and may "
-                            << "be slower; a newer ptxas in LUMINAL_PTXAS may not crash";
+      return Assembled{contentsOf(cubin), ptxas + " crashed, so some kernels were assembled with -O1 and may be slower; a newer ptxas in LUMINAL_PTXAS may not crash"};
   if (status == 0)
-    return contentsOf(cubin);
+    return Assembled{contentsOf(cubin)};
   if (status < 0)
     return emitError(location, "cannot run ptxas at '") << ptxas << "': " << problem;
   std::string log = StringRef(contentsOf(logPath)).trim().str();
-  if (StringRef(log).contains("gpu-name") || StringRef(log).contains("Unsupported .version")) {
-    emitWarning(location) << ptxas << " is too old for " << StringRef(chip.name)
-                          << ", so the bundle has PTX only";
-    return std::string();
-  }
+  if (StringRef(log).contains("gpu-name") || StringRef(log).contains("Unsupported .version"))
+    return Assembled{"", ptxas + " is too old for " + std::string(chip.name) + ", so the bundle has PTX only"};
   return emitError(location, "ptxas rejected the kernels:\n") << log;
 }

@@ -1,9 +1,6 @@
 #include "Luminal/Target/Ptx.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -103,26 +100,6 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Chip &chip, int version
                                   std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
 }
 
-/// Kernels are named after the user's functions, whose names may be any text.
-llvm::StringMap<std::string> renameKernels(llvm::Module &module) {
-  llvm::StringMap<std::string> names;
-  for (llvm::Function &function : module) {
-    if (function.isDeclaration())
-      continue;
-    std::string symbol = function.getName().str(), name = symbol;
-    for (char &character : name)
-      if (!llvm::isAlnum(character))
-        character = '_';
-    if (!llvm::isAlpha(name[0]))
-      name.insert(0, "k");
-    while (name != symbol && module.getNamedValue(name))
-      name += '_';
-    function.setName(name);
-    names[symbol] = name;
-  }
-  return names;
-}
-
 /// LLVM supplies the first name here, and the driver the second.
 llvm::Function *findUndefined(llvm::Module &module) {
   for (llvm::Function &function : module)
@@ -189,14 +166,31 @@ std::string findLibdevice() {
   return llvm::sys::Process::GetEnv("LUMINAL_LIBDEVICE").value_or(LUMINAL_LIBDEVICE);
 }
 
-FailureOr<Ptx> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip) {
+/// Kernels are named after the user's functions, whose names may be any text.
+llvm::StringMap<std::string> chooseEntryNames(gpu::GPUModuleOp kernels) {
+  llvm::StringMap<std::string> names;
+  llvm::StringSet<> taken;
+  for (auto symbol : kernels.getOps<SymbolOpInterface>())
+    taken.insert(symbol.getName());
+  for (auto function : kernels.getOps<FunctionOpInterface>()) {
+    std::string name = function.getName().str();
+    std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
+    if (!llvm::isAlpha(name[0]))
+      name.insert(0, "k");
+    while (name != function.getName() && !taken.insert(name).second)
+      name += '_';
+    if (!function.isExternal())
+      names[function.getName()] = name;
+  }
+  return names;
+}
+
+FailureOr<std::string> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip,
+                                      const llvm::StringMap<std::string> &entryNames, size_t part) {
   std::unique_ptr<llvm::TargetMachine> machine =
       createMachine(chip, lowestVersionFor(kernels, chip));
   if (!machine)
     return emitError(kernels.getLoc(), "this LLVM was built without the NVPTX target");
-  registerGPUDialectTranslation(*kernels.getContext());
-  registerLLVMDialectTranslation(*kernels.getContext());
-  registerNVVMDialectTranslation(*kernels.getContext());
 
   std::string errors;
   llvm::LLVMContext context;
@@ -206,10 +200,18 @@ FailureOr<Ptx> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip) {
     return emitError(kernels.getLoc(), "the kernels do not translate to valid LLVM IR");
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
-  Ptx ptx{.entryNames = renameKernels(*module)};
+  for (llvm::Function &function : *module)
+    if (auto found = entryNames.find(function.getName()); found != entryNames.end())
+      function.setName(found->second);
   if (failed(linkLibdevice(*module, kernels)))
     return failure();
   optimize(*module, *machine);
+  for (llvm::GlobalValue &value : module->global_values())
+    if (auto *function = dyn_cast<llvm::Function>(&value);
+        part > 0 && !value.hasAppendingLinkage() &&
+        !(function && (function->isDeclaration() ||
+                       function->getCallingConv() == llvm::CallingConv::PTX_Kernel)))
+      value.setName(value.getName().str() + "$" + std::to_string(part));
 
   SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
@@ -221,8 +223,36 @@ FailureOr<Ptx> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip) {
   generator.run(*module);
   if (!errors.empty())
     return emitError(kernels.getLoc(), "LLVM cannot compile the kernels:") << errors;
-  ptx.text = text.str();
-  return ptx;
+  return std::string(text);
+}
+
+std::string joinPtx(ArrayRef<std::string> parts) {
+  if (parts.size() == 1)
+    return parts[0];
+  constexpr StringLiteral kEndOfHeader = ".address_size 64\n", kFile = "\t.file\t", kLoc = "\t.loc\t";
+  StringRef header;
+  std::string code, files;
+  llvm::StringMap<unsigned> fileNumbers;
+  for (StringRef part : parts) {
+    auto [ownHeader, body] = part.split(kEndOfHeader);
+    // They differ only in the version.
+    header = std::max(header, ownHeader);
+    // Each part numbers its source files anew, at its end.
+    llvm::StringMap<unsigned> renumbered;
+    for (StringRef line : llvm::split(body, '\n'))
+      if (line.consume_front(kFile)) {
+        auto [number, name] = line.split(' ');
+        auto [entry, isNew] = fileNumbers.try_emplace(name, fileNumbers.size() + 1);
+        renumbered[number] = entry->second;
+        files += isNew ? (kFile + Twine(entry->second) + " " + name + "\n").str() : "";
+      }
+    for (StringRef line : llvm::split(body, '\n'))
+      if (line.consume_front(kLoc))
+        code += (kLoc + Twine(renumbered.lookup(line.split(' ').first)) + " " + line.split(' ').second + "\n").str();
+      else if (!line.starts_with(kFile) && !line.starts_with("\t.section\t.debug_macinfo"))
+        code.append(line).push_back('\n');
+  }
+  return (header + kEndOfHeader + code + files).str();
 }
 
 } // namespace luminal

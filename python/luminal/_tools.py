@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import warnings
+from contextlib import ExitStack
 from functools import cache
 from subprocess import PIPE, Popen
 from typing import NoReturn
@@ -23,9 +24,15 @@ def _environment() -> dict[str, str]:
 
 def _communicate(command: list[str], source: bytes) -> tuple[int, bytes, bytes]:
     # An interrupted tool is killed, and cannot remove its own temporary files.
-    with tempfile.TemporaryDirectory(prefix="luminal-", ignore_cleanup_errors=True) as scratch:
-        environment = _environment() | {"TMPDIR": scratch}
-        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment) as process:
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="luminal-", ignore_cleanup_errors=True)
+        environment = _environment() | {"TMPDIR": stack.enter_context(scratch)}
+        # The tool's own standard error is a pipe, so its progress needs another way to ours.
+        terminal = [os.dup(2)] if command[0].endswith("compile") and os.isatty(2) else []
+        for descriptor in terminal:
+            stack.callback(os.close, descriptor)
+            command = [*command, f"--progress-fd={descriptor}"]
+        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, pass_fds=terminal) as process:
             try:
                 output, diagnostics = process.communicate(source)
             finally:

@@ -8,21 +8,21 @@
 // CHECK: luminal_tile.reserve %[[VALUES:[0-9]+]]
 // CHECK: consumers
 // CHECK: luminal_tile.acquire %[[QUERIES]]
-// CHECK: luminal_tile.take_turn
+// CHECK: luminal_tile.ping_pong_wait
 // CHECK: scf.for
 // CHECK: luminal_tile.acquire %[[KEYS]]
 // CHECK: %[[SCORES:.*]] = luminal_tile.mma
-// CHECK: luminal_tile.pass_turn
+// CHECK: luminal_tile.ping_pong_arrive
 // One wait finishes these scores and the previous iteration's second product.
 // CHECK-NEXT: luminal_tile.await pending 0(%[[SCORES]], %arg
 // CHECK-DAG: luminal_tile.release %[[VALUES]] if(
 // CHECK-DAG: luminal_tile.release %[[KEYS]] :
 // CHECK: luminal.exp2
 // CHECK: luminal_tile.acquire %[[VALUES]]
-// CHECK: luminal_tile.mma takes_turn
+// CHECK: luminal_tile.mma ping_pong
 // CHECK-NOT: luminal_tile.await
 // CHECK: scf.yield
-// CHECK: luminal_tile.pass_turn
+// CHECK: luminal_tile.ping_pong_arrive
 // CHECK-NEXT: luminal_tile.await pending 0
 // CHECK: luminal_tile.release %[[QUERIES]]
 

@@ -9,7 +9,7 @@
 // LAID: swizzle [d{{.}}:0 = 16, d{{.}}:1 = 32, d{{.}}:2 = 64]
 // LAID: warpgroups persistent 8 cluster d
 // LAID: scf.for
-// LAID-COUNT-2: luminal_tile.write bulk
+// LAID-COUNT-2: luminal_tile.write tma
 // LAID-COUNT-2: luminal_tile.read in_place
 // LAID-NEXT: luminal_tile.mma
 // LAID: %[[RESULT:.*]] = luminal_tile.read in_place
@@ -19,7 +19,7 @@
 // ROLES: luminal_tile.roles %[[CHANNEL:[0-9]+]] :
 // ROLES: scf.for
 // ROLES: %[[EMPTY:.*]] = luminal_tile.reserve %[[CHANNEL]] bytes 49152
-// ROLES-COUNT-2: luminal_tile.write bulk {{.*}}[%[[EMPTY]]]
+// ROLES-COUNT-2: luminal_tile.write tma {{.*}}[%[[EMPTY]]]
 // ROLES: consumers
 // One product stays in flight, so an iteration releases the slot of the one before.
 // ROLES: %[[TOTAL:.*]] = scf.for

@@ -20,7 +20,7 @@
 // The repair is exp2(previous - current), which is at most 1.
 // CHECK: %[[STEP:.*]] = luminal.add %[[PREVIOUS]], %[[OFFSET]]
 // CHECK: %[[REPAIR:.*]] = luminal.exp2 %[[STEP]]
-// CHECK: %[[TOTAL:.*]] = luminal_tile.fold %[[WEIGHTS]] repair %[[REPAIR]]
+// CHECK: %[[TOTAL:.*]] = luminal_tile.fold %[[WEIGHTS]] rescale %[[REPAIR]]
 
 // A row that is -inf to its end is NaN, as the graph says.
 // CHECK: %[[NAN:.*]] = arith.constant dense<0x7FC00000>
@@ -50,7 +50,7 @@ func.func @softmax_total(%x: !matrix) -> !rows {
 // CHECK: %[[TWOS:.*]] = luminal.expand %[[TWO]]
 // CHECK: %[[DOUBLED:.*]] = luminal.mul %[[STEP]], %[[TWOS]]
 // CHECK: %[[REPAIR:.*]] = luminal.exp2 %[[DOUBLED]]
-// CHECK: luminal_tile.fold %{{.*}} repair %[[REPAIR]]
+// CHECK: luminal_tile.fold %{{.*}} rescale %[[REPAIR]]
 !matrix = tensor<8192x256xf32>
 !rows = tensor<8192xf32>
 func.func @squared_weights(%x: !matrix) -> !rows {

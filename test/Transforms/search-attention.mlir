@@ -19,8 +19,8 @@
 // CHECK: %[[TERMS:.*]] = luminal.mul
 // CHECK: %[[REPAIR:.*]] = luminal.exp2
 // CHECK: %[[REPAIRS:.*]] = luminal.expand %[[REPAIR]]
-// CHECK: luminal_tile.fold %[[TERMS]] repair %[[REPAIRS]]
-// CHECK: luminal_tile.fold %[[WEIGHTS]] repair %[[REPAIR]]
+// CHECK: luminal_tile.fold %[[TERMS]] rescale %[[REPAIRS]]
+// CHECK: luminal_tile.fold %[[WEIGHTS]] rescale %[[REPAIR]]
 
 // The division by the total has left the second product.
 // CHECK: %[[INVERSE:.*]] = luminal.recip

@@ -150,7 +150,7 @@ func.func @fold(%x: tensor<512xf32>, %y: tensor<f32>) -> tensor<f32> {
     %values = luminal_tile.load %in at affine_map<(d0) -> (d0)> : tensor<512xf32> -> !row
     %previous, %current = luminal_tile.running_max %values : !row -> !scalar
     %repair = luminal.add %previous, %current : !scalar
-    %total = luminal_tile.fold %values repair %repair : !row -> !scalar
+    %total = luminal_tile.fold %values rescale %repair : !row -> !scalar
     luminal_tile.store %total, %out at affine_map<(d0) -> (0)> : !scalar, tensor<f32>
   }
   return %result : tensor<f32>

@@ -65,6 +65,8 @@ std::vector<Option> listOptions(Flags &flags) {
         }},
        {"source-name", "NAME", "what messages call the program; by default its path",
         [&](auto &value) { flags.sourceName = value; }},
+       {"progress-fd", "N", "internal, for the Python package: the terminal that shows progress",
+        [&](auto &value) { flags.progress = parseNumber("progress-fd", value, 0, INT_MAX); }},
        {"counts", "FILE", "internal, for measurements: what the cost model counted of each launch",
         [&](auto &value) { flags.counts = value; }}});
   return options;
@@ -105,7 +107,7 @@ std::optional<Flags> parseFlags(int argc, char **argv) {
   // So that a new option is in the cache's key without anyone remembering to put it there.
   for (Option &option : options)
     if (!llvm::is_contained<llvm::StringRef>(
-            {"output", "manifest", "report", "shapes", "explain", "explain-value", "counts"},
+            {"output", "manifest", "report", "shapes", "explain", "explain-value", "counts", "progress-fd"},
             llvm::StringRef(option.name)))
       option.apply = [&flags, name = option.name, apply = option.apply](const std::string &value) {
         apply(value);

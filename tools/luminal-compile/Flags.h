@@ -25,6 +25,8 @@ struct Flags : CommonFlags {
   std::string page, chosenValue;
   /// Where the cost model's counts go. Empty if nowhere.
   std::string counts;
+  /// Where a long compilation shows its progress, if that is a terminal.
+  int progress = 2;
   /// Each option that was given, but for those that are known not to change what is compiled.
   std::map<std::string, std::string> shaping;
 

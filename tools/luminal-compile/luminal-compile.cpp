@@ -2,6 +2,7 @@
 #include "Cache.h"
 #include "Compile.h"
 #include "Manifest.h"
+#include "Progress.h"
 
 #include "Luminal/Dialect/Luminal/Source.h"
 #include "Luminal/Pipelines/Registration.h"
@@ -59,8 +60,10 @@ public:
       file.reset();
     if (!module)
       return failure();
-    FailureOr<runtime::Bundle> bundle =
-        compile(*module, flags, flags.explains() ? &explanation : nullptr);
+    FailureOr<runtime::Bundle> bundle = [&] {
+      ProgressLine progress(context, flags.progress);
+      return compile(*module, flags, flags.explains() ? &explanation : nullptr);
+    }();
     if (failed(bundle))
       return failure();
 

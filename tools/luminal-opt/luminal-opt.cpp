@@ -6,11 +6,11 @@
 #include "Luminal/Pipelines/Registration.h"
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
-
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Debug.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Regex.h"
@@ -67,6 +67,16 @@ int flushStandardOutput(mlir::LogicalResult result) {
 int run(int argc, char **argv) {
   llvm::cl::opt<std::string> sourceName(
       "source-name", llvm::cl::desc("What messages call the program; by default its path"));
+#ifndef NDEBUG
+  // An LLVM without assertions has no such option, even if Luminal is built with them.
+  std::optional<llvm::cl::opt<std::string>> debugOnly;
+  if (!llvm::cl::getRegisteredOptions().contains("debug-only"))
+    debugOnly.emplace("debug-only", llvm::cl::desc("Show the decisions of one DEBUG_TYPE"),
+                      llvm::cl::cb<void, const std::string &>([](const std::string &type) {
+                        llvm::DebugFlag = true;
+                        llvm::setCurrentDebugType(type.c_str());
+                      }));
+#endif
   mlir::DialectRegistry registry;
   registerDialects(registry);
   registerPasses();

@@ -42,7 +42,7 @@ struct ExplainedGroup {
 
 struct ExplainedLaunch {
   std::string schedule;
-  /// Why its products, or some of them, do not use the tensor cores.
+  /// Why its matmuls, or some of them, do not use the tensor cores.
   std::vector<std::string> withoutTensorCores;
   /// The work that the model counted. Null if it does not know all of it, as for run-time sizes.
   llvm::json::Value counts = nullptr;

@@ -112,7 +112,7 @@ struct SharedLayout {
   int countConflictBits(const Phase &phase) const;
   /// Sets `swizzles` so that the phases have as few conflicts as possible.
   void chooseSwizzles(const std::vector<Phase> &phases);
-  /// Sets the only `swizzles` that bulk copies and `wgmma` know: the number of an address's line is
+  /// Sets the only `swizzles` that TMA copies and `wgmma` know: the number of an address's line is
   /// XORed into the number of its vector, as far as a panel is wide.
   void useHardwareSwizzles();
   int vectorWidth(const Layout &layout) const;

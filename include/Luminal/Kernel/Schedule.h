@@ -21,7 +21,7 @@ struct Schedule {
   int stages = 1;
   /// Consecutive blocks take this many tiles of the last grid axis but one, to share the L2 cache.
   int group = 1;
-  /// Operands that a loop's products reuse stay in shared memory and not in registers.
+  /// Operands that a loop's matmuls reuse stay in shared memory and not in registers.
   bool keepInShared = false;
   /// The kernel should have registers, even at the price of fewer resident blocks.
   bool needsAllRegisters = false;
@@ -57,7 +57,7 @@ struct Schedule {
 };
 
 /// In a reduction over the threads of this mask, how many of its lane bits share the reading of the
-/// warps' totals. That takes a shuffle for each, which only pays for many warps.
+/// warps' accumulators. That takes a shuffle for each, which only pays for many warps.
 inline int countHelperLanes(unsigned threads) {
   return std::min(std::popcount(threads & kLaneMask),
                   std::max(std::popcount(threads >> kLaneBits) - 2, 0));
@@ -87,12 +87,12 @@ bool isFragment(const Layout &layout);
 /// A sum over `k` of `lhs(m, k) * rhs(n, k)` on tensor cores.
 struct Fragments {
   int m, n, k;
-  /// The product's second factor is the one with the rows.
+  /// The matmul's second factor is the one with the rows.
   bool swapped;
   Layout lhs, rhs;
 };
 
-/// The fragments of a sum over `k` of a product of values over `first` and `second`, if the
+/// The fragments of a sum over `k` of a matmul of values over `first` and `second`, if the
 /// schedule puts its result where the instruction leaves it.
 std::optional<Fragments> matchFragments(const Schedule &schedule,
                                         const MatrixInstruction &instruction, AxisSet first,

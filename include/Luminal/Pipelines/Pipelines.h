@@ -32,8 +32,6 @@ void addGraphPasses(mlir::OpPassManager &passes, const CompileOptions &options);
 void addTilePasses(mlir::OpPassManager &passes);
 /// From launches on tensors to a plan on buffers.
 void addPlanPasses(mlir::OpPassManager &passes, const std::string &tensors = "host");
-/// To kernels in the llvm and nvvm dialects.
-void addNVVMPasses(mlir::OpPassManager &passes);
 
 /// What a block op's pattern takes of the graph's passes.
 void addPatternPasses(mlir::OpPassManager &passes);

@@ -3,7 +3,7 @@
 #ifndef LUMINAL_RUNTIME_BUNDLE_H
 #define LUMINAL_RUNTIME_BUNDLE_H
 
-#include "Luminal/Runtime/Product.h"
+#include "Luminal/Runtime/Matmul.h"
 
 #include <optional>
 #include <variant>
@@ -11,7 +11,7 @@
 namespace luminal::runtime {
 
 /// Raise it with any change to the structures of this file.
-constexpr uint32_t kBundleVersion = 4;
+constexpr uint32_t kBundleVersion = 5;
 constexpr uint32_t kOldestBundleVersion = 3;
 
 /// The position of a `SizeOp` in its function, which stands for the op's value.
@@ -170,9 +170,9 @@ struct Copy {
   SizeId bytes = 0;
 };
 
-/// A product that cuBLASLt runs.
+/// A matmul that cuBLASLt runs.
 struct LibraryCall {
-  ProductOf<SizeId> product{};
+  MatmulOf<SizeId> matmul{};
   Operand a, b, c, scratch;
   std::string place;
   std::optional<Modelled> modelled;
@@ -205,6 +205,12 @@ struct ModelledRates {
   uint64_t launchNanoseconds = 0, bytesPerSecond = 0;
 };
 
+struct Cubin {
+  /// Before version 5 there is one cubin, which has them all and lists none.
+  std::vector<std::string> kernels;
+  std::string image;
+};
+
 struct Bundle {
   /// The chip that the kernels were tuned for, and that the cubin was assembled for.
   std::string chip;
@@ -212,8 +218,9 @@ struct Bundle {
   /// The PTX needs this compute capability or a later one; if `ptxIsExact`, just this one.
   uint32_t ptxCapability = 0;
   bool ptxIsExact = false;
-  /// The cubin may be empty.
-  std::string ptx, cubin;
+  std::string ptx;
+  /// None, or all of the kernels.
+  std::vector<Cubin> cubins;
   std::vector<Function> functions;
   std::optional<ModelledRates> rates;
 

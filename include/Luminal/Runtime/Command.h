@@ -31,8 +31,8 @@ struct CopyCommand {
 
 struct LibraryCommand {
   const LibraryCall *call;
-  std::shared_ptr<const PreparedProduct> product;
-  ProductBuffers buffers;
+  std::shared_ptr<const PreparedMatmul> matmul;
+  MatmulBuffers buffers;
 
   bool operator==(const LibraryCommand &) const = default;
 };

@@ -1,9 +1,9 @@
-// Matrix products through cuBLASLt, opened with dlopen. Internal.
+// Matrix matmuls through cuBLASLt, opened with dlopen. Internal.
 #ifndef LUMINAL_RUNTIME_CUBLAS_H
 #define LUMINAL_RUNTIME_CUBLAS_H
 
 #include "Luminal/Runtime/CublasApi.h"
-#include "Luminal/Runtime/Product.h"
+#include "Luminal/Runtime/Matmul.h"
 
 #include <memory>
 
@@ -18,7 +18,7 @@ public:
   Cublas &operator=(const Cublas &) = delete;
 
 private:
-  friend class PreparedProduct;
+  friend class PreparedMatmul;
   using Object = std::shared_ptr<void>;
 
   template <typename Function>
@@ -50,20 +50,20 @@ private:
   Object handle;
 };
 
-/// The starts of a product's buffers, each aligned to 16 bytes.
-struct ProductBuffers {
+/// The starts of a matmul's buffers, each aligned to 16 bytes.
+struct MatmulBuffers {
   DevicePointer a, b, c, scratch;
 
-  bool operator==(const ProductBuffers &) const = default;
+  bool operator==(const MatmulBuffers &) const = default;
 };
 
-/// A product with its algorithm chosen. No address has a say in that, so the bits are repeatable.
-class PreparedProduct {
+/// A matmul with its algorithm chosen. No address has a say in that, so the bits are repeatable.
+class PreparedMatmul {
 public:
-  /// The product must not be empty or have a problem. `library` must outlive this.
-  PreparedProduct(const Cublas &library, const Product &product);
+  /// The matmul must not be empty or have a problem. `library` must outlive this.
+  PreparedMatmul(const Cublas &library, const Matmul &matmul);
 
-  void enqueue(const ProductBuffers &buffers, Handle stream) const;
+  void enqueue(const MatmulBuffers &buffers, Handle stream) const;
 
 private:
   Cublas::Object describe(const Matrix &matrix, int64_t rows, int64_t columns) const;
@@ -71,7 +71,7 @@ private:
   size_t usableScratchBytes() const;
 
   const Cublas &library;
-  Product product;
+  Matmul matmul;
   Cublas::Object operation, a, b, c;
   cublas::Choice choice{};
 };

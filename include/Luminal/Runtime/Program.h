@@ -47,7 +47,7 @@ public:
 private:
   void queueSteps(const CallSizes &sizes, CallBuffers &buffers, Handle stream, bool isCapturing,
                   const std::function<void(const Launch &)> &afterLaunch);
-  void loadModule(const Bundle &bundle);
+  Handle moduleWith(const std::string &kernel, const Bundle &bundle);
   void loadKernels(const Bundle &bundle);
   void uploadConstants();
   DevicePointer ownWorkspace(size_t bytes, bool isCapturing);
@@ -57,7 +57,8 @@ private:
   const Device &device;
   const Driver &driver;
   const Function &function;
-  std::shared_ptr<void> module;
+  /// By the cubin or the PTX that each was loaded from.
+  std::unordered_map<const std::string *, std::shared_ptr<void>> modules;
   std::unordered_map<std::string, Handle> kernels;
   /// Null unless a step calls it.
   std::unique_ptr<Cublas> cublas;

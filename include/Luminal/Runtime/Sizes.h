@@ -19,7 +19,7 @@ struct CallSizes {
     return values[launch.blocks] != 0 && (!launch.guard || values[*launch.guard] != 0);
   }
   TensorView viewOf(const TensorMap &map) const;
-  Product productOf(const LibraryCall &call) const;
+  Matmul matmulOf(const LibraryCall &call) const;
 };
 
 /// Throws, at the user's line, if the shapes do not fit the function or a check fails.

@@ -1,4 +1,4 @@
-// The greedy plan of one kernel: its axes, algebra, splits, stages and schedules.
+// The greedy plan of one kernel: its axes, algebra, splits, launches and schedules.
 #ifndef LUMINAL_SEARCH_GREEDY_H
 #define LUMINAL_SEARCH_GREEDY_H
 

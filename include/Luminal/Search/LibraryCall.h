@@ -10,13 +10,13 @@ namespace luminal::search {
 /// A batch of column-major matrices in one of the kernel's buffers. The indices count elements.
 struct StridedMatrix {
   int buffer;
-  /// Whether the product takes the transpose of what is stored.
+  /// Whether the matmul takes the transpose of what is stored.
   bool transposed;
   Index offset, leading, batchStride;
 };
 
 /// c = a b, for `a` of m by k and `b` of k by n. `c` is all of its buffer, and is not transposed.
-struct PlainProduct {
+struct PlainMatmul {
   Index batch, m, n, k;
   StridedMatrix a, b, c;
   bool allowTf32;
@@ -24,7 +24,7 @@ struct PlainProduct {
 
 struct LibraryCall {
   /// One for each of the kernel's stores.
-  std::vector<PlainProduct> products;
+  std::vector<PlainMatmul> matmuls;
   int64_t scratchBytes;
 };
 

@@ -16,7 +16,7 @@ enum class Strategy : uint8_t { Greedy, Random, Tree };
 
 enum class Megakernels : uint8_t { Off, Auto, On };
 
-struct ModelMemory;
+class ModelMemory;
 
 struct Options {
   Chip chip;
@@ -31,8 +31,8 @@ struct Options {
   unsigned steps = CompileOptions().steps, seed = 0;
   /// For the form that tuned candidates are compared with.
   bool withoutTensorCores = false;
-  /// If set, the model looks at no schedule twice. It holds for one chip, `allowTf32`,
-  /// `randomSeed` and `plansTasks()`.
+  /// If set, the model looks at no schedule twice. It holds for one chip, `allowTf32` and
+  /// `plansTasks()`.
   std::shared_ptr<ModelMemory> memory;
   Megakernels megakernels = Megakernels::Off;
 

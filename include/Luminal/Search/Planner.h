@@ -4,14 +4,27 @@
 
 #include "Luminal/Search/Plan.h"
 
+#include <functional>
+
 namespace luminal::search {
 
 class Planner {
 public:
-  explicit Planner(const Options &options);
+  /// Calls a function with each number below a count, on any threads.
+  using ForEach = std::function<void(size_t, const std::function<void(size_t)> &)>;
+  Planner(const Options &options, ForEach forEach);
 
-  /// What the greedy plan would take. Little effort goes into one that cannot beat `toBeat` cycles.
-  double estimateCycles(const Kernel &kernel, double toBeat);
+  struct Question {
+    Kernel kernel;
+    /// Little effort goes into a plan that cannot beat these cycles.
+    double toBeat;
+    /// It is lowered to what the greedy plan would take.
+    double *cycles;
+  };
+  /// Answers on all threads, as if they had been asked one after another.
+  void estimate(const std::vector<Question> &questions);
+  /// So that `plan` finds these made.
+  void planAll(const std::vector<Kernel> &kernels);
   /// The best that the model finds in the options' budget.
   const Plan &plan(const Kernel &kernel);
   /// Which recipe that plan is. It searches anew.
@@ -24,11 +37,13 @@ public:
 
 private:
   struct Bounded {
-    double cycles, toBeat;
+    double cycles = INFINITY, toBeat = -INFINITY;
   };
 
+  Plan search(const Kernel &kernel) const;
   std::optional<Plan> follow(const Kernel &kernel, const TunedRecipe &tuned) const;
 
+  ForEach forEach;
   std::map<std::string, Bounded> estimates;
   std::map<std::string, Plan> plans;
   std::map<std::pair<std::string, const TunedRecipe *>, Plan> choices;

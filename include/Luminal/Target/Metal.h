@@ -9,7 +9,7 @@ namespace luminal {
 /// The kernels that the plans around `kernels` launch. A kernel's buffers are bound from 0 in the
 /// order of its launch, and its sizes after them as one array. The result has the form of
 /// `translateToPtx`'s, with the source as its text.
-mlir::FailureOr<Ptx> translateToMetal(mlir::gpu::GPUModuleOp kernels, const Chip &chip);
+mlir::FailureOr<DeviceCode> translateToMetal(mlir::gpu::GPUModuleOp kernels, const Chip &chip);
 
 } // namespace luminal
 

@@ -83,17 +83,17 @@ def LuminalTensorCores : Pass<"luminal-tensor-cores"> {
 def LuminalLayOut : Pass<"luminal-lay-out"> {
   let summary = "Place each tile in registers or in swizzled shared memory";
   let description = [{
-    Stores, reductions and products ask for their operands in a layout, and pointwise work is done
+    Stores, reductions and matmuls ask for their operands in a layout, and pointwise work is done
     in the layout that is asked for. A tile passes through shared memory where global accesses
     would not coalesce, where many threads read it, or where two layouts meet.
   }];
 }
 
 def LuminalPipeline : Pass<"luminal-pipeline"> {
-  let summary = "Run a loop's loads ahead of their use, through a ring of stages";
+  let summary = "Run a loop's loads ahead of their use, through a pipeline";
   let description = [{
-    Also adds the commits and waits of every asynchronous write. Bulk copies move to a producer
-    warp instead, and the products of warpgroups are awaited as late as they can be.
+    Also adds the commits and waits of every asynchronous write. TMA copies move to a producer
+    warp instead, and the matmuls of warpgroups are awaited as late as they can be.
   }];
 }
 
@@ -101,7 +101,7 @@ def LuminalPrefetch : Pass<"luminal-prefetch"> {
   let summary = "Have each task fetch what no other task writes before it waits for its producers";
   let description = [{
     Puts an `await_producers` at the start of each task kernel, and moves ahead of it the
-    asynchronous writes that stand outside loops, such as a ring's first stages, if they read only
+    asynchronous writes that stand outside loops, such as a pipeline's first stages, if they read only
     `unchanging` inputs.
   }];
 }

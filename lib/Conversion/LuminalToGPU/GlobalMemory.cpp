@@ -99,7 +99,7 @@ void Thread::forEachVector(MappedOp op, Value buffer,
 void Thread::emit(LoadOp load) {
   if (llvm::any_of(load->getUsers(), [](Operation *user) {
         auto write = dyn_cast<WriteOp>(user);
-        return write && (write.getAsync() || write.getBulk());
+        return write && (write.getAsync() || write.getTma());
       }))
     return;
   Type type = load.getType().getElementType();
@@ -118,7 +118,7 @@ void Thread::emit(LoadOp load) {
 void Thread::emit(StoreOp store) {
   Value value = store.getValue();
   if (asInPlace(value))
-    return emitBulkStore(store);
+    return emitTmaStore(store);
   Value guard = both(builder, scalars.lookupOrNull(store.getGuard()),
                      indices.isFirstCopy(layoutOf(value).usedThreadBits()));
   forEachVector(store, store.getBuffer(), [&](const GlobalAccess &access, int axis, int width) {
@@ -144,7 +144,7 @@ void Thread::emit(StoreOp store) {
 void Thread::emitAsyncCopy(WriteOp write) {
   auto load = write.getValue().getDefiningOp<LoadOp>();
   Layout layout = layoutOf(load);
-  SharedCursor cursor = openCursor(write.getBuffer(), write.getSlot(), layout);
+  SharedCursor cursor = openCursor(write.getBuffer(), write.getStage(), layout);
   Value guard = both(builder, scalars.lookupOrNull(load.getGuard()),
                      indices.isFirstCopy(layout.usedThreadBits()));
   forEachVector(

@@ -50,12 +50,12 @@ SmallVector<plan::TensorMap> buildTensorMaps(ImplicitLocOpBuilder &builder, Kern
   auto size = [&](const Index &index) {
     return buildSize(builder, builder.getLoc(), index, sizes);
   };
-  return llvm::map_to_vector(lowering::findBulkCopies(kernel), [&](const lowering::BulkCopy &bulk) {
-    plan::TensorMap map{.operand = cast<BlockArgument>(bulk.global).getArgNumber(),
-                        .offset = size(bulk.copy.start),
-                        .box = bulk.box,
-                        .swizzleBytes = sharedLayoutOf(bulk.shared).panelBytes()};
-    for (const TensorCopy::Dimension &dimension : bulk.copy.dimensions) {
+  return llvm::map_to_vector(lowering::findTmaCopies(kernel), [&](const lowering::TmaCopy &tma) {
+    plan::TensorMap map{.operand = cast<BlockArgument>(tma.global).getArgNumber(),
+                        .offset = size(tma.copy.start),
+                        .box = tma.box,
+                        .swizzleBytes = sharedLayoutOf(tma.shared).panelBytes()};
+    for (const TensorCopy::Dimension &dimension : tma.copy.dimensions) {
       map.sizes.push_back(size(dimension.size));
       if (Ranges().bounds(dimension.size).high > kMaxSize)
         cf::AssertOp::create(builder,
@@ -186,7 +186,7 @@ private:
         return builder.getI64Type();
       return LLVM::LLVMPointerType::get(builder.getContext(), plan::kGlobalSpace);
     });
-    types.append(lowering::findBulkCopies(kernel).size(),
+    types.append(lowering::findTmaCopies(kernel).size(),
                  LLVM::LLVMPointerType::get(builder.getContext()));
     size_t parameters = types.size();
     bool isTask = kernel.readSchedule().task;

@@ -30,8 +30,8 @@ static bool hasNoSign(Value value, int depth = 6) {
 /// Such floats are ordered as their bits are, and a NaN of either sign is above them all.
 void Thread::emitUnsignedMaximum(ReduceOp reduce, ArrayRef<Point> steps) {
   int axis = reducedAxis(reduce.getInput(), reduce);
-  Values totals = elements(reduce.getTotal());
-  for (auto [point, total] : llvm::zip(pointsOf(reduce), totals)) {
+  Values accumulators = elements(reduce.getAccumulator());
+  for (auto [point, accumulator] : llvm::zip(pointsOf(reduce), accumulators)) {
     Value largest;
     for (const Point &step : steps) {
       point[axis] = step[axis];
@@ -39,10 +39,10 @@ void Thread::emitUnsignedMaximum(ReduceOp reduce, ArrayRef<Point> steps) {
                                             element(reduce.getInput(), point));
       largest = largest ? arith::MaxUIOp::create(builder, largest, bits) : bits;
     }
-    total = emitReduction(builder, Reduction::Max, total,
-                          arith::BitcastOp::create(builder, total.getType(), largest));
+    accumulator = emitReduction(builder, Reduction::Max, accumulator,
+                          arith::BitcastOp::create(builder, accumulator.getType(), largest));
   }
-  setElements(reduce, totals);
+  setElements(reduce, accumulators);
 }
 
 void Thread::emit(ReduceOp reduce) {
@@ -53,16 +53,16 @@ void Thread::emit(ReduceOp reduce) {
       getElementTypeOrSelf(input).isF32() && hasNoSign(input))
     return emitUnsignedMaximum(reduce, steps);
   std::vector<Point> points = pointsOf(reduce);
-  Values totals = elements(reduce.getTotal());
+  Values accumulators = elements(reduce.getAccumulator());
   // The reduced axis is outermost, so that a product's factors are each read once and then die.
   for (const Point &step : steps)
-    for (auto [point, total] : llvm::zip(points, totals)) {
+    for (auto [point, accumulator] : llvm::zip(points, accumulators)) {
       point[axis] = step[axis];
-      total = reduce.getKind() == Reduction::Sum
-                  ? multiplyAdd(input, total, point)
-                  : emitReduction(builder, Reduction::Max, total, element(input, point));
+      accumulator = reduce.getKind() == Reduction::Sum
+                  ? multiplyAdd(input, accumulator, point)
+                  : emitReduction(builder, Reduction::Max, accumulator, element(input, point));
     }
-  setElements(reduce, totals);
+  setElements(reduce, accumulators);
 }
 
 /// `value` as the lane that differs from this one in `laneMask` has it.
@@ -94,11 +94,11 @@ Value Thread::shuffle(Value value, int laneMask) {
   return builder.createOrFold<arith::BitcastOp>(type, value);
 }
 
-void Thread::shuffleTotals(Reduction kind, unsigned lanes, Values &totals) {
+void Thread::shuffleAccumulators(Reduction kind, unsigned lanes, Values &accumulators) {
   for (int lane = 1; lane < kWarpSize; lane *= 2)
     if (lanes & lane)
-      for (Value &total : totals)
-        total = emitReduction(builder, kind, total, shuffle(total, lane));
+      for (Value &accumulator : accumulators)
+        accumulator = emitReduction(builder, kind, accumulator, shuffle(accumulator, lane));
 }
 
 /// `offset`, plus `stride` times the number that the thread's bits in `mask` spell.
@@ -116,9 +116,9 @@ static Value addSlot(Builder &builder, Value offset, Value thread, unsigned mask
 void Thread::emit(CombineOp combine) {
   Reduction kind = combine.getKind();
   unsigned threads = combine.getThreads(), warps = threads & ~kLaneMask;
-  Values totals = elements(combine.getPartial());
-  shuffleTotals(kind, threads, totals);
-  setElements(combine, totals);
+  Values accumulators = elements(combine.getPartial());
+  shuffleAccumulators(kind, threads, accumulators);
+  setElements(combine, accumulators);
   Value scratch = combine.getScratch();
   if (!scratch)
     return;
@@ -151,9 +151,9 @@ void Thread::emit(CombineOp combine) {
     };
     Values whole = readSlot(0);
     for (int number = step; number < slots; number += step)
-      for (auto [total, part] : llvm::zip(whole, readSlot(number)))
-        total = emitReduction(builder, kind, total, part);
-    shuffleTotals(kind, helpers, whole);
+      for (auto [accumulator, part] : llvm::zip(whole, readSlot(number)))
+        accumulator = emitReduction(builder, kind, accumulator, part);
+    shuffleAccumulators(kind, helpers, whole);
     setRun(combine, point, axis, whole);
   }
 }

@@ -1,5 +1,5 @@
 // The launcher of a kernel with a producer. It owns the loop over the grid's tiles, the registers
-// of each role, and the slots and barrier phases of the channels between them.
+// of each role, and the stages and barrier phases of the channels between them.
 #include "Thread.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -11,9 +11,9 @@ using namespace luminal::tile;
 
 namespace luminal::lowering {
 
-static int slotsOf(Value channel) { return countSlots(channel) / 2; }
+static int stagesOf(Value channel) { return countStages(channel) / 2; }
 
-/// Whether both are taken once in each of the same blocks, and so are always at the same slot.
+/// Whether both are taken once in each of the same blocks, and so are always at the same stage.
 static bool goInStep(Value a, Value b) {
   auto blocksOf = [](Value channel) {
     SmallVector<Block *> blocks;
@@ -24,7 +24,7 @@ static bool goInStep(Value a, Value b) {
     return blocks;
   };
   SmallVector<Block *> blocks = blocksOf(a);
-  return slotsOf(a) == slotsOf(b) && blocks == blocksOf(b) &&
+  return stagesOf(a) == stagesOf(b) && blocks == blocksOf(b) &&
          std::ranges::adjacent_find(blocks) == blocks.end();
 }
 
@@ -32,9 +32,9 @@ static Value readVariable(Builder &builder, Value variable) {
   return LLVM::LoadOp::create(builder, builder.getI32Type(), variable);
 }
 
-Value Thread::barrierOf(Value channel, Value slotNumber, bool full) {
+Value Thread::barrierOf(Value channel, Value stage, bool full) {
   return startOf(channel, builder.createOrFold<arith::AddIOp>(
-                              slotNumber, integer(builder, full ? 0 : slotsOf(channel))));
+                              stage, integer(builder, full ? 0 : stagesOf(channel))));
 }
 
 void Thread::initializeChannels(ValueRange barriers) {
@@ -57,10 +57,10 @@ void Thread::initializeChannels(ValueRange barriers) {
   emitIf(isEqual(builder, indices.threadId(), schedule.threads()), [&] {
     for (Value map : tensorMaps)
       emitStatement(builder, "prefetch.tensormap [$0];", map);
-    // The producer fills a slot, and each warp of the cluster's consumers empties it.
+    // The producer fills a stage, and each warp of the cluster's consumers empties it.
     int consumers = schedule.warps * (isPaired ? kClusterBlocks : 1);
     for (Value channel : barriers)
-      for (int number = 0; number < slotsOf(channel); ++number)
+      for (int number = 0; number < stagesOf(channel); ++number)
         for (bool full : {true, false})
           emitStatement(builder,
                         "mbarrier.init.shared::cta.b64 [$0], " + Twine(full ? 1 : consumers) + ";",
@@ -121,12 +121,12 @@ void Thread::emit(RolesOp roles) {
 
   enter(branch.elseBlock(), kConsumerRegisters, NVVM::SetMaxRegisterAction::increase);
   // The second warpgroup hands out the first turn, and the first takes back the last.
-  bool takesTurns = roles.walk([](TakeTurnOp) { return WalkResult::interrupt(); }).wasInterrupted();
-  if (takesTurns)
-    emitIf(isEqual(builder, groupNumber, 1), [&] { passTurn(); });
+  bool playsPingPong = roles.walk([](PingPongWaitOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  if (playsPingPong)
+    emitIf(isEqual(builder, groupNumber, 1), [&] { pingPongArrive(); });
   emitForEachBlock(roles.getConsumers().front());
-  if (takesTurns)
-    emitIf(isEqual(builder, groupNumber, 0), [&] { takeTurn(); });
+  if (playsPingPong)
+    emitIf(isEqual(builder, groupNumber, 0), [&] { pingPongWait(); });
   drain();
 
   // A block's barriers must outlive the other's arrivals on them.
@@ -137,28 +137,28 @@ void Thread::emit(RolesOp roles) {
   }
 }
 
-Thread::RingPlace Thread::advanceRing(Value channel, Block *block) {
+Thread::StagePlace Thread::advanceStage(Value channel, Block *block) {
   const Channel &state = channels[channel];
-  if (auto known = ringPlaces.find({state.next, block});
-      known != ringPlaces.end() && known->second.channel != channel)
+  if (auto known = stagePlaces.find({state.next, block});
+      known != stagePlaces.end() && known->second.channel != channel)
     return known->second;
   Value zero = integer(builder, 0);
-  Value number = slotsOf(channel) == 1 ? zero : readVariable(builder, state.next);
+  Value number = stagesOf(channel) == 1 ? zero : readVariable(builder, state.next);
   Value phase = readVariable(builder, state.phase);
-  Value wraps = isEqual(builder, number, slotsOf(channel) - 1);
+  Value wraps = isEqual(builder, number, stagesOf(channel) - 1);
   Value next = arith::SelectOp::create(builder, wraps, zero,
                                        arith::AddIOp::create(builder, number, integer(builder, 1)));
   Value flip = arith::ExtUIOp::create(builder, builder.getI32Type(), wraps);
   LLVM::StoreOp::create(builder, next, state.next);
   LLVM::StoreOp::create(builder, arith::XOrIOp::create(builder, phase, flip), state.phase);
-  return ringPlaces[{state.next, block}] = {channel, number, phase};
+  return stagePlaces[{state.next, block}] = {channel, number, phase};
 }
 
-Value Thread::waitForNextSlot(Operation *op) {
+Value Thread::waitForNextStage(Operation *op) {
   Value channel = op->getOperand(0);
   bool full = isa<AcquireOp>(op);
-  auto [_, number, phase] = advanceRing(channel, op->getBlock());
-  // A new barrier counts the phase before its first as complete, so all slots start empty.
+  auto [_, number, phase] = advanceStage(channel, op->getBlock());
+  // A new barrier counts the phase before its first as complete, so all stages start empty.
   Value parity = full ? phase : arith::XOrIOp::create(builder, phase, integer(builder, 1));
   emitStatement(
       builder,
@@ -172,8 +172,8 @@ Value Thread::waitForNextSlot(Operation *op) {
 }
 
 void Thread::emit(ReserveOp reserve) {
-  Value number = waitForNextSlot(reserve);
-  scalars.map(reserve.getSlot(), number);
+  Value number = waitForNextStage(reserve);
+  scalars.map(reserve.getStage(), number);
   emitStatement(builder,
                 "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], " + Twine(reserve.getBytes()) +
                     ";",

@@ -19,7 +19,7 @@ constexpr int kMatrixBit = 3;
 template <typename Join>
 static Value joinWeights(Builder &builder, Value thread,
                          const std::array<int, kMaxThreadBits> &weights) {
-  Value total = integer(builder, 0);
+  Value joined = integer(builder, 0);
   for (int first = 0, length = 1; first < kMaxThreadBits; first += length) {
     length = 1;
     if (weights[first] == 0)
@@ -31,10 +31,10 @@ static Value joinWeights(Builder &builder, Value thread,
       ++length;
     Value shifted = builder.createOrFold<arith::ShRUIOp>(thread, integer(builder, first));
     Value field = arith::AndIOp::create(builder, shifted, integer(builder, (1 << length) - 1));
-    total = builder.createOrFold<Join>(
-        builder.createOrFold<arith::MulIOp>(field, integer(builder, weights[first])), total);
+    joined = builder.createOrFold<Join>(
+        builder.createOrFold<arith::MulIOp>(field, integer(builder, weights[first])), joined);
   }
-  return total;
+  return joined;
 }
 
 static int64_t endOfBuffers(KernelOp kernel) {
@@ -57,7 +57,7 @@ int64_t countSharedBytes(KernelOp kernel) {
                  : endOfBuffers(kernel);
 }
 
-SharedCursor Thread::openCursor(Value buffer, Value slotNumber, const Layout &layout) {
+SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout) {
   SharedCursor cursor{sharedLayoutOf(buffer)};
   std::array<int, kMaxThreadBits> rows{}, columns{};
   for (int bit = 0; bit < kMaxThreadBits; ++bit)
@@ -72,10 +72,10 @@ SharedCursor Thread::openCursor(Value buffer, Value slotNumber, const Layout &la
   auto start = static_cast<int64_t>(buffer.getDefiningOp<SharedOp>().getOffset().value_or(0));
   cursor.offset = builder.createOrFold<arith::AddIOp>(
       builder.createOrFold<arith::AddIOp>(row, column), integer(builder, start));
-  if (slotNumber)
+  if (stage)
     cursor.offset = builder.createOrFold<arith::AddIOp>(
         cursor.offset, builder.createOrFold<arith::MulIOp>(
-                           scalars.lookup(slotNumber), integer(builder, cursor.layout.bytes())));
+                           scalars.lookup(stage), integer(builder, cursor.layout.bytes())));
   return cursor;
 }
 
@@ -87,7 +87,7 @@ Value Thread::addressAt(SharedCursor &cursor, const Point &point, int extraBytes
   SharedLayout::Offset offset = cursor.layout.offsetOf(point);
   int flipped = offset.column & cursor.swizzledBits;
   Value &base = cursor.bases[flipped];
-  // Rows and slots are multiples of a row, so the XOR can come last. Then a loop keeps one register
+  // Rows and stages are multiples of a row, so the XOR can come last. Then a loop keeps one register
   // for the buffer, and not one for each column.
   if (!base)
     base = advance(sharedMemory,
@@ -95,19 +95,19 @@ Value Thread::addressAt(SharedCursor &cursor, const Point &point, int extraBytes
   return advance(base, integer(builder, offset.row + (offset.column - flipped) + extraBytes));
 }
 
-Value Thread::startOf(Value buffer, Value slotNumber) {
+Value Thread::startOf(Value buffer, Value stage) {
   auto offset = static_cast<int64_t>(buffer.getDefiningOp<SharedOp>().getOffset().value_or(0));
   Value start = builder.createOrFold<arith::AddIOp>(
       LLVM::PtrToIntOp::create(builder, builder.getI32Type(), sharedMemory),
       integer(builder, offset));
-  if (!slotNumber)
+  if (!stage)
     return start;
-  Value slotBytes = integer(builder, countBytes(buffer) / countSlots(buffer));
+  Value stageBytes = integer(builder, countBytes(buffer) / countStages(buffer));
   return arith::AddIOp::create(builder, start,
-                               arith::MulIOp::create(builder, slotNumber, slotBytes));
+                               arith::MulIOp::create(builder, stage, stageBytes));
 }
 
-SharedAccess Thread::openAccess(Value buffer, Value slotNumber, Layout layout, bool byMatrices,
+SharedAccess Thread::openAccess(Value buffer, Value stage, Layout layout, bool byMatrices,
                                 bool columnsFirst) {
   SharedAccess access;
   if (byMatrices)
@@ -121,7 +121,7 @@ SharedAccess Thread::openAccess(Value buffer, Value slotNumber, Layout layout, b
     layout.moves[3] = {access.quadrants[0], kMatrixBit};
     layout.moves[4] = {access.quadrants[1], kMatrixBit};
   }
-  access.cursor = openCursor(buffer, slotNumber, layout);
+  access.cursor = openCursor(buffer, stage, layout);
   return access;
 }
 
@@ -158,8 +158,8 @@ void Thread::publish(ValueRange buffers) {
 }
 
 void Thread::emit(WriteOp write) {
-  if (write.getBulk())
-    return emitBulkLoad(write);
+  if (write.getTma())
+    return emitTmaLoad(write);
   if (write.getAsync())
     return emitAsyncCopy(write);
   Value value = write.getValue();
@@ -169,7 +169,7 @@ void Thread::emit(WriteOp write) {
   if (isFirst)
     elements(value);
   auto [cursor, matrix, quadrants] =
-      openAccess(write.getBuffer(), write.getSlot(), layout, schedule.tma, false);
+      openAccess(write.getBuffer(), write.getStage(), layout, schedule.tma, false);
   int axis = cursor.layout.inner, width = cursor.layout.vectorWidth(layout);
   emitIf(isFirst, [&] {
     for (const Point &point : pointsOf(value)) {
@@ -203,7 +203,7 @@ void Thread::open(ReadOp read) {
   if (isOpaqueOperand(read))
     std::fill_n(layout.moves.begin(), kLaneBits, AxisBit());
   pendingReads[read] =
-      openAccess(read.getBuffer(), read.getSlot(), layout, chip.has(kLdMatrix), isSecondFactor);
+      openAccess(read.getBuffer(), read.getStage(), layout, chip.has(kLdMatrix), isSecondFactor);
 }
 
 void Thread::readAround(ReadOp read, const Point &point) {

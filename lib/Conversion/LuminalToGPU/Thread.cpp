@@ -26,8 +26,8 @@ Thread::Thread(Builder &builder, KernelOp kernel, ValueRange parameters,
       sharedMemory(surroundings.sharedMemory), chip(chip),
       isPortable(chip.language != Language::Ptx),
       families{createMmaSync(*this), createWgmma(*this), createSimdgroup(*this)},
-      taskBarrier(surroundings.barrier), bulkCopies(findBulkCopies(kernel)),
-      tensorMaps(parameters.take_back(bulkCopies.size())), blockNumber(surroundings.block) {
+      taskBarrier(surroundings.barrier), tmaCopies(findTmaCopies(kernel)),
+      tensorMaps(parameters.take_back(tmaCopies.size())), blockNumber(surroundings.block) {
   for (auto [argument, parameter] : llvm::zip(kernel.getBody()->getArguments(), parameters))
     scalars.map(argument, argument.getType().isIndex()
                               ? arith::IndexCastOp::create(builder, argument.getType(), parameter)
@@ -63,7 +63,7 @@ std::vector<Point> Thread::pointsOf(Value tile) const {
   return layoutOf(tile).registerPoints(axesOf(tile), schedule.tile);
 }
 
-Value &Thread::slot(Value tile, const Point &point) {
+Value &Thread::registerOf(Value tile, const Point &point) {
   Layout layout = layoutOf(tile);
   std::vector<Value> &held = registers[tile];
   held.resize(layout.countRegisters(axesOf(tile), schedule.tile));
@@ -72,19 +72,19 @@ Value &Thread::slot(Value tile, const Point &point) {
 
 Value Thread::element(Value tile, const Point &point) {
   tile = stripExpand(tile);
-  if (Value known = slot(tile, point))
+  if (Value known = registerOf(tile, point))
     return known;
   if (llvm::any_of(families, [&](auto &family) { return family->fill(tile, point); }))
-    return slot(tile, point);
+    return registerOf(tile, point);
   if (auto read = tile.getDefiningOp<ReadOp>()) {
     readAround(read, point);
-    return slot(tile, point);
+    return registerOf(tile, point);
   }
   Location user = builder.getLoc();
   builder.setLoc(tile.getLoc());
   Value computed = compute(tile.getDefiningOp(), point);
   builder.setLoc(user);
-  return slot(tile, point) = computed;
+  return registerOf(tile, point) = computed;
 }
 
 Values Thread::elements(Value tile) {
@@ -103,10 +103,10 @@ Values Thread::run(Value tile, Point first, int axis, int count) {
 }
 
 void Thread::setRun(Value tile, Point first, int axis, ValueRange values) {
-  slot(tile, first) = values.front();
+  registerOf(tile, first) = values.front();
   for (Value value : values.drop_front()) {
     ++first[axis];
-    slot(tile, first) = value;
+    registerOf(tile, first) = value;
   }
 }
 
@@ -285,9 +285,9 @@ void Thread::emit(Operation *op) {
       })
       .Case([&](AwaitProducersOp) { plan::AwaitProducersOp::create(builder); })
       .Case([&](DrainOp) { drain(); })
-      .Case([&](TakeTurnOp) { takeTurn(); })
-      .Case([&](PassTurnOp) { passTurn(); })
-      .Case([&](AcquireOp acquire) { scalars.map(acquire.getSlot(), waitForNextSlot(acquire)); })
+      .Case([&](PingPongWaitOp) { pingPongWait(); })
+      .Case([&](PingPongArriveOp) { pingPongArrive(); })
+      .Case([&](AcquireOp acquire) { scalars.map(acquire.getStage(), waitForNextStage(acquire)); })
       .Case([&](BlockOp block) { scalars.map(block.getResult(), blockNumber); })
       .Case(
           [&](ScalarOp scalar) { scalars.map(scalar.getResult(), element(scalar.getTile(), {})); })

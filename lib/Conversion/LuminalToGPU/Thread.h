@@ -15,10 +15,10 @@
 namespace luminal::lowering {
 
 /// Named barriers: 0 is the whole block's. Then come the consumers', and each warpgroup's turn.
-constexpr int kConsumerBarrier = 1, kFirstTurnBarrier = 2;
+constexpr int kConsumerBarrier = 1, kFirstPingPongBarrier = 2;
 
 /// A load or store that a tensor map describes.
-struct BulkCopy {
+struct TmaCopy {
   tile::MappedOp access;
   /// The kernel's argument, and the buffer in shared memory.
   mlir::Value global, shared;
@@ -27,7 +27,7 @@ struct BulkCopy {
   /// What one instruction moves: a panel, or this block's half of one.
   llvm::SmallVector<int64_t> box;
 };
-llvm::SmallVector<BulkCopy> findBulkCopies(tile::KernelOp kernel);
+llvm::SmallVector<TmaCopy> findTmaCopies(tile::KernelOp kernel);
 
 /// Of the kernel's buffers, and then of the scratch that its matrix instructions need.
 int64_t countSharedBytes(tile::KernelOp kernel);
@@ -58,7 +58,7 @@ class MatrixLowering;
 
 class Thread {
 public:
-  /// `parameters` stand for the kernel's block arguments and then the tensor maps of its bulk
+  /// `parameters` stand for the kernel's block arguments and then the tensor maps of its tma
   /// copies.
   Thread(Builder &builder, tile::KernelOp kernel, mlir::ValueRange parameters,
          const Surroundings &surroundings, const Chip &chip);
@@ -67,18 +67,18 @@ public:
 
   // What the families of matrix instructions use too.
   std::vector<Point> pointsOf(mlir::Value tile) const;
-  mlir::Value &slot(mlir::Value tile, const Point &point);
+  mlir::Value &registerOf(mlir::Value tile, const Point &point);
   mlir::Value element(mlir::Value tile, const Point &point);
   Values elements(mlir::Value tile);
   Values run(mlir::Value tile, Point first, int axis, int count);
   void setRun(mlir::Value tile, Point first, int axis, mlir::ValueRange values);
   void setElements(mlir::Value tile, mlir::ValueRange values);
   mlir::Value addressAt(SharedCursor &cursor, const Point &point, int extraBytes = 0);
-  /// The address of a slot, as a number.
-  mlir::Value startOf(mlir::Value buffer, mlir::Value slotNumber = {});
+  /// The address of a stage, as a number.
+  mlir::Value startOf(mlir::Value buffer, mlir::Value stage = {});
   SharedCursor &cursorOf(tile::ReadOp read) { return pendingReads[read].cursor; }
   /// The named barrier at which this warpgroup, or the other, waits for its turn.
-  mlir::Value turnBarrier(bool own);
+  mlir::Value pingPongBarrier(bool own);
 
   Builder &builder;
   tile::KernelOp kernel;
@@ -121,8 +121,8 @@ private:
   void emitAsyncCopy(tile::WriteOp write);
 
   // SharedMemory.cpp
-  SharedCursor openCursor(mlir::Value buffer, mlir::Value slotNumber, const Layout &layout);
-  SharedAccess openAccess(mlir::Value buffer, mlir::Value slotNumber, Layout layout,
+  SharedCursor openCursor(mlir::Value buffer, mlir::Value stage, const Layout &layout);
+  SharedAccess openAccess(mlir::Value buffer, mlir::Value stage, Layout layout,
                           bool byMatrices, bool columnsFirst);
   /// Elements as a store takes them: in words for PTX, and otherwise as they are.
   Values toStored(mlir::ValueRange values);
@@ -141,30 +141,30 @@ private:
   /// A maximum of floats that have no sign, taken of their bits.
   void emitUnsignedMaximum(tile::ReduceOp reduce, llvm::ArrayRef<Point> steps);
   mlir::Value shuffle(mlir::Value value, int laneMask);
-  void shuffleTotals(tile::Reduction kind, unsigned lanes, Values &totals);
+  void shuffleAccumulators(tile::Reduction kind, unsigned lanes, Values &accumulators);
   void emit(tile::CombineOp combine);
 
   // Matrices/Wgmma.cpp
   void emit(tile::AwaitOp await);
-  void takeTurn();
-  void passTurn();
+  void pingPongWait();
+  void pingPongArrive();
 
   // Roles.cpp
-  /// Variables: the next slot and its barrier's phase, and the last two slots that were taken.
+  /// Variables: the next stage and its barrier's phase, and the last two stages that were taken.
   struct Channel {
     mlir::Value next, phase, last, previous;
   };
-  struct RingPlace {
-    mlir::Value channel, slot, phase;
+  struct StagePlace {
+    mlir::Value channel, stage, phase;
   };
   void emit(tile::RolesOp roles);
   void initializeChannels(mlir::ValueRange barriers);
   void emitForEachBlock(mlir::Block &role);
-  mlir::Value barrierOf(mlir::Value channel, mlir::Value slotNumber, bool full);
-  /// The slot to take now. Of channels that go in step, the first in a block counts for all.
-  RingPlace advanceRing(mlir::Value channel, mlir::Block *block);
+  mlir::Value barrierOf(mlir::Value channel, mlir::Value stage, bool full);
+  /// The stage to take now. Of channels that go in step, the first in a block counts for all.
+  StagePlace advanceStage(mlir::Value channel, mlir::Block *block);
   /// For an acquire or a reserve.
-  mlir::Value waitForNextSlot(mlir::Operation *op);
+  mlir::Value waitForNextStage(mlir::Operation *op);
   void emit(tile::ReserveOp reserve);
   void emit(tile::ReleaseOp release);
 
@@ -172,10 +172,10 @@ private:
   /// Calls `body` for each box, with its address and then its tensor map and coordinates, which
   /// `source` names as operands from $1 on.
   void forEachBox(
-      tile::MappedOp access, mlir::Value slotNumber,
-      llvm::function_ref<void(const BulkCopy &, Values operands, const std::string &source)> body);
-  void emitBulkLoad(tile::WriteOp write);
-  void emitBulkStore(tile::StoreOp store);
+      tile::MappedOp access, mlir::Value stage,
+      llvm::function_ref<void(const TmaCopy &, Values operands, const std::string &source)> body);
+  void emitTmaLoad(tile::WriteOp write);
+  void emitTmaStore(tile::StoreOp store);
   void drain();
 
   const Chip &chip;
@@ -187,10 +187,10 @@ private:
   llvm::DenseMap<mlir::Value, std::vector<mlir::Value>> registers;
   llvm::DenseMap<mlir::Operation *, std::vector<Index>> maps;
   llvm::MapVector<mlir::Operation *, SharedAccess> pendingReads;
-  llvm::SmallVector<BulkCopy> bulkCopies;
+  llvm::SmallVector<TmaCopy> tmaCopies;
   Values tensorMaps;
   llvm::DenseMap<mlir::Value, Channel> channels;
-  llvm::DenseMap<std::pair<mlir::Value, mlir::Block *>, RingPlace> ringPlaces;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Block *>, StagePlace> stagePlaces;
   /// The number of the grid's tile that is being worked on.
   mlir::Value blockNumber;
 };

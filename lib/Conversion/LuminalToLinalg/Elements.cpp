@@ -63,13 +63,13 @@ SmallVector<AxisGroup> groupAxes(const Graph &graph, ReshapeOp op) {
   return groups;
 }
 
-Type totalType(Operation *reduction) {
+Type accumulatorType(Operation *reduction) {
   Type element = getElementTypeOrSelf(reduction->getOperand(0));
   return isa<SumReduceOp>(reduction) ? accumulatorType(element) : arithmeticType(element);
 }
 
-Value emptyTotal(Builder &builder, Operation *reduction) {
-  Type type = totalType(reduction);
+Value emptyAccumulator(Builder &builder, Operation *reduction) {
+  Type type = accumulatorType(reduction);
   return isa<SumReduceOp>(reduction) ? zero(builder, type) : lowest(builder, type);
 }
 
@@ -159,7 +159,7 @@ Value ElementsAt::computePointwise(Operation *op) {
 Value ElementsAt::reduce(Operation *op, ArrayRef<int64_t> axes) {
   Value input = op->getOperand(0);
   auto sizes = llvm::map_to_vector(axes, [&](int64_t axis) { return graph.at(input).sizes[axis]; });
-  return foldOver(builder, sizes, emptyTotal(builder, op), [&](ValueRange reduced, Value total) {
+  return foldOver(builder, sizes, emptyAccumulator(builder, op), [&](ValueRange reduced, Value total) {
     SmallVector<Value> source = position;
     for (auto [axis, coordinate] : llvm::zip(axes, reduced))
       source.insert(source.begin() + axis, coordinate);

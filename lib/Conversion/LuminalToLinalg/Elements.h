@@ -32,8 +32,8 @@ struct AxisGroup {
 llvm::SmallVector<AxisGroup> groupAxes(const Graph &graph, ReshapeOp op);
 
 // The running total of a sum_reduce or a max_reduce.
-mlir::Type totalType(mlir::Operation *reduction);
-mlir::Value emptyTotal(Builder &builder, mlir::Operation *reduction);
+mlir::Type accumulatorType(mlir::Operation *reduction);
+mlir::Value emptyAccumulator(Builder &builder, mlir::Operation *reduction);
 mlir::Value addTerm(Builder &builder, mlir::Operation *reduction, mlir::Value total,
                     mlir::Value term);
 

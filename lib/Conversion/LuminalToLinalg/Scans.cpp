@@ -134,7 +134,7 @@ std::optional<Scan> findScan(const Graph &graph, Operation *op, int64_t axis) {
 }
 
 /// Along `axis`, entry n is the total of the first n terms, or else of the last n.
-Value runningTotals(Builder &builder, const Graph &graph, Operation *op, int64_t axis,
+Value runningResults(Builder &builder, const Graph &graph, Operation *op, int64_t axis,
                     const Scan &scan) {
   Value one = arith::ConstantIndexOp::create(builder, 1);
   SmallVector<Value> sizes = graph.at(op->getOperand(0)).sizes;
@@ -147,9 +147,9 @@ Value runningTotals(Builder &builder, const Graph &graph, Operation *op, int64_t
   SmallVector<Value> tableSizes = sizes;
   tableSizes[axis] = add(builder, sizes[axis], one);
   shape[axis] += ShapedType::isDynamic(shape[axis]) ? 0 : 1;
-  Type type = totalType(op);
+  Type type = accumulatorType(op);
   Value table = generate(builder, RankedTensorType::get(shape, type), tableSizes,
-                         [&](ValueRange) { return emptyTotal(builder, op); });
+                         [&](ValueRange) { return emptyAccumulator(builder, op); });
 
   return foldOver(builder, sizes, table, [&](ValueRange position, Value totals) -> Value {
     SmallVector<Value> next = position, source = position;
@@ -171,7 +171,7 @@ Value lowerScan(Builder &builder, const Graph &graph, Operation *op) {
   std::optional<Scan> scan = axes.size() == 1 ? findScan(graph, op, axis) : std::nullopt;
   if (!scan)
     return {};
-  Value totals = runningTotals(builder, graph, op, axis, *scan);
+  Value totals = runningResults(builder, graph, op, axis, *scan);
 
   const Node &result = graph.at(op->getResult(0));
   auto type = cast<RankedTensorType>(op->getResult(0).getType()).clone(result.heldType);

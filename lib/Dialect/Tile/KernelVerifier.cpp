@@ -43,12 +43,12 @@ bool mayStandIn(Form form, Operation *op) {
     return form == Form::Graph;
   if (isa<scf::ForOp, scf::YieldOp, BlockOp, ScalarOp, KnownOp, ReduceOp, MmaOp>(op))
     return form >= Form::Tiled;
-  if (auto write = dyn_cast<WriteOp>(op); write && write.getBulk() && form > Form::LaidOut)
-    return write.getSlot() && write.getSlot().getDefiningOp<ReserveOp>();
+  if (auto write = dyn_cast<WriteOp>(op); write && write.getTma() && form > Form::LaidOut)
+    return write.getStage() && write.getStage().getDefiningOp<ReserveOp>();
   if (isa<SharedOp, WriteOp, ReadOp, CombineOp>(op))
     return form >= Form::LaidOut;
   if (isa<CommitOp, WaitOp, gpu::BarrierOp, AwaitOp, DrainOp, RolesOp, ReserveOp, AcquireOp,
-          ReleaseOp, TakeTurnOp, PassTurnOp, AwaitProducersOp>(op))
+          ReleaseOp, PingPongWaitOp, PingPongArriveOp, AwaitProducersOp>(op))
     return form >= Form::Pipelined;
   return isPointwise(op) || isa<ExpandOp, MappedOp>(op);
 }
@@ -72,7 +72,7 @@ StringRef findLack(const Chip &chip, const Schedule &schedule) {
 StringRef findLack(const Chip &chip, Operation *op) {
   auto write = dyn_cast<WriteOp>(op);
   auto read = dyn_cast<ReadOp>(op);
-  if (((write && write.getBulk()) || (read && read.getInPlace()) || isa<DrainOp>(op)) &&
+  if (((write && write.getTma()) || (read && read.getInPlace()) || isa<DrainOp>(op)) &&
       !chip.has(kTma))
     return "TMA";
   if (((write && write.getAsync()) || isa<CommitOp, WaitOp>(op)) && !chip.has(kAsyncCopy))
@@ -103,7 +103,7 @@ public:
     if (!mayStandIn(kernel.getForm(), op))
       return op->emitOpError() << "cannot stand in a kernel of the form '"
                                << stringifyForm(kernel.getForm()) << "'";
-    if (isa<AwaitOp, TakeTurnOp, PassTurnOp>(op) && schedule.family != MatrixFamily::Wgmma)
+    if (isa<AwaitOp, PingPongWaitOp, PingPongArriveOp>(op) && schedule.family != MatrixFamily::Wgmma)
       return op->emitOpError("needs a schedule on wgmma");
     if (isa<RolesOp>(op) && !schedule.tma)
       return op->emitOpError("needs a schedule with tma");
@@ -118,7 +118,7 @@ public:
                    return isKernelTensor(type) ||
                           (type.isInteger(32) && kernel.getForm() >= Form::Pipelined);
                  })))
-      return op->emitOpError("must count in i32 and carry only tiles, and a ring's slots");
+      return op->emitOpError("must count in i32 and carry only tiles, and a pipeline's stages");
     for (Value operand : op->getOperands()) {
       if (isa<TensorType>(operand.getType()) && !isKernelTensor(operand.getType()) &&
           !isa<LoadOp, StoreOp>(op))
@@ -172,7 +172,7 @@ private:
       auto fragments = mma.matchFragments();
       agree = fragments && (asInPlace(mma.getLhs()) || fragments->lhs == layoutOf(mma.getLhs())) &&
               (asInPlace(mma.getRhs()) || fragments->rhs == layoutOf(mma.getRhs())) &&
-              !asInPlace(mma.getTotal()) && layoutOf(mma) == schedule.home(axesOf(mma));
+              !asInPlace(mma.getAccumulator()) && layoutOf(mma) == schedule.home(axesOf(mma));
     }
     return agree ? success()
                  : op->emitOpError("has operands whose axes or layouts do not match its own");

@@ -83,7 +83,7 @@ LogicalResult LoadOp::verify() {
   return verifyGlobalAccess(*this, getResult(), getBuffer(), getStagingAttr());
 }
 
-/// Whether the buffer has the arrangement that bulk copies and `wgmma` expect.
+/// Whether the buffer has the arrangement that TMA copies and `wgmma` expect.
 static bool hasHardwareLayout(Value buffer) {
   SharedLayout layout = sharedLayoutOf(buffer), expected = layout;
   AxisSet spanned = spannedAxes(layout.axes, layout.tile);
@@ -96,7 +96,7 @@ static bool hasHardwareLayout(Value buffer) {
 static LogicalResult verifyTensorCopy(Operation *op, MappedOp access, Value buffer) {
   std::optional<TensorCopy> copy = tensorCopyOf(access);
   if (!copy || copy->inner() != sharedLayoutOf(buffer).inner || !hasHardwareLayout(buffer))
-    return op->emitOpError("is a bulk copy, and needs an aligned box of a strided array and a "
+    return op->emitOpError("is a TMA copy, and needs an aligned box of a strided array and a "
                            "buffer with the hardware's swizzle");
   return success();
 }
@@ -193,7 +193,7 @@ LogicalResult MmaOp::verify() {
       !suits(getRhs(), getMatmul().getRhs(), instruction.rhs, kernel.getForm()))
     return emitOpError() << "has an operand that does not come from where "
                          << StringRef(instruction.name) << " takes it";
-  if (instruction.isAsync() ? kernel.readSchedule().family != instruction.family : getTakesTurn())
+  if (instruction.isAsync() ? kernel.readSchedule().family != instruction.family : getPingPong())
     return emitOpError("needs a schedule on wgmma, and that instruction, to run in the background");
   auto isLoadable = [](Value operand) {
     auto read = operand.getDefiningOp<ReadOp>();
@@ -214,28 +214,28 @@ LogicalResult MmaOp::verify() {
 
 static LogicalResult verifySharedAccess(Operation *op, Value tensor, Value buffer) {
   auto type = cast<RankedTensorType>(tensor.getType());
-  auto slots = cast<MemRefType>(buffer.getType());
+  auto stages = cast<MemRefType>(buffer.getType());
   if (!buffer.getDefiningOp<SharedOp>())
     return op->emitOpError("needs the result of a luminal_tile.shared");
   if (sharedLayoutOf(buffer).axes != axesOf(tensor) ||
-      slots.getShape().drop_front() != type.getShape() ||
-      slots.getElementType() != type.getElementType())
-    return op->emitOpError("needs a buffer whose slots have its tile's type");
+      stages.getShape().drop_front() != type.getShape() ||
+      stages.getElementType() != type.getElementType())
+    return op->emitOpError("needs a buffer whose stages have its tile's type");
   return success();
 }
 
 LogicalResult CombineOp::verify() {
   int64_t warps = int64_t{1} << std::popcount(getThreads() >> kLaneBits);
   if (warps != (getScratch() ? getScratch().getType().getDimSize(0) : 1))
-    return emitOpError() << "combines " << warps << " warps, and needs a slot for each";
+    return emitOpError() << "combines " << warps << " warps, and needs a place for each";
   return getScratch() ? verifySharedAccess(*this, getResult(), getScratch()) : success();
 }
 
 LogicalResult WriteOp::verify() {
   auto load = getValue().getDefiningOp<LoadOp>();
-  if ((getAsync() || getBulk()) && !(load && load->hasOneUse()))
+  if ((getAsync() || getTma()) && !(load && load->hasOneUse()))
     return emitOpError("can only be asynchronous as the one use of a load");
-  if (getBulk() && failed(verifyTensorCopy(*this, load, getBuffer())))
+  if (getTma() && failed(verifyTensorCopy(*this, load, getBuffer())))
     return failure();
   return verifySharedAccess(*this, getValue(), getBuffer());
 }
@@ -244,7 +244,7 @@ LogicalResult ReadOp::verify() {
   if (getInPlace() && !(hasHardwareLayout(getBuffer()) && getResult().hasOneUse() &&
                         isa<MmaOp, StoreOp>(*getResult().user_begin())))
     return emitOpError(
-        "in place needs the hardware's swizzle, and one product or store as its user");
+        "in place needs the hardware's swizzle, and one matmul or store as its user");
   return verifySharedAccess(*this, getResult(), getBuffer());
 }
 
@@ -252,8 +252,8 @@ static LogicalResult verifyChannel(Operation *op) {
   auto roles = op->getParentOfType<RolesOp>();
   Value channel = op->getOperand(0);
   if (!roles || !llvm::is_contained(roles.getChannels(), channel) ||
-      countBytes(channel) != int64_t{16} * (countSlots(channel) / 2))
-    return op->emitOpError("needs a channel of the roles around it, with two i64 for each slot");
+      countBytes(channel) != int64_t{16} * (countStages(channel) / 2))
+    return op->emitOpError("needs a channel of the roles around it, with two i64 for each stage");
   return success();
 }
 

@@ -48,8 +48,8 @@ RankedTensorType tileType(Type element, AxisSet axes, const Point &tile, const L
       shape, element, AxesAttr::get(element.getContext(), axes, layout.restrictedTo(axes)));
 }
 
-MemRefType bufferType(Type element, const SharedLayout &layout, int slots) {
-  SmallVector<int64_t> shape{slots};
+MemRefType bufferType(Type element, const SharedLayout &layout, int stages) {
+  SmallVector<int64_t> shape{stages};
   llvm::append_range(shape, tileType(element, layout.axes, layout.tile).getShape());
   return MemRefType::get(
       shape, element, AffineMap(),
@@ -89,15 +89,15 @@ bool isOpaqueOperand(Value tile) {
   return tile.getDefiningOp<ReadOp>() && llvm::any_of(tile.getUses(), [](OpOperand &use) {
            auto mma = dyn_cast<MmaOp>(use.getOwner());
            return mma && mma.getInstruction().rhs == Storage::Opaque &&
-                  use != mma.getTotalMutable();
+                  use != mma.getAccumulatorMutable();
          });
 }
 
-void resize(Value buffer, int slots) {
-  buffer.setType(bufferType(getElementTypeOrSelf(buffer), sharedLayoutOf(buffer), slots));
+void resize(Value buffer, int stages) {
+  buffer.setType(bufferType(getElementTypeOrSelf(buffer), sharedLayoutOf(buffer), stages));
 }
 
-int countSlots(Value buffer) {
+int countStages(Value buffer) {
   return static_cast<int>(cast<MemRefType>(buffer.getType()).getDimSize(0));
 }
 

@@ -1,4 +1,4 @@
-// A plan in words: its schedules, its cost, and why a product does without the tensor cores.
+// A plan in words: its schedules, its cost, and why a matmul does without the tensor cores.
 #include "Parts.h"
 
 #include "Luminal/Search/Scheduling/Recipe.h"
@@ -29,10 +29,10 @@ std::string describeTypes(ElementType first, ElementType second, ElementType sum
                        nameOf(first), nameOf(second));
 }
 
-/// Why the schedule leaves them a product that they could take.
+/// Why the schedule leaves them a matmul that they could take.
 std::string describeChoice(const Plan &plan, const Scheduled &scheduled, bool othersUseThem) {
   if (othersUseThem)
-    return "the layout that serves the kernel's other products does not suit it";
+    return "the layout that serves the kernel's other matmuls does not suit it";
   if (plan.tuned)
     return "the tuning database chose a schedule without them";
   if (scheduled.tensorCoreCycles >= kUnfitCycles)
@@ -52,8 +52,8 @@ std::string describeLaunch(const Launch &launch, bool withCycles) {
   return withCycles ? text + " (" + withCommas(estimate.cycles) + " modelled cycles)" : text;
 }
 
-/// Why each product that does without the tensor cores does so.
-std::vector<std::string> explainProducts(const Launch &launch, const Plan &plan,
+/// Why each matmul that does without the tensor cores does so.
+std::vector<std::string> explainMatmuls(const Launch &launch, const Plan &plan,
                                          const Options &options) {
   const Kernel &kernel = launch.kernel;
   const Scheduled &scheduled = launch.scheduled;
@@ -77,9 +77,9 @@ std::vector<std::string> explainProducts(const Launch &launch, const Plan &plan,
     if (rows.empty() || columns.empty() || !(first.axes & second.axes).contains(kernel[id].axis()))
       reason =
           "a sum of " + (depth == "?" ? "" : depth + " ") +
-          "products has no matrix shape, in which each factor has an axis that the other lacks";
+          "matmuls has no matrix shape, in which each factor has an axis that the other lacks";
     else
-      reason = llvm::formatv("a product of {0}x{1} by {1}x{2}: {3}", describeSize(kernel, rows),
+      reason = llvm::formatv("a matmul of {0}x{1} by {1}x{2}: {3}", describeSize(kernel, rows),
                              depth, describeSize(kernel, columns),
                              planner.operandsOf(id)
                                  ? describeChoice(plan, scheduled, !block.matmuls.empty())
@@ -141,7 +141,7 @@ void explainPlan(const Plan &plan, const Options &options, ExplainedKernel &kern
                                launch.usual().kernel.dividedSizes.begin()->second, schedule,
                                describeLaunch(launch, true));
     kernel.launches.push_back(
-        {schedule, explainProducts(launch.usual(), plan, options), explainCounts(launch, options)});
+        {schedule, explainMatmuls(launch.usual(), plan, options), explainCounts(launch, options)});
   }
   kernel.cost = describeCost(plan);
   kernel.cycles = sumCycles(plan);

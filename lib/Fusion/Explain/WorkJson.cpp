@@ -44,7 +44,7 @@ void forEachCount(const Scope &, auto visit) {
   visit("loads_directly", &Scope::loadsDirectly);
   visit("stages_loads", &Scope::stagesLoads);
   visit("has_channel", &Scope::hasChannel);
-  visit("works_on_totals", &Scope::worksOnTotals);
+  visit("works_on_totals", &Scope::worksOnAccumulators);
   visit("stages_through_registers", &Scope::stagesThroughRegisters);
   visit("cache_bytes", &Scope::cacheBytes);
 }

@@ -138,8 +138,8 @@ std::string placeOf(Value value) {
 
 class Lister {
 public:
-  Lister(const Options &options, const CandidateRequest &request)
-      : planner(options), request(request) {}
+  Lister(MLIRContext *context, const Options &options, const CandidateRequest &request)
+      : planner(makePlanner(context, options)), request(request) {}
 
   LogicalResult add(func::FuncOp function) {
     std::unique_ptr<PartitionedGraph> partitioned = partitionGraph(function, planner);
@@ -221,7 +221,7 @@ private:
 FailureOr<std::string> listCandidates(ModuleOp module, const Options &options,
                                       const CandidateRequest &request) {
   module.getContext()->loadDialect<tile::TileDialect, cf::ControlFlowDialect>();
-  Lister lister(options, request);
+  Lister lister(module.getContext(), options, request);
   for (auto function : module.getOps<func::FuncOp>())
     if (failed(lister.add(function)))
       return failure();

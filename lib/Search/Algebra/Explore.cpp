@@ -1,4 +1,4 @@
-// Runs the rules stage by stage, and extracts the forms that are worth scheduling.
+// Runs the rules phase by phase, and extracts the forms that are worth scheduling.
 #include "Rules.h"
 
 #include <algorithm>
@@ -34,12 +34,12 @@ public:
 
 private:
   /// False if no rule found anything.
-  bool saturate(Rule::Stage stage) {
+  bool saturate(Rule::Phase phase) {
     int limit = algebra.kernel.size() + kMaxNewTerms, round = 0;
     for (bool changed = true; changed && round < kMaxRounds; ++round) {
       changed = false;
       for (const Rule &rule : allRules())
-        if (rule.stage == stage && algebra.kernel.size() < limit &&
+        if (rule.phase == phase && algebra.kernel.size() < limit &&
             applyRule(rule, algebra, trace)) {
           changed = true;
           if (std::ranges::find(applied, rule.name) == applied.end())

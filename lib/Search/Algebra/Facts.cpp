@@ -63,7 +63,7 @@ public:
       multiply(operands[0], operands[1]);
       return multiply(operands[1], operands[0]);
     case Op::Divide:
-      keepTotals(operands[0]);
+      keepAccumulators(operands[0]);
       return divide(Normaliser::OverMaximum, operands[0], operands[1], 1);
     case Op::Select:
       return select();
@@ -109,7 +109,7 @@ private:
       facts.exactIn = base.exactIn;
   }
 
-  void keepTotals(int id) {
+  void keepAccumulators(int id) {
     for (const Statistic &statistic : graph.facts(id).statistics)
       if (statistic.kind == Statistic::Total)
         unite(facts.statistics, {statistic});
@@ -119,7 +119,7 @@ private:
     facts.fillsRange = of(0).fillsRange;
     if (isFloat(of(0).exactIn) && holdsExactly(label.type, of(0).exactIn))
       scale(operands[0], 1);
-    keepTotals(operands[0]);
+    keepAccumulators(operands[0]);
   }
 
   void raise(int id) {
@@ -151,7 +151,7 @@ private:
   void multiply(int value, int factor) {
     if (std::optional<double> number = graph.facts(factor).constant)
       scale(value, *number);
-    keepTotals(value);
+    keepAccumulators(value);
     for (const Multiple &multiple : multiplesOf(factor))
       for (const TermGraph::Node &node : graph.nodes(multiple.base))
         if (node.label.op == Op::Recip)

@@ -4,16 +4,16 @@
 // both fit in one pass: use the maximum so far for r, and when it moves from r to r', multiply t by
 // H(r') / H(r). H is found by taking g apart down to its normalisers, each of which has a power:
 //
-//   exp2(k * (x - r))   repairs by   exp2(k * (r - r'))
-//   (x / r)^p           repairs by   (r / r')^p
+//   exp2(k * (x - r))   rescalings by   exp2(k * (r - r'))
+//   (x / r)^p           rescalings by   (r / r')^p
 //
 // Products add the powers, a root halves them, and exp2(k * log2(u)) multiplies them by k. Powers
-// are positive and the analysis has shown that r bounds x. So no normaliser and no repair exceeds
+// are positive and the analysis has shown that r bounds x. So no normaliser and no rescaling exceeds
 // its bound, whichever part of the axis has been seen. A `k` that is known only at run time may be
-// negative: terms then only grow as r does, and no repair exceeds a term of the source.
+// negative: terms then only grow as r does, and no rescaling exceeds a term of the source.
 //
 // Where k * x is known to be small, a term is exp2(k * x - round(k * r)), which takes one FMA. The
-// repairs use the same rounded products, and the total is rid of the last one's rounding.
+// rescalings use the same rounded products, and the accumulator is rid of the last one's rounding.
 #include "Rules.h"
 
 #include <cfloat>
@@ -83,19 +83,19 @@ public:
   }
 
   TermId fold(const Running &terms) {
-    std::optional<TermId> repair;
+    std::optional<TermId> rescaling;
     for (auto [basis, power] : terms.powers) {
-      TermId own = repairOf(basis, power, terms.mask.has_value());
-      repair = repair ? times(*repair, own) : own;
+      TermId own = rescalingOf(basis, power, terms.mask.has_value());
+      rescaling = rescaling ? times(*rescaling, own) : own;
     }
-    TermId total = kernel.add({Op::Fold, sum.type, sum.payload, sum.exclusiveId},
-                              {terms.term, repair.value_or(number(1))});
+    TermId accumulator = kernel.add({Op::Fold, sum.type, sum.payload, sum.exclusiveId},
+                              {terms.term, rescaling.value_or(number(1))});
     for (auto [basis, power] : terms.powers)
-      total = finish(total, basis, power);
+      accumulator = finish(accumulator, basis, power);
     if (terms.mask)
-      total = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
-                            total, number(0));
-    return unlessEmpty(kernel, sum.axis(), total);
+      accumulator = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
+                            accumulator, number(0));
+    return unlessEmpty(kernel, sum.axis(), accumulator);
   }
 
 private:
@@ -280,7 +280,7 @@ private:
     if (!isFree(operands[0]) || algebra.factsOf(operands[3 - side]).constant != 0.0)
       return std::nullopt;
     std::optional<Running> running = separate(operands[side]);
-    // A NaN that only a masked position has would not reach a divisor that is chosen. A repair at a
+    // A NaN that only a masked position has would not reach a divisor that is chosen. A rescaling at a
     // negative rate could overflow before any term has.
     if (!running || std::ranges::any_of(running->powers, [&](const auto &entry) {
           return kernel[entry.first.by].op != Op::Max || entry.first.rate;
@@ -345,10 +345,10 @@ private:
     return exponent == 1 ? base : times(power(base, exponent - 1), base);
   }
 
-  TermId repairOf(const Basis &basis, double exponent, bool isMasked) {
-    // A maximum that stays at an infinity would repair by NaN. Unless masked, that is the result.
-    auto ifMoved = [&](TermId previous, TermId running, TermId repair) {
-      return kernel.select(less(previous, running), repair, number(1));
+  TermId rescalingOf(const Basis &basis, double exponent, bool isMasked) {
+    // A maximum that stays at an infinity would rescaling by NaN. Unless masked, that is the result.
+    auto ifMoved = [&](TermId previous, TermId running, TermId rescaling) {
+      return kernel.select(less(previous, running), rescaling, number(1));
     };
     if (basis.kind == Normaliser::MinusMaximum) {
       TermId previous = soFar(basis.by, Op::PreviousMax);
@@ -358,27 +358,27 @@ private:
       if (basis.rate)
         step = kernel.select(isMinusInfinity(previous), number(0),
                              kernel.apply(basis.rate->first, step, basis.rate->second));
-      TermId repair = kernel.apply(Op::Exp2, step);
-      return isMasked ? ifMoved(previous, soFar(basis.by, Op::RunningMax), repair) : repair;
+      TermId rescaling = kernel.apply(Op::Exp2, step);
+      return isMasked ? ifMoved(previous, soFar(basis.by, Op::RunningMax), rescaling) : rescaling;
     }
     TermId previous = divisorOf(basis, Op::PreviousMax), running = divisorOf(basis, Op::RunningMax);
     return ifMoved(previous, running, power(kernel.apply(Op::Divide, previous, running), exponent));
   }
 
   /// Gives what the source does where H of the final maximum is not finite, or is NaN.
-  TermId finish(TermId total, const Basis &basis, double exponent) {
+  TermId finish(TermId accumulator, const Basis &basis, double exponent) {
     if (double unit = basis.fusedScale; unit != 0) {
       // An FMA finds what the scaled maximum lost in rounding, or NaN where that is -inf.
       TermId lost =
           kernel.apply(Op::Add, times(basis.by, number(-unit)), unfused(basis.by, number(unit)));
-      return unfused(total, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)));
+      return unfused(accumulator, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)));
     }
     if (basis.kind != Normaliser::MinusMaximum) {
-      // From the floor to the true divisor. If that is 0, so is the total, and the result is NaN.
+      // From the floor to the true divisor. If that is 0, so is the accumulator, and the result is NaN.
       TermId floor = floorOf(basis), rest = power(quotient(floor, basis.by, basis), exponent);
-      total = kernel.select(less(basis.by, floor), unfused(total, rest), total);
+      accumulator = kernel.select(less(basis.by, floor), unfused(accumulator, rest), accumulator);
     }
-    return kernel.select(less(number(-INFINITY), basis.by), total, number(NAN));
+    return kernel.select(less(number(-INFINITY), basis.by), accumulator, number(NAN));
   }
 
   Algebra &algebra;

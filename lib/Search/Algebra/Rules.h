@@ -46,8 +46,8 @@ struct Match {
 ///                            product that is never fused
 struct Rule {
   std::string_view name;
-  /// Rules run stage by stage, and each offers its best form.
-  enum Stage : uint8_t { Factors, Online, Order } stage;
+  /// Rules run phase by phase, and each offers its best form.
+  enum Phase : uint8_t { Factors, Online, Order } phase;
   std::string_view left, right;
   /// Whether the two sides are equal as real numbers, and the right one could pay.
   bool (*applies)(Match &match);

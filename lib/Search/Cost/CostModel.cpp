@@ -148,19 +148,19 @@ double CostModel::countBytesReadAgain() {
 }
 
 int64_t CostModel::countSharedBytes() const {
-  // A task's rings may all start before anything else.
+  // A task's pipelines may all start before anything else.
   if (schedule.task) {
     int64_t all = keptBytes;
     for (const Scope &scope : scopes)
       all += scope.otherBytes +
-             scope.ringBytes * (scope.hasInnerLoop || scope.parent < 0 ? 1 : schedule.stages);
+             scope.stageBytes * (scope.hasInnerLoop || scope.parent < 0 ? 1 : schedule.stages);
     return all;
   }
   std::vector<int64_t> bytes(scopes.size());
   int64_t most = scopes[0].otherBytes;
   for (size_t i = scopes.size() - 1; i > 0; --i) {
     const Scope &scope = scopes[i];
-    bytes[i] += scope.otherBytes + scope.ringBytes * (scope.hasInnerLoop ? 1 : schedule.stages);
+    bytes[i] += scope.otherBytes + scope.stageBytes * (scope.hasInnerLoop ? 1 : schedule.stages);
     bytes[scope.parent] += bytes[i];
     most = std::max(most, bytes[i]);
   }
@@ -174,7 +174,7 @@ double CostModel::countEarlyBytes() const {
   double bytes = 0;
   for (const Scope &scope : scopes)
     if (scope.parent <= 0 && !scope.stagesThroughRegisters)
-      bytes += static_cast<double>(scope.ringBytes) *
+      bytes += static_cast<double>(scope.stageBytes) *
                (scope.parent < 0     ? 1
                 : scope.hasInnerLoop ? 0
                                      : std::min<double>(schedule.stages - 1, scope.trips));
@@ -253,7 +253,7 @@ Estimate CostModel::evaluate(Schedule &candidate) {
   estimate.instructions = work.blocks * work.warps * (work.arithmetic + work.otherInstructions);
   estimate.hasProducer = plan->hasProducer;
   bool usesStages = std::ranges::any_of(
-      scopes, [](const Scope &scope) { return scope.hasRing() && !scope.hasInnerLoop; });
+      scopes, [](const Scope &scope) { return scope.isPipelined() && !scope.hasInnerLoop; });
   estimate.hasIdleSetting =
       (schedule.stages > 1 && !usesStages) || (schedule.keepInShared && !reusesOperands);
   estimate.cycles += kCyclesPerSharedByte * work.sharedBytes +

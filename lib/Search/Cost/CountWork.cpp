@@ -35,7 +35,7 @@ constexpr double kMaskRegisters = 18;
 constexpr double kConditionRegisters = 4, kPredicateRegisters = 0.5;
 /// A staged tile's addresses. One of several panels takes more, on its way in and out.
 constexpr double kStagingRegisters = 3, kPanelRegisters = 15;
-/// For each pointwise op that ptxas spreads between the products around it.
+/// For each pointwise op that ptxas spreads between the matmuls around it.
 constexpr double kSpreadRegisters = 0.75;
 /// For each of the sines that ptxas interleaves.
 constexpr double kSineRegisters = 4, kMostSineRegisters = 32;
@@ -108,7 +108,7 @@ void CostModel::holdShared(int64_t bytes, int scope, bool isPipelined) {
   if (scope == kOutside && !(isPipelined && schedule.task))
     owner.otherBytes = std::max(owner.otherBytes, bytes);
   else
-    (isPipelined ? owner.ringBytes : owner.otherBytes) += bytes;
+    (isPipelined ? owner.stageBytes : owner.otherBytes) += bytes;
 }
 
 void CostModel::countSharedAccess(const Term &term, int inner, const Layout &layout, int scope) {
@@ -246,7 +246,7 @@ void CostModel::countValue(const Step &step) {
   if (isSpecialFunction(term))
     work.specialInstructions += elements * scopes[scope].runs;
   countDivisions(step, 1);
-  scopes[scope].worksOnTotals |= staysHome;
+  scopes[scope].worksOnAccumulators |= staysHome;
   if (scope != kOutside && !work.usesWgmma && staysHome && isFragment(layout))
     registers.throughout += kSpreadRegisters;
 }

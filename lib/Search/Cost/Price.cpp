@@ -32,7 +32,7 @@ public:
   Pricing(const Work &work, std::span<const Scope> scopes, const Chip &chip)
       : work(work), scopes(scopes), chip(chip), rates(*chip.rates),
         hasProducer(std::ranges::any_of(scopes, &Scope::hasChannel)),
-        isPipelined(work.stages > 1 && std::ranges::any_of(scopes, &Scope::hasRing)),
+        isPipelined(work.stages > 1 && std::ranges::any_of(scopes, &Scope::isPipelined)),
         bytesPerCycle(chip.memoryBytesPerCycle()), queued(countQueued()),
         resident(countResident()) {}
 
@@ -123,11 +123,11 @@ private:
       return rates.memoryLatency * scope.runs / scope.trips +
              latency * scope.runs / lead / (1 + cover * cover);
     }
-    // A producer's slot comes free all at once, and is of no use until all of it is full again.
+    // A producer's stage comes free all at once, and is of no use until all of it is full again.
     double refill = latency * scope.runs + cacheCyclesOf(scope.cacheBytes);
     return smoothMaximum(busy, refill / lead, rates.refillSharpness) - busy +
            rates.barriersPerStage * rates.barrierLatency * scope.runs +
-           (work.stages == 2 && !scope.worksOnTotals ? rates.twoStageExposure * refill : 0);
+           (work.stages == 2 && !scope.worksOnAccumulators ? rates.twoStageExposure * refill : 0);
   }
 
   /// What a block waits for, given the cycles of its own work without and with the cache's.
@@ -136,7 +136,7 @@ private:
     for (const Scope &scope : scopes) {
       if (scope.isLoop())
         stalls += rates.loopLatency * scope.runs;
-      bool runsAhead = scope.hasRing() && !scope.hasInnerLoop && work.stages > 1;
+      bool runsAhead = scope.isPipelined() && !scope.hasInnerLoop && work.stages > 1;
       // Outside loops, a producer has the previous tile's time to fetch this one.
       bool isEarly =
           scope.hasChannel && !scope.isLoop() && scope.hasInnerLoop && !scope.stagesLoads;

@@ -1,7 +1,7 @@
 // Masked sums whose terms separate, as in y[i, e] = sum_{j <= i} (q[i] . k[j]) * v[j, e].
 //
 // Within a chunk of positions the sum stays as it is written. The chunks before it count through
-// their state, s[d, e] = sum_j k[j, d] * v[j, e], which adds sum_d q[i, d] * s[d, e]. One stage
+// their state, s[d, e] = sum_j k[j, d] * v[j, e], which adds sum_d q[i, d] * s[d, e]. One launch
 // stores each chunk's state, the next scans those, and the last has the results.
 #include "Rules.h"
 #include "Sides.h"
@@ -131,10 +131,10 @@ private:
       shared |= draft[factor].axes - parts.inner;
     // States of different axes would multiply on one grid.
     TermId state = sumOverChunk(sum, productOf(sum.type, {}, parts.ofTerms), otherChunk, 0);
-    state = draft.keep(state, orderOf(state, otherChunk, shared), stage++);
+    state = draft.keep(state, orderOf(state, otherChunk, shared), launch++);
     state =
         maskedReduction(draft, sum, otherChunk, {state, before}, Index::variable(chunk) + !before);
-    state = draft.keep(state, orderOf(state, chunk, shared), stage++);
+    state = draft.keep(state, orderOf(state, chunk, shared), launch++);
 
     std::vector<TermId> inside, outside;
     for (TermId factor : parts.ofResult)
@@ -154,7 +154,7 @@ private:
   Index length;
   /// The axes of the result's chunk and its place in it, and those of the terms'.
   int chunk = -1, row = -1, otherChunk = -1, otherRow = -1;
-  int stage = 0;
+  int launch = 0;
 };
 
 } // namespace

@@ -105,7 +105,7 @@ std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &po
   return ids;
 }
 
-TermId Draft::keep(TermId value, const std::vector<int> &order, int stage) {
+TermId Draft::keep(TermId value, const std::vector<int> &order, int launch) {
   std::vector<Index> coordinates, sizes;
   for (int axis : order) {
     coordinates.push_back(Index::variable(axis));
@@ -114,7 +114,7 @@ TermId Draft::keep(TermId value, const std::vector<int> &order, int stage) {
   ElementType type = (*this)[value].type;
   Access access{static_cast<int>(buffers.size()), linearize(coordinates, sizes)};
   buffers.push_back({type, product(sizes)});
-  stages[stage].push_back(addAccess({Op::Store, type}, access, {}, value));
+  launches[launch].push_back(addAccess({Op::Store, type}, access, {}, value));
   return addAccess({Op::Load, type}, access, {});
 }
 
@@ -125,10 +125,10 @@ void Draft::planForLongInputs() {
 }
 
 std::vector<Kernel> Draft::finish() {
-  stages[INT32_MAX] = stores;
+  launches[INT32_MAX] = stores;
   std::vector<Kernel> kernels;
-  for (const auto &[number, stage] : stages) {
-    stores = stage;
+  for (const auto &[number, launch] : launches) {
+    stores = launch;
     kernels.push_back(compact(*this));
   }
   return kernels;

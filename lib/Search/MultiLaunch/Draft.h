@@ -1,4 +1,4 @@
-// A kernel that a rule adds axes, buffers and terms to, and then cuts into stages.
+// A kernel that a rule adds axes, buffers and terms to, and then cuts into launches.
 #ifndef LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
 #define LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
 
@@ -34,16 +34,16 @@ public:
   /// `ids` at `position` along `axis`. They touch memory only where `guard` is not negative.
   std::vector<TermId> at(std::vector<TermId> ids, int axis, const Index &position,
                          const Index &guard = 0);
-  /// Gives `value` a row-major buffer over `order`, which that stage fills. Returns a load.
-  TermId keep(TermId value, const std::vector<int> &order, int stage);
+  /// Gives `value` a row-major buffer over `order`, which that launch fills. Returns a load.
+  TermId keep(TermId value, const std::vector<int> &order, int launch);
   /// Raises the guess of run-time sizes until the results fill a chip. A schedule for a few
   /// thousand would spread them thin, and have every block repeat what they share.
   void planForLongInputs();
-  /// The stages, and last the kernel of `stores`.
+  /// The launches, and last the kernel of `stores`.
   std::vector<Kernel> finish();
 
 private:
-  std::map<int, std::vector<TermId>> stages;
+  std::map<int, std::vector<TermId>> launches;
 };
 
 } // namespace luminal::search

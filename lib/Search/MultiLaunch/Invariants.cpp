@@ -93,7 +93,7 @@ Offers storeInvariants(const Kernel &form, const Kernel &source) {
   Draft::Replacements loads;
   for (TermId reduction : chosen) {
     TermId value = withItsRounding(form, reduction);
-    // Each has a stage of its own, since different axes would multiply on one grid.
+    // Each has a launch of its own, since different axes would multiply on one grid.
     TermId load = draft.keep(draft.replaced(value, loads), bufferOrder(form, value), reduction);
     loads[value] = load;
   }

@@ -1,5 +1,5 @@
 // A prefix mask that ends anywhere: at an offset, along another length, or where a tensor says. One
-// stage stores the total up to each position, which is a plain scan, and the next reads from that.
+// launch stores the total up to each position, which is a plain scan, and the next reads from that.
 #include "Rules.h"
 #include "Sides.h"
 
@@ -22,11 +22,11 @@ TermId countBefore(Draft &draft, const Edge &edge, const Index &length) {
 }
 
 /// Stores a side's total up to each position, and reads the one at `place`, which is -1 for none.
-TermId lookUp(Draft &draft, const Label &kind, const Side &side, TermId place, int stage) {
+TermId lookUp(Draft &draft, const Label &kind, const Side &side, TermId place, int launch) {
   Index length = draft.axes()[kind.axis()].extent;
   TermId total = side.terms;
   if (!isUniform(draft, kind, side)) {
-    // With its other axes as one, the stage has room for the digits.
+    // With its other axes as one, the launch has room for the digits.
     std::vector<int> batch;
     std::vector<Index> coordinates, sizes;
     for (int other : draft[side.terms].axes.without(kind.axis())) {
@@ -40,7 +40,7 @@ TermId lookUp(Draft &draft, const Label &kind, const Side &side, TermId place, i
       total = draft.at({total}, batch[i], parts[i])[0];
     total = maskedReduction(draft, kind, kind.axis(), {total, side.before},
                             Index::variable(own) + side.before);
-    Access access = draft.accessOf(draft[draft.keep(total, {row, own}, stage)]);
+    Access access = draft.accessOf(draft[draft.keep(total, {row, own}, launch)]);
     access.offset = linearize(coordinates, sizes) * length + Index::variable(kFirstOperand);
     access.conditions = {Index::variable(kFirstOperand)};
     total = draft.addAccess({Op::Load, kind.type}, access, {place});
@@ -59,7 +59,7 @@ Offers scanAndLookUp(const Kernel &form, const Kernel &) {
     return {};
   Draft draft(form);
   Draft::Replacements results;
-  int stage = 0;
+  int launch = 0;
   scans.resize(std::min(scans.size(), kMostScans));
   for (const Scan &scan : scans) {
     Label kind = form[scan.reduction];
@@ -73,7 +73,7 @@ Offers scanAndLookUp(const Kernel &form, const Kernel &) {
     std::optional<TermId> total;
     for (const Side &side : sidesOf(draft, scan))
       total = combine(draft, kind, total,
-                      lookUp(draft, kind, side, side.before ? last : first, stage++));
+                      lookUp(draft, kind, side, side.before ? last : first, launch++));
     results[scan.reduction] = total.value_or(neutralOf(draft, kind));
   }
   for (TermId &store : draft.stores)

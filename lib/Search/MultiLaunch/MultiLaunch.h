@@ -16,7 +16,7 @@ struct MultiLaunch {
 /// was before the algebra.
 std::vector<MultiLaunch> findMultiLaunches(const Kernel &form, const Kernel &source);
 
-/// Whether its work grows with the square of a run-time size, where stages could make it linear.
+/// Whether its work grows with the square of a run-time size, where launches could make it linear.
 /// The model's guess of that size cannot price this.
 bool hidesQuadraticWork(const Kernel &form);
 

@@ -16,7 +16,7 @@ Offers scanInBlocks(const Kernel &form, const Kernel &source);
 Offers scanAndLookUp(const Kernel &form, const Kernel &source);
 /// Cuts a masked sum of f(i) * g(j) into chunks, and carries the total of g from one to the next.
 Offers carryStateAcrossChunks(const Kernel &form, const Kernel &source);
-/// Cuts products of different widths that share an operand into slices along one axis.
+/// Cuts matmuls of different widths that share an operand into slices along one axis.
 Offers sliceToOneWidth(const Kernel &form, const Kernel &source);
 /// Regroups a sum along the runs in which a packed operand or a scale stays at one element.
 Offers unpackSums(const Kernel &form, const Kernel &source);

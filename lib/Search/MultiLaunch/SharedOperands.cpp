@@ -1,4 +1,4 @@
-// Products of different widths that share an operand.
+// Matmuls of different widths that share an operand.
 //
 // Results of equal width share an axis already (Axes.cpp). Axes of different widths would multiply
 // on the grid, and blocks would repeat one another. So the wide results are cut into slices of one
@@ -13,7 +13,7 @@ namespace {
 
 /// Each slice has totals of its own in every thread.
 constexpr int64_t kMostSlices = 12;
-/// With more rows than this each product fills the chip by itself.
+/// With more rows than this each matmul fills the chip by itself.
 constexpr double kMostRows = 512;
 
 /// The parallel axes of constant extent that some stores have and others lack.

@@ -55,7 +55,7 @@ public:
       const Term &term = kernel[id];
       TermId merged = passThrough(toPartial->copy(id));
       if (term.op == Op::Fold)
-        merged = rest.apply(Op::Mul, merged, repairOf(term.operands[1]));
+        merged = rest.apply(Op::Mul, merged, rescalingOf(term.operands[1]));
       else if (std::optional<std::array<TermId, 2>> values = matchMoment(kernel, id))
         merged = rest.apply(Op::Add, merged, momentBetweenParts(*values));
       toRest.replace(id,
@@ -63,7 +63,7 @@ public:
     }
     toRest.copyStores();
     rest.buffers = partial.buffers;
-    if (!everyTotalHasParts)
+    if (!everyResultHasParts)
       return std::nullopt;
     SplitKernels result{compact(partial), compact(rest)};
     for (int exclusiveId : exclusiveSums(result.rest))
@@ -73,13 +73,13 @@ public:
   }
 
 private:
-  /// Stores a total of the first kernel, and loads it in the second.
-  TermId passThrough(TermId total) {
-    if (auto found = loads.find(total); found != loads.end())
+  /// Stores an accumulator of the first kernel, and loads it in the second.
+  TermId passThrough(TermId accumulator) {
+    if (auto found = loads.find(accumulator); found != loads.end())
       return found->second;
-    ElementType type = partial[total].type;
-    AxisSet axes = partial[total].axes;
-    everyTotalHasParts &= axes.contains(part);
+    ElementType type = partial[accumulator].type;
+    AxisSet axes = partial[accumulator].axes;
+    everyResultHasParts &= axes.contains(part);
     std::vector<Index> at{Index::variable(part)}, sizes{partial.axes()[part].extent};
     for (int other : axes.without(part)) {
       at.push_back(Index::variable(other));
@@ -87,12 +87,12 @@ private:
     }
     Access access{static_cast<int>(partial.buffers.size()), linearize(at, sizes)};
     partial.buffers.push_back({type, product(sizes)});
-    partial.stores.push_back(partial.addAccess({Op::Store, type}, access, {}, total));
-    return loads[total] = rest.addAccess({Op::Load, type}, access, {});
+    partial.stores.push_back(partial.addAccess({Op::Store, type}, access, {}, accumulator));
+    return loads[accumulator] = rest.addAccess({Op::Load, type}, access, {});
   }
 
-  /// The repair that takes a part's total from that part's maximum to the maximum of all.
-  TermId repairOf(TermId repair) {
+  /// The rescaling that takes a part's accumulator from that part's maximum to the maximum of all.
+  TermId rescalingOf(TermId rescaling) {
     Copier copier(kernel, rest);
     std::function<void(TermId)> replaceMaxima = [&](TermId id) {
       const Term &term = kernel[id];
@@ -103,8 +103,8 @@ private:
       copier.replace(id, term.op == Op::PreviousMax ? own
                                                     : rest.add({Op::Max, term.type, part}, {own}));
     };
-    replaceMaxima(repair);
-    return copier.copy(repair);
+    replaceMaxima(rescaling);
+    return copier.copy(rescaling);
   }
 
   /// What a part's moment lacks for being about its own means and not those of all (Chan's merge).
@@ -134,7 +134,7 @@ private:
   Copier toRest;
   Index length;
   std::map<TermId, TermId> loads;
-  bool everyTotalHasParts = true;
+  bool everyResultHasParts = true;
 };
 
 } // namespace

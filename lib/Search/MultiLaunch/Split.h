@@ -1,5 +1,5 @@
 // Splits reductions across blocks. Partial sums and maxima merge as they are, partial folds
-// through their own repair, and partial variances through their means. So this one rule is both
+// through their own rescaling, and partial variances through their means. So this one rule is both
 // split-K and flash decoding.
 #ifndef LUMINAL_LIB_SEARCH_MULTILAUNCH_SPLIT_H
 #define LUMINAL_LIB_SEARCH_MULTILAUNCH_SPLIT_H
@@ -9,7 +9,7 @@
 namespace luminal::search {
 
 struct SplitKernels {
-  /// Stores each part's totals in new buffers.
+  /// Stores each part's accumulators in new buffers.
   Kernel partial;
   /// Merges them, and does everything else.
   Kernel rest;

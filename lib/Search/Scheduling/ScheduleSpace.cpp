@@ -35,12 +35,37 @@ static std::string identify(const Kernel &kernel) {
   return text;
 }
 
+KnownCycles ModelMemory::recall(const std::string &kernel) {
+  std::lock_guard lock(mutex);
+  auto found = byKernel.find(kernel);
+  return found == byKernel.end() ? KnownCycles() : found->second;
+}
+
+void ModelMemory::keep(const std::string &kernel, KnownCycles known) {
+  constexpr size_t kMostBytes = 256 << 20;
+  std::lock_guard lock(mutex);
+  if (bytes > kMostBytes) {
+    byKernel.clear();
+    bytes = 0;
+  }
+  auto [entry, isNew] = byKernel.try_emplace(kernel);
+  bytes += (isNew ? kernel.size() : 0) + (known.size() - entry->second.size()) * sizeof known[0];
+  entry->second = std::move(known);
+}
+
+ScheduleSpace::~ScheduleSpace() {
+  if (learnt.empty() || !options.memory)
+    return;
+  known.insert(known.end(), learnt.begin(), learnt.end());
+  std::ranges::sort(known);
+  options.memory->keep(identity, known);
+}
+
 ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
     : kernel(kernel), options(options), model(kernel, options.chip, options.allowTf32),
       reduced(kernel.reducedAxes()), order(kernel.rank()), together(kernel.rank()),
       inOneResult(kernel.rank()), vectorBits(kernel.rank()),
-      memory(options.memory ? options.memory : std::make_shared<ModelMemory>()),
-      known(memory->byKernel[identify(kernel)]) {
+      identity(identify(kernel)), known(options.memory ? options.memory->recall(identity) : KnownCycles()) {
   std::vector<double> traffic(kernel.rank());
   for (TermId id = 0; id < kernel.size(); ++id) {
     for (int axis : kernel[id].domain())
@@ -78,7 +103,7 @@ bool ScheduleSpace::mayUseTma() const {
   return options.chip.has(kTma) && !options.plansTasks();
 }
 
-/// Every axis that some product could take as its rows.
+/// Every axis that some matmul could take as its rows.
 std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() const {
   std::map<int, AxisSet> columnsByRow;
   auto longest = [&](AxisSet axes) {
@@ -139,7 +164,7 @@ bool ScheduleSpace::assignThreads(Knobs &knobs, Schedule &schedule) const {
   return true;
 }
 
-/// Rows take the first warp bits. All other axes share the rest, since a product's result has
+/// Rows take the first warp bits. All other axes share the rest, since a matmul's result has
 /// only one of them.
 bool ScheduleSpace::assignWarps(Knobs &knobs, const TensorCoreUse &use, Schedule &schedule) const {
   bool isCollective = firstOf(use.family).warps > 1;
@@ -269,7 +294,7 @@ std::vector<Setting> ScheduleSpace::seedsOf(int family) const {
     return {{0, seedStreaming(false)}};
   std::vector<Setting> seeds{
       {0, seedStreaming(false)}, {0, seedStreaming(true)}, {0, seedRegisterTile()}};
-  // A ring's first stage only costs, so no descent gets there by single moves.
+  // A pipeline's first stage only costs, so no descent gets there by single moves.
   if (options.plansTasks())
     seeds.emplace_back(Setting(seeds[0])).knobs.extraStages() = kMaxStages - 1;
   return seeds;
@@ -281,10 +306,15 @@ bool ScheduleSpace::interact(int first, int second) const {
 }
 
 double ScheduleSpace::cyclesOf(const Setting &setting) {
-  auto [entry, isNew] = known.try_emplace(setting.key(), INFINITY);
-  if (std::optional<Schedule> schedule = isNew ? scheduleOf(setting) : std::nullopt)
-    entry->second = model.evaluate(*schedule).cycles;
-  return entry->second;
+  Setting::Key key = setting.key();
+  auto recalled = std::ranges::lower_bound(known, key, {}, &KnownCycles::value_type::first);
+  if (recalled != known.end() && recalled->first == key)
+    return recalled->second;
+  std::optional<Schedule> schedule = scheduleOf(setting);
+  if (!schedule)
+    return INFINITY;
+  auto [entry, isNew] = learnt.try_emplace(key);
+  return isNew ? entry->second = model.evaluate(*schedule).cycles : entry->second;
 }
 
 /// Where loads repeat along both of the last two grid axes, blocks that run together should cover a

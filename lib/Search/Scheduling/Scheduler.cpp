@@ -13,8 +13,8 @@ constexpr int kTermVisits = 20000;
 
 class Scheduler {
 public:
-  Scheduler(const Kernel &kernel, const Options &options, double toBeat)
-      : kernel(kernel), options(options), toBeat(toBeat), space(kernel, options) {}
+  Scheduler(const Kernel &kernel, const Options &options, double toBeat, Effort effort)
+      : kernel(kernel), options(options), toBeat(toBeat), effort(effort), space(kernel, options) {}
 
   Scheduled run() {
     bool wellFilled = false;
@@ -23,11 +23,9 @@ public:
       wellFilled |= space.hasManyRows(family) && fewest < kUnfitCycles;
     }
     double tensorCoreCycles = fewest < kUnfitCycles ? fewest : INFINITY;
-    if (!wellFilled || options.randomSeed)
+    if (!wellFilled || effort == Effort::Broad)
       descendFromSeeds(0);
-    Scheduled found = options.randomSeed && !ends.empty()
-                          ? wander()
-                          : space.realize(best).value_or(Scheduled{{}, {{INFINITY}}});
+    Scheduled found = space.realize(best).value_or(Scheduled{{}, {{INFINITY}}});
     std::ranges::sort(ends, {},
                       [&](const Setting &end) { return std::pair(space.cyclesOf(end), end); });
     found.ends = ends;
@@ -46,7 +44,7 @@ private:
   void descend(Setting setting) {
     double cycles = INFINITY;
     Setting next = setting;
-    int budget = options.randomSeed ? 0 : kTermVisits;
+    int budget = effort == Effort::Broad ? 0 : kTermVisits;
     auto consider = [&](const Setting &candidate) {
       double own = tried.insert(candidate.key()).second ? space.cyclesOf(candidate) : INFINITY;
       budget -= std::isfinite(own) ? kernel.size() : 0;
@@ -78,25 +76,10 @@ private:
       ends.push_back(setting);
   }
 
-  /// A random walk from where some descent ended, among schedules that fit and that a test can
-  /// afford to run. A random cost then makes the choices above the schedule random too.
-  Scheduled wander() {
-    std::mt19937 random = randomFor(kernel.key(), options.randomSeed);
-    Setting setting = ends[random() % ends.size()], last = best;
-    for (auto steps = random() % 48; steps-- > 0;) {
-      auto knob = static_cast<int>(random() % setting.knobs.values().size());
-      Setting next = setting.moved(2 * knob + static_cast<int>(random() % 2));
-      if (space.cyclesOf(next) < 8 * fewest)
-        last = setting = next;
-    }
-    Scheduled found = space.launchesOf(last).front();
-    found.estimate.cycles = fewest * std::exp2(static_cast<double>(random() % 64) / 16 - 2);
-    return found;
-  }
-
   const Kernel &kernel;
   const Options &options;
   double toBeat;
+  Effort effort;
   ScheduleSpace space;
   std::unordered_set<Setting::Key, Setting::Hash> tried;
   std::vector<Setting> ends;
@@ -112,8 +95,8 @@ std::mt19937 randomFor(const std::string &subject, unsigned seed) {
   return std::mt19937(sequence);
 }
 
-Scheduled findSchedule(const Kernel &kernel, const Options &options, double toBeat) {
-  return Scheduler(kernel, options, toBeat).run();
+Scheduled findSchedule(const Kernel &kernel, const Options &options, double toBeat, Effort effort) {
+  return Scheduler(kernel, options, toBeat, effort).run();
 }
 
 Setting settle(ScheduleSpace &space, Setting setting, const std::set<int> &held) {

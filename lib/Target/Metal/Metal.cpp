@@ -88,7 +88,7 @@ FailureOr<std::string> printKernel(gpu::GPUFuncOp function, plan::LaunchOp launc
 
 } // namespace
 
-FailureOr<Ptx> translateToMetal(gpu::GPUModuleOp kernels, const Chip &chip) {
+FailureOr<DeviceCode> translateToMetal(gpu::GPUModuleOp kernels, const Chip &chip) {
   // Only a launch knows the types of the elements behind a kernel's pointers.
   DenseMap<StringAttr, plan::LaunchOp> launches;
   WalkResult walk = kernels->getParentOp()->walk([&](Operation *op) -> WalkResult {
@@ -102,7 +102,7 @@ FailureOr<Ptx> translateToMetal(gpu::GPUModuleOp kernels, const Chip &chip) {
   if (walk.wasInterrupted())
     return failure();
 
-  Ptx metal{kHeading.str()};
+  DeviceCode metal{kHeading.str()};
   std::set<Helper> helpers;
   std::string bodies;
   for (auto [number, function] : llvm::enumerate(kernels.getOps<gpu::GPUFuncOp>())) {

@@ -62,7 +62,7 @@ LogicalResult Printer::define(Operation *op) {
 
 LogicalResult Printer::print(scf::ForOp loop) {
   for (auto [carried, initial] : llvm::zip(loop.getRegionIterArgs(), loop.getInitArgs()))
-    declare(carried, textOf(initial), "total");
+    declare(carried, textOf(initial), "accumulator");
   std::string counter = name(loop.getInductionVar(), "i");
   line("for (" + nameOf(loop.getInductionVar().getType()) + " " + counter + " = " +
        textOf(loop.getLowerBound()) + "; " + asSigned(loop.getInductionVar()) + " < " +
@@ -185,13 +185,13 @@ LogicalResult Printer::print(Operation *op) {
         std::string target = pointerTo("float", store.getAddress());
         return say("simdgroup_store(" + textOf(store.getMatrix()) + ", " + target + ")");
       })
-      .Case([&](gpu::SubgroupMmaComputeOp product) {
-        if (product.getATranspose() || product.getBTranspose())
+      .Case([&](gpu::SubgroupMmaComputeOp matmul) {
+        if (matmul.getATranspose() || matmul.getBTranspose())
           return reject(op);
-        declare(product, "", "c");
-        return say("simdgroup_multiply_accumulate(" + textOf(product) + ", " +
-                   textOf(product.getOpA()) + ", " + textOf(product.getOpB()) + ", " +
-                   textOf(product.getOpC()) + ")");
+        declare(matmul, "", "c");
+        return say("simdgroup_multiply_accumulate(" + textOf(matmul) + ", " +
+                   textOf(matmul.getOpA()) + ", " + textOf(matmul.getOpB()) + ", " +
+                   textOf(matmul.getOpC()) + ")");
       })
       .Default([&](Operation *) { return define(op); });
 }

@@ -64,7 +64,7 @@ int64_t assignOffsets(KernelOp kernel) {
     return std::tuple(entry.second.begin - entry.second.end, entry.second.begin,
                       -countBytes(entry.first), lives.find(entry.first) - lives.begin());
   });
-  int64_t total = 0;
+  int64_t accumulator = 0;
   for (auto *entry = order.begin(); entry != order.end(); ++entry) {
     int64_t offset = 0, bytes = countBytes(entry->first);
     int64_t alignment = alignmentOf(entry->first, kernel.readSchedule());
@@ -76,9 +76,9 @@ int64_t assignOffsets(KernelOp kernel) {
          (other = std::find_if(order.begin(), entry, collides)) != entry;)
       offset = divideUp(bytesOf(other->first).end, alignment) * alignment;
     entry->first.getDefiningOp<SharedOp>().setOffset(offset);
-    total = std::max(total, offset + bytes);
+    accumulator = std::max(accumulator, offset + bytes);
   }
-  return total;
+  return accumulator;
 }
 
 /// The accesses since the last barrier.
@@ -160,7 +160,7 @@ private:
       llvm::append_range(reads, multiplying);
       if (await.getPending() == 0)
         multiplying.clear();
-    } else if (isa<TakeTurnOp>(op)) {
+    } else if (isa<PingPongWaitOp>(op)) {
       // A barrier during a turn would wait for the warpgroup that waits for the turn.
       separateIf(!writes.empty(), op);
     } else if (isa<DrainOp>(op)) {
@@ -171,7 +171,7 @@ private:
     } else if (auto write = dyn_cast<WriteOp>(op)) {
       Value buffer = write.getBuffer();
       drainIfStoring(buffer, op);
-      // The slot that is written ahead was read in the iteration before, so the barrier that this
+      // The stage that is written ahead was read in the iteration before, so the barrier that this
       // iteration's reads need protects it too.
       if (write.getAhead()) {
         separateIf(touches(writes, buffer), op);
@@ -180,7 +180,7 @@ private:
         return;
       }
       separateIf(touches(reads, buffer) || touches(writtenAhead, buffer) ||
-                     touches(writes, buffer, write.getSlot() ? buffer : Value()),
+                     touches(writes, buffer, write.getStage() ? buffer : Value()),
                  op);
       writes.push_back(buffer);
     } else if (auto combine = dyn_cast<CombineOp>(op); combine && combine.getScratch()) {
@@ -196,9 +196,9 @@ private:
   }
 
   SmallVector<Value> reads, writes;
-  /// A ring reads these only after its next wait, but after its loop their space may be reused.
+  /// A pipeline reads these only after its next wait, but after its loop their space may be reused.
   SmallVector<Value> writtenAhead;
-  /// Buffers that bulk stores and products read in the background, across any barrier.
+  /// Buffers that TMA stores and matmuls read in the background, across any barrier.
   SmallVector<Value> storing, multiplying;
 };
 

@@ -1,6 +1,6 @@
 // --luminal-lay-out: gives every tile a register layout, and moves tiles through shared memory.
 //
-// Reductions, products and loop-carried values are anchors: they have the schedule's home layout.
+// Reductions, matmuls and loop-carried values are anchors: they have the schedule's home layout.
 // Everything else is made anew in each layout that a user asks for, back to the loads. The
 // block plan says which loads, stores, operands and other values go through shared memory, and how.
 #include "Luminal/Dialect/Tile/Utils.h"
@@ -46,11 +46,11 @@ private:
     anchors[value] = value;
   }
 
-  Value allocate(Value like, int inner, int slots = 1) {
+  Value allocate(Value like, int inner, int stages = 1) {
     Type element = getElementTypeOrSelf(like);
     auto builder = OpBuilder::atBlockBegin(kernel.getBody());
     SharedLayout layout{axesOf(like), schedule.tile, storageBytes(element), inner};
-    return SharedOp::create(builder, like.getLoc(), bufferType(element, layout, slots), nullptr);
+    return SharedOp::create(builder, like.getLoc(), bufferType(element, layout, stages), nullptr);
   }
 
   /// Writes a tile that has its layout to a new buffer, as soon as it exists.
@@ -125,7 +125,7 @@ private:
     return made[key] = result;
   }
 
-  /// Thread-local totals become whole ones. A total that only its loop reads is combined once,
+  /// Thread-local accumulators become whole ones. An accumulator that only its loop reads is combined once,
   /// after the loop.
   void combine(Operation *step, Reduction kind, unsigned threads) {
     Value partial = step->getResult(0);
@@ -147,7 +147,7 @@ private:
     int axis = reducedAxis(reduce.getInput(), reduce);
     Layout layout = schedule.reducing(axesOf(reduce), axis);
     assign(reduce.getInputMutable(), layout);
-    assign(reduce.getTotalMutable(), layout);
+    assign(reduce.getAccumulatorMutable(), layout);
     combine(reduce, reduce.getKind(), layout.threadBitsOn(axis));
   }
 
@@ -174,7 +174,7 @@ private:
     assignOperand(mma.getLhsMutable(), matmul.getLhs(), fragments.lhs);
     assignOperand(mma.getRhsMutable(), matmul.getRhs(), fragments.rhs);
     mma.setMatmulAttr(MatmulAttr::get(mma.getContext(), matmul.getInstruction(), {}, {}));
-    assign(mma.getTotalMutable(), homeOf(mma));
+    assign(mma.getAccumulatorMutable(), homeOf(mma));
     combine(mma, Reduction::Sum, fragments.lhs.threadBitsOn(fragments.k) & ~kLaneMask);
   }
 
@@ -222,7 +222,7 @@ private:
       if (isa<ReadOp>(user) && isOpaqueOperand(user->getResult(0)))
         return;
       auto write = dyn_cast<WriteOp>(user);
-      meetsHardware |= write && write.getBulk();
+      meetsHardware |= write && write.getTma();
       Layout threads = layoutOf(write ? user->getOperand(0) : user->getResult(0));
       bool movesMatrices = write ? schedule.tma : chipOf(kernel).has(kLdMatrix);
       if (auto matrix = matchMatrixRead(threads, layout); matrix && movesMatrices)
@@ -235,7 +235,7 @@ private:
     else
       layout.chooseSwizzles(phases);
     shared.getBuffer().setType(
-        bufferType(shared.getType().getElementType(), layout, countSlots(shared)));
+        bufferType(shared.getType().getElementType(), layout, countStages(shared)));
   }
 
   KernelOp kernel;

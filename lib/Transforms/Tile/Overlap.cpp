@@ -1,6 +1,6 @@
-// A warpgroup's products run in the background, so each is awaited only where it must be.
+// A warpgroup's matmuls run in the background, so each is awaited only where it must be.
 //
-// The last products of a loop's body stay in flight into the next iteration. With one product, the
+// The last matmuls of a loop's body stay in flight into the next iteration. With one matmul, the
 // tensor cores then always have the next one queued. With pointwise work between two, the second
 // and the next iteration's first are issued together, and two warpgroups take turns at that.
 #include "Pipeline.h"
@@ -13,20 +13,20 @@ using namespace mlir;
 namespace luminal::tile {
 namespace {
 
-/// A product that has not been awaited, and the releases that have to wait for it.
+/// A matmul that has not been awaited, and the releases that have to wait for it.
 struct Flight {
-  MmaOp product;
+  MmaOp matmul;
   SmallVector<ReleaseOp> releases;
 };
 
 /// The channel that an operand is read from in place.
 Value channelOf(Value operand) {
   ReadOp read = asInPlace(operand);
-  auto acquire = read && read.getSlot() ? read.getSlot().getDefiningOp<AcquireOp>() : AcquireOp();
+  auto acquire = read && read.getStage() ? read.getStage().getDefiningOp<AcquireOp>() : AcquireOp();
   return acquire ? acquire.getChannel() : Value();
 }
 
-/// Whether the consumers may write shared memory here that a product in flight still reads.
+/// Whether the consumers may write shared memory here that a matmul in flight still reads.
 bool mayOverwrite(Operation *op) {
   if (auto write = dyn_cast<WriteOp>(op))
     return !write.getAhead();
@@ -35,11 +35,11 @@ bool mayOverwrite(Operation *op) {
   return isa<WaitOp, scf::ForOp>(op);
 }
 
-/// Awaits `products`, and gives their other users the finished ones.
-AwaitOp createAwait(ImplicitLocOpBuilder &builder, ValueRange products, size_t pending) {
-  auto await = AwaitOp::create(builder, products.getTypes(), static_cast<int>(pending), products);
-  for (auto [product, finished] : llvm::zip(products, await.getResults()))
-    Value(product).replaceAllUsesExcept(finished, await);
+/// Awaits `matmuls`, and gives their other users the finished ones.
+AwaitOp createAwait(ImplicitLocOpBuilder &builder, ValueRange matmuls, size_t pending) {
+  auto await = AwaitOp::create(builder, matmuls.getTypes(), static_cast<int>(pending), matmuls);
+  for (auto [matmul, finished] : llvm::zip(matmuls, await.getResults()))
+    Value(matmul).replaceAllUsesExcept(finished, await);
   return await;
 }
 
@@ -64,41 +64,41 @@ private:
   void visit(Operation *op) {
     if (auto release = dyn_cast<ReleaseOp>(op))
       for (Flight &flight : llvm::reverse(flights))
-        if (channelOf(flight.product.getLhs()) == release.getChannel() ||
-            channelOf(flight.product.getRhs()) == release.getChannel())
+        if (channelOf(flight.matmul.getLhs()) == release.getChannel() ||
+            channelOf(flight.matmul.getRhs()) == release.getChannel())
           return flight.releases.push_back(release);
     size_t needed = mayOverwrite(op) ? flights.size() : 0;
     for (size_t i = needed; i < flights.size(); ++i)
-      if (llvm::is_contained(op->getOperands(), flights[i].product.getResult()))
+      if (llvm::is_contained(op->getOperands(), flights[i].matmul.getResult()))
         needed = i + 1;
     builder.setInsertionPoint(op);
     land(needed);
-    if (auto product = dyn_cast<MmaOp>(op); product && product.getInstruction().isAsync())
-      flights.push_back({product});
+    if (auto matmul = dyn_cast<MmaOp>(op); matmul && matmul.getInstruction().isAsync())
+      flights.push_back({matmul});
   }
 
   /// Awaits the oldest `count` flights here.
   void land(size_t count) {
     if (count == 0)
       return;
-    SmallVector<Value> products;
+    SmallVector<Value> matmuls;
     for (Flight &flight : MutableArrayRef(flights).take_front(count))
-      products.push_back(flight.product);
-    AwaitOp await = createAwait(builder, products, flights.size() - count);
+      matmuls.push_back(flight.matmul);
+    AwaitOp await = createAwait(builder, matmuls, flights.size() - count);
     for (Flight &flight : MutableArrayRef(flights).take_front(count))
       for (ReleaseOp release : flight.releases)
         release->moveAfter(await);
     flights.erase(flights.begin(), flights.begin() + count);
   }
 
-  /// Whether a product's operands stay as they are into the next iteration.
-  bool keepsOperands(MmaOp product) {
-    return llvm::all_of(product->getOperands().take_front(2), [&](Value operand) {
+  /// Whether a matmul's operands stay as they are into the next iteration.
+  bool keepsOperands(MmaOp matmul) {
+    return llvm::all_of(matmul->getOperands().take_front(2), [&](Value operand) {
       ReadOp read = asInPlace(operand);
       if (!read)
         return true;
       if (channelOf(operand))
-        return loop.isDefinedOutsideOfLoop(read.getSlot()) || countSlots(read.getBuffer()) > 1;
+        return loop.isDefinedOutsideOfLoop(read.getStage()) || countStages(read.getBuffer()) > 1;
       return llvm::none_of(read.getBuffer().getUsers(), [&](Operation *user) {
         return isa<WriteOp>(user) && loop->isAncestor(user);
       });
@@ -111,21 +111,21 @@ private:
     AwaitOp first = awaits.empty() ? AwaitOp() : *awaits.begin();
     SmallVector<Value> carried, results;
     for (Flight &flight : flights) {
-      MmaOp product = flight.product;
-      if (!product->hasOneUse() || !keepsOperands(product))
+      MmaOp matmul = flight.matmul;
+      if (!matmul->hasOneUse() || !keepsOperands(matmul))
         return false;
-      unsigned position = product->use_begin()->getOperandNumber();
-      Value total = loop.getRegionIterArg(position);
-      // Without an await in between, registers that the product reads would be written again.
+      unsigned position = matmul->use_begin()->getOperandNumber();
+      Value accumulator = loop.getRegionIterArg(position);
+      // Without an await in between, registers that the matmul reads would be written again.
       bool isSafe =
-          first ? llvm::all_of(total.getUsers(),
+          first ? llvm::all_of(accumulator.getUsers(),
                                [&](Operation *user) {
                                  return first->isBeforeInBlock(block.findAncestorOpInBlock(*user));
                                })
-                : total.hasOneUse() && total == product.getTotal() && asInPlace(product.getLhs());
+                : accumulator.hasOneUse() && accumulator == matmul.getAccumulator() && asInPlace(matmul.getLhs());
       if (!isSafe)
         return false;
-      carried.push_back(total);
+      carried.push_back(accumulator);
       results.push_back(loop.getResult(position));
     }
     if (llvm::any_of(block, [](Operation &op) { return mayOverwrite(&op); }))
@@ -144,22 +144,22 @@ private:
         release.erase();
     if (first && schedule.threads() == 2 * kGroupThreads && schedule.stages > 1 &&
         loop->getParentOfType<RolesOp>() && block.getOps<WriteOp>().empty())
-      takeTurns(first, last);
+      addPingPong(first, last);
     return true;
   }
 
-  /// `await`, for `more` products too.
+  /// `await`, for `more` matmuls too.
   AwaitOp extend(AwaitOp await, ValueRange more) {
-    SmallVector<Value> products = await.getProducts();
-    llvm::append_range(products, more);
-    await->replaceAllUsesWith(await.getProducts());
+    SmallVector<Value> matmuls = await.getMatmuls();
+    llvm::append_range(matmuls, more);
+    await->replaceAllUsesWith(await.getMatmuls());
     builder.setInsertionPointAfter(await);
     size_t pending = await.getPending();
     await.erase();
-    return createAwait(builder, products, pending);
+    return createAwait(builder, matmuls, pending);
   }
 
-  /// Releases the slots of the iteration before `next`, if there was one.
+  /// Releases the stages of the iteration before `next`, if there was one.
   void releaseLate(Value next, Operation *inBody) {
     Value ran =
         builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, next, loop.getLowerBound());
@@ -173,14 +173,14 @@ private:
       }
   }
 
-  /// A turn lasts from an iteration's last products to the next one's first await.
-  void takeTurns(AwaitOp first, AwaitOp last) {
+  /// A turn lasts from an iteration's last matmuls to the next one's first await.
+  void addPingPong(AwaitOp first, AwaitOp last) {
     builder.setInsertionPoint(loop);
-    TakeTurnOp::create(builder);
-    flights[0].product.setTakesTurn(true);
+    PingPongWaitOp::create(builder);
+    flights[0].matmul.setPingPong(true);
     for (AwaitOp await : {first, last}) {
       builder.setInsertionPoint(await);
-      PassTurnOp::create(builder);
+      PingPongArriveOp::create(builder);
     }
   }
 
@@ -193,7 +193,7 @@ private:
 
 } // namespace
 
-void overlapProducts(KernelOp kernel) {
+void overlapMatmuls(KernelOp kernel) {
   SmallVector<Block *> blocks;
   kernel.walk<WalkOrder::PreOrder>([&](Block *block) { blocks.push_back(block); });
   for (Block *block : blocks)

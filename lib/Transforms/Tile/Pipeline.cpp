@@ -31,11 +31,11 @@ bool isFetchable(Value value, scf::ForOp loop, DenseSet<Value> &seen) {
          llvm::all_of(op->getOperands(), [&](Value v) { return isFetchable(v, loop, seen); });
 }
 
-class Ring {
+class Pipeliner {
 public:
-  Ring(scf::ForOp loop, int stages) : loop(loop), stages(stages), builder(loop.getLoc(), loop) {
+  Pipeliner(scf::ForOp loop, int stages) : loop(loop), stages(stages), builder(loop.getLoc(), loop) {
     for (WriteOp write : loop.getBody()->getOps<WriteOp>())
-      if (DenseSet<Value> seen; write.getValue().getDefiningOp<LoadOp>() && !write.getBulk() &&
+      if (DenseSet<Value> seen; write.getValue().getDefiningOp<LoadOp>() && !write.getTma() &&
                                 isFetchable(write.getValue(), loop, seen))
         writes.push_back(write);
   }
@@ -49,13 +49,13 @@ public:
     for (int early = 0; early < stages - 1; ++early)
       fetch(number(early), number(early), false);
 
-    auto [current, finished] = carrySlots();
+    auto [current, finished] = carryStages();
     builder.setInsertionPointToStart(loop.getBody());
     WaitOp::create(builder, stages - 2, buffers);
-    // Addresses are computed in the shadow of a product that runs in the background.
-    for (MmaOp product : loop.getBody()->getOps<MmaOp>())
-      if (product.getInstruction().isAsync()) {
-        builder.setInsertionPointAfter(product);
+    // Addresses are computed in the shadow of a matmul that runs in the background.
+    for (MmaOp matmul : loop.getBody()->getOps<MmaOp>())
+      if (matmul.getInstruction().isAsync()) {
+        builder.setInsertionPointAfter(matmul);
         break;
       }
     fetch(arith::AddIOp::create(builder, loop.getInductionVar(), number(stages - 1)), finished,
@@ -65,19 +65,19 @@ public:
     for (Value buffer : buffers)
       for (Operation *user : buffer.getUsers())
         if (auto read = dyn_cast<ReadOp>(user))
-          read.getSlotMutable().assign(current);
+          read.getStageMutable().assign(current);
   }
 
 private:
   Value number(int value) { return arith::ConstantIntOp::create(builder, value, 32); }
 
-  /// The slots of this iteration and of the one before. Remainders would take many instructions.
-  std::pair<Value, Value> carrySlots() {
-    auto advance = [&](OpBuilder &atYield, Location, ArrayRef<BlockArgument> slots) {
+  /// The stages of this iteration and of the one before. Remainders would take many instructions.
+  std::pair<Value, Value> carryStages() {
+    auto advance = [&](OpBuilder &atYield, Location, ArrayRef<BlockArgument> carried) {
       builder.restoreInsertionPoint(atYield.saveInsertionPoint());
-      Value next = arith::AddIOp::create(builder, slots[0], number(1));
+      Value next = arith::AddIOp::create(builder, carried[0], number(1));
       Value wraps = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, next, number(stages));
-      return SmallVector<Value>{arith::SelectOp::create(builder, wraps, number(0), next), slots[0]};
+      return SmallVector<Value>{arith::SelectOp::create(builder, wraps, number(0), next), carried[0]};
     };
     IRRewriter rewriter(loop.getContext());
     SmallVector<Value> initial{number(0), number(stages - 1)};
@@ -85,8 +85,8 @@ private:
     loop = cast<scf::ForOp>(loop.replaceWithAdditionalYields(rewriter, initial, false, advance)
                                 .value_or(loop)
                                 .getOperation());
-    auto slots = loop.getRegionIterArgs().take_back(2);
-    return {slots[0], slots[1]};
+    auto carried = loop.getRegionIterArgs().take_back(2);
+    return {carried[0], carried[1]};
   }
 
   Value remake(Value value, IRMapping &mapping, Value exists) {
@@ -100,7 +100,7 @@ private:
     return mapping.lookup(value);
   }
 
-  void fetch(Value iteration, Value slot, bool inLoop) {
+  void fetch(Value iteration, Value stage, bool inLoop) {
     Value exists = builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, iteration,
                                                        loop.getUpperBound());
 
@@ -108,7 +108,7 @@ private:
     mapping.map(loop.getInductionVar(), iteration);
     for (WriteOp write : writes) {
       auto copy = WriteOp::create(builder, remake(write.getValue(), mapping, exists),
-                                  write.getBuffer(), slot, write.getAsync(), inLoop, false);
+                                  write.getBuffer(), stage, write.getAsync(), inLoop, false);
       // A tile that passes through registers has the whole iteration to arrive.
       if (inLoop && !write.getAsync())
         copy->moveBefore(loop.getBody()->getTerminator());
@@ -122,7 +122,7 @@ private:
   SmallVector<WriteOp> writes;
 };
 
-/// Waits for a write that is in no ring just before its first reader.
+/// Waits for a write that is in no pipeline just before its first reader.
 void waitBeforeUse(WriteOp write) {
   OpBuilder builder(write.getContext());
   builder.setInsertionPointAfter(write);
@@ -141,18 +141,18 @@ LogicalResult pipeline(KernelOp kernel) {
   if (int stages = kernel.readSchedule().stages; stages > 1)
     kernel.walk([&](scf::ForOp loop) {
       if (loop.getBody()->getOps<scf::ForOp>().empty())
-        Ring(loop, stages).build();
+        Pipeliner(loop, stages).build();
     });
   eraseDeadOps(*kernel.getBody());
   SmallVector<WriteOp> others;
   kernel.walk([&](WriteOp write) {
-    if (write.getAsync() && !write.getSlot())
+    if (write.getAsync() && !write.getStage())
       others.push_back(write);
   });
   // From the last, so that each wait sees the groups that are committed after its own.
   llvm::for_each(llvm::reverse(others), waitBeforeUse);
   assignRoles(kernel);
-  overlapProducts(kernel);
+  overlapMatmuls(kernel);
   kernel.setForm(Form::Pipelined);
   return success();
 }

@@ -6,10 +6,10 @@
 
 namespace luminal::tile {
 
-/// Moves the kernel's bulk loads to a producer. Its consumers acquire and release their slots.
+/// Moves the kernel's TMA loads to a producer. Its consumers acquire and release their stages.
 void assignRoles(KernelOp kernel);
-/// Awaits each product of a warpgroup as late as it can, and releases its slots only then.
-void overlapProducts(KernelOp kernel);
+/// Awaits each matmul of a warpgroup as late as it can, and releases its stages only then.
+void overlapMatmuls(KernelOp kernel);
 
 } // namespace luminal::tile
 

@@ -1,7 +1,7 @@
-// Warp specialisation. The producer is the block's loop nest with nothing in it but the bulk loads,
+// Warp specialisation. The producer is the block's loop nest with nothing in it but the TMA loads,
 // and the consumers are the same nest without them:
 //
-//   for i:  slot = reserve;  write tile i to slot        for i:  slot = acquire;  work;  release
+//   for i:  stage = reserve;  write tile i to stage        for i:  stage = acquire;  work;  release
 #include "Pipeline.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,7 +18,7 @@ struct Channel {
   Value barriers;
 };
 
-bool isBulkWrite(Operation *op) { return isa<WriteOp>(op) && cast<WriteOp>(op).getBulk(); }
+bool isTmaWrite(Operation *op) { return isa<WriteOp>(op) && cast<WriteOp>(op).getTma(); }
 
 /// Whether time passes here, so that a later load may as well arrive later.
 bool takesTime(Operation *op) {
@@ -56,22 +56,22 @@ private:
     bool isOpen = false;
     for (Operation &op : block) {
       isOpen &= !takesTime(&op);
-      if (!isBulkWrite(&op))
+      if (!isTmaWrite(&op))
         continue;
-      int slots = block.getOps<scf::ForOp>().empty() ? kernel.readSchedule().stages : 1;
+      int stages = block.getOps<scf::ForOp>().empty() ? kernel.readSchedule().stages : 1;
       if (!std::exchange(isOpen, true)) {
         builder.setInsertionPointToStart(kernel.getBody());
-        MemRefType type = bufferType(builder.getI64Type(), SharedLayout(), 2 * slots);
+        MemRefType type = bufferType(builder.getI64Type(), SharedLayout(), 2 * stages);
         channels.push_back({{}, SharedOp::create(builder, type, nullptr)});
       }
       channels.back().writes.push_back(cast<WriteOp>(op));
-      resize(cast<WriteOp>(op).getBuffer(), slots);
+      resize(cast<WriteOp>(op).getBuffer(), stages);
     }
   }
 
-  /// Copies the loops, the bulk loads, and whatever needs no result of the consumers.
+  /// Copies the loops, the TMA loads, and whatever needs no result of the consumers.
   void produce(Block &block) {
-    Value slot;
+    Value stage;
     for (Operation &op : block) {
       builder.setLoc(op.getLoc());
       if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -82,11 +82,11 @@ private:
         copies.map(loop.getInductionVar(), copy.getInductionVar());
         builder.setInsertionPointToStart(copy.getBody());
         produce(*loop.getBody());
-      } else if (isBulkWrite(&op)) {
+      } else if (isTmaWrite(&op)) {
         for (const Channel &channel : channels)
           if (channel.writes[0] == &op)
-            slot = reserve(channel);
-        cast<WriteOp>(builder.clone(op, copies)).getSlotMutable().assign(slot);
+            stage = reserve(channel);
+        cast<WriteOp>(builder.clone(op, copies)).getStageMutable().assign(stage);
       } else if (op.getNumResults() == 1 && isMemoryEffectFree(&op) &&
                  llvm::all_of(op.getOperands(), [&](Value operand) {
                    return copies.contains(operand) || operand.getParentBlock() == kernel.getBody();
@@ -124,9 +124,9 @@ private:
     auto [first, last] = std::ranges::minmax(
         places, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
     builder.setInsertionPoint(first);
-    Value slot = AcquireOp::create(builder, builder.getI32Type(), channel.barriers);
+    Value stage = AcquireOp::create(builder, builder.getI32Type(), channel.barriers);
     for (ReadOp read : reads)
-      read.getSlotMutable().assign(slot);
+      read.getStageMutable().assign(stage);
     builder.setInsertionPointAfter(last);
     ReleaseOp::create(builder, channel.barriers, Value(), false);
   }

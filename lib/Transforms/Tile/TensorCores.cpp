@@ -34,7 +34,7 @@ LogicalResult useTensorCores(ReduceOp sum, MatmulAttr matmul, const Schedule &sc
     std::swap(lhs, rhs);
   OpBuilder builder(sum);
   sum->replaceAllUsesWith(
-      MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs, sum.getTotal(), matmul, false));
+      MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs, sum.getAccumulator(), matmul, false));
   return success();
 }
 

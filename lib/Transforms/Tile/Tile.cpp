@@ -247,7 +247,7 @@ private:
       emitReductions(op, scope);
     } else if (auto running = dyn_cast<RunningMaxOp>(op)) {
       ReduceOp step = maximumOf(running.getInput(), running.getCurrent(), scope);
-      scope.tiles[running.getPrevious()] = step.getTotal();
+      scope.tiles[running.getPrevious()] = step.getAccumulator();
       scope.tiles[running.getCurrent()] = step.getResult();
     } else if (auto mean = dyn_cast<RunningMeanOp>(op)) {
       emitMeans(mean, scope);
@@ -333,8 +333,8 @@ private:
     return rebuild(scope.builder, op, operands, typeOf(value))->getResult(0);
   }
 
-  /// Adds `input` to a total like `result`, which `scope` carries if it loops over the axis.
-  ReduceOp accumulate(Reduction kind, Value input, Value result, Value repair, Scope &scope) {
+  /// Adds `input` to an accumulator like `result`, which `scope` carries if it loops over the axis.
+  ReduceOp accumulate(Reduction kind, Value input, Value result, Value rescaling, Scope &scope) {
     int axis = reducedAxis(input, result);
     TypedAttr identity = identityOf(kind, getElementTypeOrSelf(result));
     Value terms = kind == Reduction::Sum ? emitZeroed(input, axis, scope, true)
@@ -342,13 +342,13 @@ private:
     if (!looped.contains(axis))
       return ReduceOp::create(scope.builder, result.getLoc(), typeOf(result), kind, terms,
                               splat(scope.builder, identity, axesOf(result)));
-    Value factor = repair ? emit(repair, scope) : Value();
+    Value factor = rescaling ? emit(rescaling, scope) : Value();
     scope.initial.push_back(splat(scope.parent->builder, identity, axesOf(result)));
-    Value total = scope.block->addArgument(typeOf(result), result.getLoc());
+    Value accumulator = scope.block->addArgument(typeOf(result), result.getLoc());
     if (factor)
-      total = MulOp::create(scope.builder, result.getLoc(), total.getType(), total, factor, false);
+      accumulator = MulOp::create(scope.builder, result.getLoc(), accumulator.getType(), accumulator, factor, false);
     auto step =
-        ReduceOp::create(scope.builder, result.getLoc(), total.getType(), kind, terms, total);
+        ReduceOp::create(scope.builder, result.getLoc(), accumulator.getType(), kind, terms, accumulator);
     scope.yielded.push_back(step);
     return step;
   }
@@ -409,7 +409,7 @@ private:
       return maximumOf(input, result, scope);
     auto fold = dyn_cast<FoldOp>(reduction);
     ReduceOp step =
-        accumulate(Reduction::Sum, input, result, fold ? fold.getRepair() : Value(), scope);
+        accumulate(Reduction::Sum, input, result, fold ? fold.getRescale() : Value(), scope);
     if (Attribute matmul = reduction->getDiscardableAttr(matmulAttrName))
       step->setDiscardableAttr(matmulAttrName, matmul);
     return step;
@@ -419,15 +419,15 @@ private:
   void emitReductions(Operation *first, Scope &scope) {
     int axis = axisOfReduction(first);
     if (!looped.contains(axis)) {
-      Value total = emitStep(first, scope);
-      scope.tiles[first->getResult(0)] = total;
+      Value accumulator = emitStep(first, scope);
+      scope.tiles[first->getResult(0)] = accumulator;
       return;
     }
     SmallVector<std::pair<Value, size_t>> carried;
     auto together = llvm::filter_to_vector(reductions, [&](Operation *op) {
       return op == first || (loopOf(op) && loopOf(op) == loopOf(first));
     });
-    ValueRange totals = buildLoop(axis, scope, [&](Scope &inner) {
+    ValueRange accumulators = buildLoop(axis, scope, [&](Scope &inner) {
       inner.plan = loopOf(first);
       for (Operation *op : together) {
         Value step = emitStep(op, inner);
@@ -436,7 +436,7 @@ private:
       }
     });
     for (auto [result, position] : carried)
-      scope.tiles[result] = totals[position];
+      scope.tiles[result] = accumulators[position];
   }
 
   void emitStores(ArrayRef<StoreOp> stores, AxisSet loops, Scope &scope) {

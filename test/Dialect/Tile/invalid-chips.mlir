@@ -94,7 +94,7 @@ module attributes {luminal.chip = "apple"} {
 
 module attributes {luminal.chip = "sm_86"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_86 has no bulk copies}}
+    // expected-error @below {{cannot run on the module's chip: sm_86 has no tma copies}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
         schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1> {
     ^bb0(%out: tensor<512xf16>):

@@ -165,7 +165,7 @@ func.func @main(%y: tensor<8xf32>) {
   ^bb0(%out: tensor<8xf32>):
     %v = arith.constant dense<1.0> : tensor<8xf32, #d0>
     // expected-error @below {{must drop exactly one axis}}
-    %total = luminal_tile.fold %v repair %v : tensor<8xf32, #d0> -> tensor<8xf32, #d0>
+    %total = luminal_tile.fold %v rescale %v : tensor<8xf32, #d0> -> tensor<8xf32, #d0>
   }
   return
 }

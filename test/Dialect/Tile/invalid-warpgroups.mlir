@@ -27,7 +27,7 @@ func.func @main(%y: tensor<256xf16>) {
       schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1> {
   ^bb0(%out: tensor<256xf16>):
     // expected-error @below {{needs a schedule with warpgroups}}
-    luminal_tile.take_turn
+    luminal_tile.ping_pong_wait
   }
   return
 }
@@ -60,7 +60,7 @@ func.func @main(%y: tensor<256xf16>) {
     %zero = arith.constant 0 : i32
     %s = luminal_tile.shared : memref<1x16x16xf16, #swizzled>
     %v = luminal_tile.read in_place %s : memref<1x16x16xf16, #swizzled> -> tensor<16x16xf16, #both>
-    // expected-error @below {{is a bulk copy, and needs an aligned box of a strided array}}
+    // expected-error @below {{is a tma copy, and needs an aligned box of a strided array}}
     luminal_tile.store %v, %out at affine_map<(d0, d1) -> (d0 * 17 + d1)> tiles(%zero, %zero) : tensor<16x16xf16, #both>, tensor<256xf16>
   }
   return

@@ -27,7 +27,7 @@
 // CHECK: luminal_tile.position affine_map<(d0, d1)[s0] -> (s0)> : tensor<i64, #luminal_tile.axes<[]>>
 // CHECK: luminal_tile.holds affine_map<(d0, d1)[s0] -> (d1 - 1, -d1 + 5)> : tensor<?xi1, #luminal_tile.axes<[d1]>>
 // CHECK: %[[PREVIOUS:.*]], %{{.*}} = luminal_tile.running_max %[[ROWS]] :
-// CHECK: %[[TOTAL:.*]] = luminal_tile.fold %[[ROWS]] repair %[[PREVIOUS]] :
+// CHECK: %[[TOTAL:.*]] = luminal_tile.fold %[[ROWS]] rescale %[[PREVIOUS]] :
 // CHECK: luminal_tile.store %[[TOTAL]], %{{.*}} at affine_map<(d0, d1)[s0] -> (d0)> {accumulate} :
 func.func @graph(%guard: i1, %n: index, %table: tensor<50x?xf32>, %ids: tensor<8xi32>,
                  %y: tensor<8xf32>) -> tensor<8xf32> {
@@ -46,7 +46,7 @@ func.func @graph(%guard: i1, %n: index, %table: tensor<50x?xf32>, %ids: tensor<8
     %inside = luminal_tile.holds affine_map<(d0, d1)[s0] -> (d1 - 1, 5 - d1)> : tensor<?xi1, #d1>
     %previous, %current = luminal_tile.running_max %rows
         : tensor<8x?xf32, #d0d1> -> tensor<8xf32, #d0>
-    %total = luminal_tile.fold %rows repair %previous : tensor<8x?xf32, #d0d1> -> tensor<8xf32, #d0>
+    %total = luminal_tile.fold %rows rescale %previous : tensor<8x?xf32, #d0d1> -> tensor<8xf32, #d0>
     luminal_tile.store %total, %out at affine_map<(d0, d1)[s0] -> (d0)> {accumulate}
         : tensor<8xf32, #d0>, tensor<8xf32>
   }

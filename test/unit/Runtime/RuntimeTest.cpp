@@ -12,7 +12,7 @@ using namespace luminal::runtime;
 
 namespace {
 
-/// One launch of as many blocks as its argument is long, a copy of a constant, and a product.
+/// One launch of as many blocks as its argument is long, a copy of a constant, and a matmul.
 Bundle example() {
   TensorType vector{ElementType::F16, {kDynamicSize}};
   Function function{
@@ -80,13 +80,13 @@ TEST(Bundle, RefusesIndicesOutOfRangeUnderARightChecksum) {
            [](Function &f) {
              mapOf(f).sizes = mapOf(f).strides = mapOf(f).box = {1, 1, 1, 1, 1, 1};
            },
-           [](Function &f) { callOf(f).product.k = 2; },
-           [](Function &f) { callOf(f).product.b.leading = 2; },
-           [](Function &f) { callOf(f).product.b.element = ElementType::BF16; },
-           [](Function &f) { callOf(f).product.c.element = ElementType::F64; },
-           [](Function &f) { callOf(f).product.c.transposed = true; },
-           [](Function &f) { callOf(f).product.allowTf32 = true; },
-           [](Function &f) { callOf(f).product.scratchBytes = -1; },
+           [](Function &f) { callOf(f).matmul.k = 2; },
+           [](Function &f) { callOf(f).matmul.b.leading = 2; },
+           [](Function &f) { callOf(f).matmul.b.element = ElementType::BF16; },
+           [](Function &f) { callOf(f).matmul.c.element = ElementType::F64; },
+           [](Function &f) { callOf(f).matmul.c.transposed = true; },
+           [](Function &f) { callOf(f).matmul.allowTf32 = true; },
+           [](Function &f) { callOf(f).matmul.scratchBytes = -1; },
            [](Function &f) { callOf(f).scratch.index = 1; },
            [](Function &f) { callOf(f).a.kind = Operand::Kind::Size; },
            [](Function &f) { std::get<Copy>(f.steps[1]).source.index = 1; }}) {
@@ -99,12 +99,12 @@ TEST(Bundle, RefusesIndicesOutOfRangeUnderARightChecksum) {
 TEST(Sizes, AProductFitsTheLibrary) {
   Function function = example().functions[0];
   function.steps.erase(function.steps.begin());
-  ProductOf<SizeId> &product = std::get<LibraryCall>(function.steps[1]).product;
-  product.batch = product.m = product.n = product.k = 1;
-  product.a.leading = product.b.leading = product.c.leading = 1;
+  MatmulOf<SizeId> &matmul = std::get<LibraryCall>(function.steps[1]).matmul;
+  matmul.batch = matmul.m = matmul.n = matmul.k = 1;
+  matmul.a.leading = matmul.b.leading = matmul.c.leading = 1;
   EXPECT_NO_THROW(computeSizes(function, {{INT32_MAX}}));
   EXPECT_THROW(computeSizes(function, {{int64_t{1} << 31}}), Error);
-  product.b.leading = 0;
+  matmul.b.leading = 0;
   EXPECT_THROW(computeSizes(function, {{1}}), Error);
   EXPECT_NO_THROW(computeSizes(function, {{0}}));
 }

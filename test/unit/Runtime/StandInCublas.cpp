@@ -1,5 +1,5 @@
 // A cuBLASLt for test/tools/test_cublas.py. It launches a kernel on the emulator that computes the
-// column-major product which its arguments describe, and refuses what the manual forbids. Where the
+// column-major matmul which its arguments describe, and refuses what the manual forbids. Where the
 // arguments leave it a choice, it takes the least accurate. It shares no constant with the runtime.
 #include "Luminal/Runtime/Driver.h"
 #include "Luminal/Runtime/Error.h"
@@ -272,7 +272,7 @@ int cublasLtMatmul(Object *, Object *operation, const void *alpha, DevicePointer
   // A graph may launch the kernel at any later time, so its module goes with the context.
   Handle module = nullptr, kernel = nullptr;
   driver.moduleLoad(&module, ptx.c_str(), 0, nullptr, nullptr);
-  driver.moduleGetFunction(&kernel, module, "product");
+  driver.moduleGetFunction(&kernel, module, "matmul");
   driver.launchKernel(kernel, (result[Rows] + kThreads - 1) / kThreads, result[Columns],
                       result[BatchCount], kThreads, 1, 1, 0, stream, nullptr, nullptr);
   return Success;

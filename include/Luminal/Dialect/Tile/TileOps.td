@@ -10,7 +10,7 @@ def Tile_Tensor : Type<CPred<"::luminal::tile::isKernelTensor($_self)">,
                        "tensor with one #luminal_tile.axes axis for each dimension",
                        "::mlir::RankedTensorType">;
 def Tile_Buffer : Type<CPred<"::luminal::tile::isSharedBuffer($_self)">,
-                       "memref of slots of a tile in #luminal_tile.shared", "::mlir::MemRefType">;
+                       "memref of stages of a tile in #luminal_tile.shared", "::mlir::MemRefType">;
 
 class Tile_Op<string mnemonic, string text, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits> {
@@ -77,7 +77,7 @@ def Tile_StoreOp : Tile_MappedOpBase<"store", "Writes to one of the kernel's out
                                      [MemoryEffects<[MemWrite]>]> {
   let description = [{
     The map is a load's. With `accumulate` the elements are added atomically. A value that is read
-    `in_place` leaves shared memory as a bulk copy, which may go on until the next `drain`.
+    `in_place` leaves shared memory as a TMA copy, which may go on until the next `drain`.
   }];
   let arguments = !con((ins Tile_Tensor:$value, AnyRankedTensor:$buffer), mapped,
                        (ins Optional<I1>:$guard, UnitAttr:$accumulate,
@@ -126,13 +126,13 @@ def Tile_RunningMeanOp : Tile_Op<"running_mean", "A mean as far as a sum has com
 }
 
 def Tile_FoldOp : Tile_Op<"fold", "A sum whose terms are relative to a running value",
-                          [Pure, AllTypesMatch<["repair", "result"]>]> {
+                          [Pure, AllTypesMatch<["rescale", "result"]>]> {
   let description = [{
-    Tile by tile along the missing axis, `total = total * repair + sum(terms)`.
+    Tile by tile along the missing axis, `accumulator = accumulator * rescaling + sum(terms)`.
   }];
-  let arguments = (ins Tile_Tensor:$terms, Tile_Tensor:$repair);
+  let arguments = (ins Tile_Tensor:$terms, Tile_Tensor:$rescale);
   let results = (outs Tile_Tensor:$result);
-  let assemblyFormat = "$terms `repair` $repair attr-dict `:` type($terms) `->` type($result)";
+  let assemblyFormat = "$terms `rescale` $rescale attr-dict `:` type($terms) `->` type($result)";
   let hasVerifier = 1;
 }
 
@@ -161,31 +161,31 @@ def Tile_KnownOp : Tile_Op<"known", "A mask that is the same all over a loop's f
 }
 
 def Tile_ReduceOp : Tile_Op<"reduce", "Adds one tile to a reduction",
-                            [Pure, AllTypesMatch<["total", "result"]>]> {
+                            [Pure, AllTypesMatch<["accumulator", "result"]>]> {
   let description = [{
     Once tiles have layouts, a thread reduces only what it holds, and `combine` does the rest.
   }];
-  let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$input, Tile_Tensor:$total);
+  let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$input, Tile_Tensor:$accumulator);
   let results = (outs Tile_Tensor:$result);
-  let assemblyFormat = "$kind $input `into` $total attr-dict `:` type($input) `->` type($result)";
+  let assemblyFormat = "$kind $input `into` $accumulator attr-dict `:` type($input) `->` type($result)";
   let hasVerifier = 1;
 }
 
 def Tile_MmaOp : Tile_Op<"mma", "A sum of products on tensor cores",
-                         [Pure, AllTypesMatch<["total", "result"]>]> {
+                         [Pure, AllTypesMatch<["accumulator", "result"]>]> {
   let description = [{
-    `total + sum(lhs * rhs)` over the axis that the result lacks. An opaque operand
+    `accumulator + sum(lhs * rhs)` over the axis that the result lacks. An opaque operand
     is a `read` of its own from a buffer without swizzles.
 
     An instruction that reads `rhs` `in_place` runs in the background. Until an
-    `await`, the result can only be the next product's `total`. With `takes_turn` they first wait
-    as `take_turn` does.
+    `await`, the result can only be the next matmul's `accumulator`. With `ping_pong` they first wait
+    as `ping_pong_wait` does.
   }];
-  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, Tile_Tensor:$total,
-                       Tile_MatmulAttr:$matmul, UnitAttr:$takes_turn);
+  let arguments = (ins Tile_Tensor:$lhs, Tile_Tensor:$rhs, Tile_Tensor:$accumulator,
+                       Tile_MatmulAttr:$matmul, UnitAttr:$ping_pong);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = [{
-    $matmul (`takes_turn` $takes_turn^)? $lhs `,` $rhs `into` $total attr-dict
+    $matmul (`ping_pong` $ping_pong^)? $lhs `,` $rhs `into` $accumulator attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let extraClassDeclaration = [{
@@ -201,7 +201,7 @@ def Tile_CombineOp : Tile_Op<"combine", "Finishes a reduction across threads", [
     AllTypesMatch<["partial", "result"]>, MemoryEffects<[MemRead, MemWrite]>]> {
   let description = [{
     Reduces over the threads that differ only in the mask `threads`: lanes by shuffles, and warps
-    through `scratch`, which has one slot for each.
+    through `scratch`, which has one stage for each.
   }];
   let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$partial, I32Attr:$threads,
                        Optional<Tile_Buffer>:$scratch);
@@ -222,13 +222,13 @@ def Tile_SharedOp : Tile_Op<"shared", "Slots for a tile in shared memory"> {
 def Tile_WriteOp : Tile_Op<"write", "Puts a tile in shared memory"> {
   let description = [{
     With `async` the value is a load that never passes through registers, and arrives by the `wait`
-    that covers it. `ahead` promises that nothing reads this slot before the next `wait`.
-    With `bulk` the load is a tensor copy, which arrives on the channel that its slot is from.
+    that covers it. `ahead` promises that nothing reads this stage before the next `wait`.
+    With `tma` the load is a tensor copy, which arrives on the channel that its stage is from.
   }];
   let arguments = (ins Tile_Tensor:$value, Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
-                       Optional<I32>:$slot, UnitAttr:$async, UnitAttr:$ahead, UnitAttr:$bulk);
+                       Optional<I32>:$stage, UnitAttr:$async, UnitAttr:$ahead, UnitAttr:$tma);
   let assemblyFormat = [{
-    (`async` $async^)? (`ahead` $ahead^)? (`bulk` $bulk^)? $value `,` $buffer (`[` $slot^ `]`)?
+    (`async` $async^)? (`ahead` $ahead^)? (`tma` $tma^)? $value `,` $buffer (`[` $stage^ `]`)?
     attr-dict `:` type($value) `,` type($buffer)
   }];
   let hasVerifier = 1;
@@ -236,13 +236,13 @@ def Tile_WriteOp : Tile_Op<"write", "Puts a tile in shared memory"> {
 
 def Tile_ReadOp : Tile_Op<"read", "Takes a tile from shared memory, in any layout"> {
   let description = [{
-    With `in_place` the tile stays where it is, and its one user, a product or a store, reads it there.
+    With `in_place` the tile stays where it is, and its one user, a matmul or a store, reads it there.
   }];
-  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer, Optional<I32>:$slot,
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer, Optional<I32>:$stage,
                        UnitAttr:$in_place);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = [{
-    (`in_place` $in_place^)? $buffer (`[` $slot^ `]`)? attr-dict `:` type($buffer) `->` type($result)
+    (`in_place` $in_place^)? $buffer (`[` $stage^ `]`)? attr-dict `:` type($buffer) `->` type($result)
   }];
   let hasVerifier = 1;
 }
@@ -267,17 +267,17 @@ def Tile_AwaitProducersOp : Tile_Op<"await_producers", "Waits for the tasks that
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_AwaitOp : Tile_Op<"await", "Waits for all but the latest products of a warpgroup", [
-    RangedTypesMatchWith<"gives its operands", "products", "results", "$_self">]> {
+def Tile_AwaitOp : Tile_Op<"await", "Waits for all but the latest matmuls of a warpgroup", [
+    RangedTypesMatchWith<"gives its operands", "matmuls", "results", "$_self">]> {
   let description = [{
-    Gives `products` again, finished.
+    Gives `matmuls` again, finished.
   }];
-  let arguments = (ins I32Attr:$pending, Variadic<Tile_Tensor>:$products);
+  let arguments = (ins I32Attr:$pending, Variadic<Tile_Tensor>:$matmuls);
   let results = (outs Variadic<Tile_Tensor>:$results);
-  let assemblyFormat = "`pending` $pending (`(` $products^ `:` type($products) `)`)? attr-dict";
+  let assemblyFormat = "`pending` $pending (`(` $matmuls^ `:` type($matmuls) `)`)? attr-dict";
 }
 
-def Tile_DrainOp : Tile_Op<"drain", "Waits until bulk stores have read their shared memory"> {
+def Tile_DrainOp : Tile_Op<"drain", "Waits until TMA stores have read their shared memory"> {
   let assemblyFormat = "attr-dict";
 }
 
@@ -285,8 +285,8 @@ def Tile_RolesOp : Tile_Op<"roles", "Splits a block into a producer and its cons
                            [NoTerminator, SingleBlock, HasParent<"KernelOp">]> {
   let description = [{
     One more warpgroup joins the schedule's threads, and one of its threads runs `producer`. Both
-    sides run once for each `block` that falls to this one. They meet only through `channels`: rings
-    of slots, each with a barrier that says full and one that says empty.
+    sides run once for each `block` that falls to this one. They meet only through `channels`: pipelines
+    of stages, each with a barrier that says full and one that says empty.
   }];
   let arguments = (ins Variadic<Tile_Buffer>:$channels);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumers);
@@ -299,24 +299,24 @@ class Tile_ChannelOp<string mnemonic, string text> : Tile_Op<mnemonic, text> {
   let hasVerifier = 1;
 }
 
-def Tile_ReserveOp : Tile_ChannelOp<"reserve", "Waits until a channel's next slot is empty"> {
+def Tile_ReserveOp : Tile_ChannelOp<"reserve", "Waits until a channel's next stage is empty"> {
   let description = [{
-    Gives the slot, which is full again once bulk writes have brought `bytes`.
+    Gives the stage, which is full again once TMA writes have brought `bytes`.
   }];
   let arguments = (ins Tile_Buffer:$channel, I32Attr:$bytes);
-  let results = (outs I32:$slot);
+  let results = (outs I32:$stage);
   let assemblyFormat = "$channel `bytes` $bytes attr-dict `:` type($channel)";
 }
 
-def Tile_AcquireOp : Tile_ChannelOp<"acquire", "Waits until a channel's next slot is full"> {
+def Tile_AcquireOp : Tile_ChannelOp<"acquire", "Waits until a channel's next stage is full"> {
   let arguments = (ins Tile_Buffer:$channel);
-  let results = (outs I32:$slot);
+  let results = (outs I32:$stage);
   let assemblyFormat = "$channel attr-dict `:` type($channel)";
 }
 
-def Tile_ReleaseOp : Tile_ChannelOp<"release", "Hands a slot back to the producer"> {
+def Tile_ReleaseOp : Tile_ChannelOp<"release", "Hands a stage back to the producer"> {
   let description = [{
-    It is the slot that was acquired last, or with `previous` the one before that.
+    It is the stage that was acquired last, or with `previous` the one before that.
   }];
   let arguments = (ins Tile_Buffer:$channel, Optional<I1>:$guard, UnitAttr:$previous);
   let assemblyFormat = [{
@@ -324,15 +324,15 @@ def Tile_ReleaseOp : Tile_ChannelOp<"release", "Hands a slot back to the produce
   }];
 }
 
-def Tile_TakeTurnOp : Tile_Op<"take_turn", "Waits until the other warpgroup passes its turn"> {
+def Tile_PingPongWaitOp : Tile_Op<"ping_pong_wait", "Waits until the other warpgroup passes its turn"> {
   let description = [{
-    Two warpgroups take turns at the tensor cores, so that one's products run during the other's
+    Two warpgroups take turns at the tensor cores, so that one's matmuls run during the other's
     pointwise work. The first turn is the first warpgroup's.
   }];
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_PassTurnOp : Tile_Op<"pass_turn", "Lets the other warpgroup take its turn"> {
+def Tile_PingPongArriveOp : Tile_Op<"ping_pong_arrive", "Lets the other warpgroup take its turn"> {
   let assemblyFormat = "attr-dict";
 }
 

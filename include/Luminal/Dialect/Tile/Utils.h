@@ -10,7 +10,7 @@
 
 namespace luminal::tile {
 
-/// On a `luminal.mul` in a kernel: the product is rounded by itself, never fused into an addition.
+/// On a `luminal.mul` in a kernel: the matmul is rounded by itself, never fused into an addition.
 inline constexpr llvm::StringLiteral unfusedAttrName = "luminal_tile.unfused";
 
 /// The parts of a block plan that stand on ops of any dialect. `LoopAttr` describes the first four.
@@ -40,17 +40,17 @@ int reducedAxis(mlir::Value input, mlir::Value result);
 int storageBytes(mlir::Type element);
 mlir::RankedTensorType tileType(mlir::Type element, AxisSet axes, const Point &tile,
                                 const Layout &layout = {});
-mlir::MemRefType bufferType(mlir::Type element, const SharedLayout &layout, int slots);
+mlir::MemRefType bufferType(mlir::Type element, const SharedLayout &layout, int stages);
 SharedLayout sharedLayoutOf(mlir::Value buffer);
 int64_t countBytes(mlir::Value buffer);
 /// The read that leaves `tile` in shared memory, if it is one.
 ReadOp asInPlace(mlir::Value tile);
 bool isReadInPlace(mlir::Value buffer);
-/// Whether `tile` is read from shared memory as opaque matrices, for products.
+/// Whether `tile` is read from shared memory as opaque matrices, for matmuls.
 bool isOpaqueOperand(mlir::Value tile);
-/// Gives a buffer another number of slots.
-void resize(mlir::Value buffer, int slots);
-int countSlots(mlir::Value buffer);
+/// Gives a buffer another number of stages.
+void resize(mlir::Value buffer, int stages);
+int countStages(mlir::Value buffer);
 /// The kernel's producer and consumers, if it has them.
 RolesOp rolesOf(KernelOp kernel);
 
@@ -72,7 +72,7 @@ mlir::Value buildSize(mlir::OpBuilder &builder, mlir::Location loc, const Index 
 
 /// The pattern of a load or store.
 AccessPattern patternOf(MappedOp op);
-/// A tiled load or store as a bulk copy, if it can be one.
+/// A tiled load or store as a TMA copy, if it can be one.
 std::optional<TensorCopy> tensorCopyOf(MappedOp op);
 /// How many tiles each axis has. An axis that some store lacks has at least one on the grid, since
 /// that store happens even when the axis is empty.

@@ -75,7 +75,7 @@ struct Trace {
   std::vector<std::pair<TermId, std::string>> built;
 };
 
-/// The kernel itself, and what each stage of rules makes of it.
+/// The kernel itself, and what each phase of rules makes of it.
 std::vector<Form> exploreForms(const Kernel &kernel, Trace *trace = nullptr);
 
 } // namespace luminal::search

@@ -16,7 +16,7 @@ struct Estimate : Price {
   bool fits = false;
   double blocks = 0;
   int registers = 0;
-  /// Whether some load is a bulk copy, which a warp of its own asks for.
+  /// Whether some load is a TMA copy, which a warp of its own asks for.
   bool hasProducer = false;
   /// Whether it asks for stages, or for operands in shared memory, that nothing uses.
   bool hasIdleSetting = false;

@@ -16,17 +16,17 @@ struct Scope {
   /// How often a block runs its body.
   double runs = 1;
   bool hasInnerLoop = false, loadsDirectly = false, stagesLoads = false, hasChannel = false;
-  /// Whether it does more with its products than add them up.
-  bool worksOnTotals = false;
+  /// Whether it does more with its matmuls than add them up.
+  bool worksOnAccumulators = false;
   /// Such a tile has one iteration to arrive, however many stages there are.
   bool stagesThroughRegisters = false;
-  /// Of one slot of the consumers' ring and of the producer's, and of other buffers.
-  int64_t ringBytes = 0, channelBytes = 0, otherBytes = 0;
+  /// Of one stage of the consumers' pipeline and of the producer's, and of other buffers.
+  int64_t stageBytes = 0, channelBytes = 0, otherBytes = 0;
   double cacheBytes = 0;
 
   bool isLoop() const { return parent >= 0; }
   /// Whether its loads go through a pipeline.
-  bool hasRing() const { return hasChannel || (isLoop() && stagesLoads); }
+  bool isPipelined() const { return hasChannel || (isLoop() && stagesLoads); }
 };
 
 struct Work {

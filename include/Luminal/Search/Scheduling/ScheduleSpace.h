@@ -6,7 +6,7 @@
 #include "Luminal/Search/Options.h"
 
 #include <cmath>
-#include <memory_resource>
+#include <mutex>
 #include <span>
 #include <unordered_map>
 
@@ -29,7 +29,7 @@ public:
   int &workers(int axis) { return numbers[2 * axis + kOfKernel]; }
   int &share(int axis) { return numbers[2 * axis + kOfKernel + 1]; }
   int &extraStages() { return numbers[0]; }
-  /// With tensor cores, invariant operands stay in shared memory. Without, a product's reduced axis
+  /// With tensor cores, invariant operands stay in shared memory. Without, a matmul's reduced axis
   /// may use the threads of its result, and its factors then meet in shared memory.
   int &favourShared() { return numbers[1]; }
   /// With tensor cores, the eighths that a tile's columns are short of a power of two. Such tiles
@@ -61,7 +61,7 @@ struct Setting {
   /// equal but for their launch, or if both are no schedule for a knob that is out of range.
   struct Key {
     uint64_t low = 0, high = 0;
-    bool operator==(const Key &) const = default;
+    auto operator<=>(const Key &) const = default;
   };
   struct Hash {
     size_t operator()(const Key &key) const noexcept { return key.low + 1000003 * key.high; }
@@ -69,14 +69,19 @@ struct Setting {
   Key key() const;
 };
 
-using KnownCycles = std::pmr::unordered_map<Setting::Key, double, Setting::Hash>;
+using KnownCycles = std::vector<std::pair<Setting::Key, double>>;
 
 /// What the model said of each kernel's settings. The partition, the greedy plan and the tree
-/// search descend through many of the same.
-struct ModelMemory {
-  /// Scattered among the search's short-lived terms, the entries would slow every allocation.
-  std::pmr::monotonic_buffer_resource arena;
-  std::pmr::map<std::string, KnownCycles> byKernel{&arena};
+/// search descend through many of the same. Threads share it, and it never changes a result.
+class ModelMemory {
+public:
+  KnownCycles recall(const std::string &kernel);
+  void keep(const std::string &kernel, KnownCycles known);
+
+private:
+  std::mutex mutex;
+  std::unordered_map<std::string, KnownCycles> byKernel;
+  size_t bytes = 0;
 };
 
 struct Scheduled {
@@ -92,6 +97,7 @@ struct Scheduled {
 class ScheduleSpace {
 public:
   ScheduleSpace(const Kernel &kernel, const Options &options);
+  ~ScheduleSpace();
 
   int countFamilies() const { return static_cast<int>(families.size()) + 1; }
   /// Whether a family on tensor cores has more rows than one instruction takes.
@@ -134,14 +140,16 @@ private:
   CostModel model;
   AxisSet reduced;
   std::vector<int> order;
-  /// The axes of each total and each store.
+  /// The axes of each accumulator and each store.
   std::set<AxisSet> results;
-  /// For each axis, those that some term has with it, and those that some total or store has.
+  /// For each axis, those that some term has with it, and those that some accumulator or store has.
   std::vector<AxisSet> together, inOneResult;
   std::vector<int> vectorBits;
   std::vector<TensorCoreUse> families;
-  std::shared_ptr<ModelMemory> memory;
-  KnownCycles &known;
+  std::string identity;
+  /// From the memory, sorted, and what is new. Most settings are no schedule, and are not kept.
+  KnownCycles known;
+  std::unordered_map<Setting::Key, double, Setting::Hash> learnt;
 };
 
 } // namespace luminal::search

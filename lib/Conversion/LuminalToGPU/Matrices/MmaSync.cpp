@@ -40,7 +40,7 @@ struct MmaSync final : MatrixLowering {
         word = builder.createOrFold<LLVM::BitcastOp>(VectorType::get(2, type), word);
       return word;
     };
-    thread.setElements(mma, thread.elements(mma.getTotal()));
+    thread.setElements(mma, thread.elements(mma.getAccumulator()));
     auto resultType = LLVM::LLVMStructType::getLiteral(builder.getContext(), {f32, f32, f32, f32});
     for (int step : startsAlong(lhs, k, instruction.k))
       for (int column : startsAlong(rhs, n, instruction.n))

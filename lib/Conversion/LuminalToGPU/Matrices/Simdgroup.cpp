@@ -1,7 +1,7 @@
 // Metal's simdgroup matrices, whose elements no thread can reach.
 //
 // An operand is loaded from shared memory, and its matrices stand in the registers of their
-// corners. A total stays in matrices from one product to the next. When other work needs an
+// corners. An accumulator stays in matrices from one matmul to the next. When other work needs an
 // element, the warp stores that matrix in its own scratch in shared memory, and each lane reads the
 // pair that a fragment's layout gives it.
 #include "../Portable.h"
@@ -39,10 +39,10 @@ public:
   void multiply(MmaOp mma) override {
     const MatrixInstruction &instruction = mma.getInstruction();
     assert(instruction.m == kSide && instruction.scratchBytes() == kMatrixBytes);
-    Value lhs = mma.getLhs(), rhs = mma.getRhs(), total = mma.getTotal();
+    Value lhs = mma.getLhs(), rhs = mma.getRhs(), accumulator = mma.getAccumulator();
     Fragments fragments = mma.getFragments();
     int m = fragments.m, n = fragments.n, k = fragments.k;
-    Values sums = matricesOf(total);
+    Values sums = matricesOf(accumulator);
     Point corner{};
     for (int step : startsAlong(lhs, k, instruction.k))
       for (int column : startsAlong(rhs, n, instruction.n))
@@ -56,13 +56,13 @@ public:
                                                   UnitAttr());
         }
     matrices[mma] = sums;
-    if (hasMatrices(total))
+    if (hasMatrices(accumulator))
       return;
-    // Adding a total that is in registers afterwards saves its way into matrices.
+    // Adding an accumulator that is in registers afterwards saves its way into matrices.
     for (const Point &point : thread.pointsOf(mma)) {
-      Value product = thread.element(mma, point);
-      Value sum = emitReduction(builder, Reduction::Sum, thread.element(total, point), product);
-      thread.slot(mma, point) = sum;
+      Value matmul = thread.element(mma, point);
+      Value sum = emitReduction(builder, Reduction::Sum, thread.element(accumulator, point), matmul);
+      thread.registerOf(mma, point) = sum;
     }
     matrices.erase(mma);
   }
@@ -103,31 +103,31 @@ private:
   }
 
   /// Whether an accumulator is in matrices, or is zero.
-  bool hasMatrices(Value total) const {
-    return matrices.contains(total) || matchPattern(total, m_AnyZeroFloat());
+  bool hasMatrices(Value accumulator) const {
+    return matrices.contains(accumulator) || matchPattern(accumulator, m_AnyZeroFloat());
   }
 
   /// Zeros for an accumulator that has none.
-  Values matricesOf(Value total) {
-    if (auto found = matrices.find(total); found != matrices.end())
+  Values matricesOf(Value accumulator) {
+    if (auto found = matrices.find(accumulator); found != matrices.end())
       return found->second;
     Value zero = arith::ConstantOp::create(builder, builder.getF32FloatAttr(0));
     return Values(
-        thread.pointsOf(total).size() / kPair,
+        thread.pointsOf(accumulator).size() / kPair,
         gpu::SubgroupMmaConstantMatrixOp::create(builder, matrixType(builder, "COp"), zero));
   }
 
   bool carriesMatrices(scf::ForOp loop, size_t position) const {
-    auto product = loop.getYieldedValues()[position].getDefiningOp<MmaOp>();
-    return product.getTotal() == loop.getRegionIterArgs()[position] &&
+    auto matmul = loop.getYieldedValues()[position].getDefiningOp<MmaOp>();
+    return matmul.getAccumulator() == loop.getRegionIterArgs()[position] &&
            hasMatrices(loop.getInitArgs()[position]);
   }
 
   /// Matrices are listed as their corners are among the thread's points.
-  size_t placeOfMatrix(Value total, const Point &corner) const {
-    Layout layout = layoutOf(total);
+  size_t placeOfMatrix(Value accumulator, const Point &corner) const {
+    Layout layout = layoutOf(accumulator);
     size_t place = 0;
-    for (int axis : axesOf(total)) {
+    for (int axis : axesOf(accumulator)) {
       int step = axis == layout.moves[0].axis ? kPair : 1;
       place = place * (layout.countRegisters({axis}, schedule.tile) / step) +
               layout.registerOf(corner, {axis}, schedule.tile) / step;
@@ -136,8 +136,8 @@ private:
   }
 
   /// Fills the registers of the matrix that `point` lies in.
-  void takeApart(Value total, const Point &point) {
-    Point corner = cornerOf(total, point);
+  void takeApart(Value accumulator, const Point &point) {
+    Point corner = cornerOf(accumulator, point);
     auto scaled = [&](Value number, int factor) -> Value {
       return arith::MulIOp::create(builder, number, integer(builder, factor));
     };
@@ -151,13 +151,13 @@ private:
     Value scratch =
         advance(advance(thread.sharedMemory, integer(builder, scratchStartOf(thread.kernel))),
                 scaled(warp, kMatrixBytes));
-    StoreMatrixOp::create(builder, matrices[total][placeOfMatrix(total, corner)], scratch);
+    StoreMatrixOp::create(builder, matrices[accumulator][placeOfMatrix(accumulator, corner)], scratch);
     WarpBarrierOp::create(builder);
     Values pair =
         portable::load(builder, {}, advance(scratch, scaled(lane, kMatrixBytes / kWarpSize)),
                        builder.getF32Type(), kPair);
     WarpBarrierOp::create(builder);
-    thread.setRun(total, corner, layoutOf(total).moves[0].axis, pair);
+    thread.setRun(accumulator, corner, layoutOf(accumulator).moves[0].axis, pair);
   }
 
   DenseMap<Value, Values> matrices;

@@ -55,7 +55,7 @@ std::string listNames(StringRef prefix, size_t first, size_t count) {
 
 /// Runs PTX whose first `count` operands are f32 results. `inputs` follow, and then `initial`,
 /// which the results start as.
-Values emitOnTotals(Builder &builder, StringRef text, size_t count, Values inputs,
+Values emitOnAccumulators(Builder &builder, StringRef text, size_t count, Values inputs,
                     ValueRange initial) {
   std::string constraints;
   for (size_t i = 0; i < count; ++i)
@@ -88,18 +88,18 @@ struct Wgmma final : MatrixLowering {
       return point;
     };
     SmallVector<int> rows = startsAlong(mma, m, warpRows);
-    std::vector<Point> totals;
+    std::vector<Point> accumulators;
     for (int row : rows)
       for (int column = 0; column < schedule.tile[n]; column += instruction.n)
         for (int corner = 0; corner < 4; ++corner)
-          totals.push_back(pointAt(row + corner / 2 * warpRows / 2, column + corner % 2, 0));
-    bool startsAtZero = matchPattern(stripExpand(mma.getTotal()), m_PosZeroFloat());
+          accumulators.push_back(pointAt(row + corner / 2 * warpRows / 2, column + corner % 2, 0));
+    bool startsAtZero = matchPattern(stripExpand(mma.getAccumulator()), m_PosZeroFloat());
     Values initial, inputs;
-    for (const Point &point : startsAtZero ? std::vector<Point>() : totals)
-      initial.push_back(thread.element(mma.getTotal(), point));
+    for (const Point &point : startsAtZero ? std::vector<Point>() : accumulators)
+      initial.push_back(thread.element(mma.getAccumulator(), point));
     auto pass = [&](Value input) {
       inputs.push_back(input);
-      return totals.size() + inputs.size() - 1;
+      return accumulators.size() + inputs.size() - 1;
     };
 
     auto passLowWord = [&](ReadOp read, const Descriptor &descriptor, int groupBytes) {
@@ -114,8 +114,8 @@ struct Wgmma final : MatrixLowering {
       word = arith::AndIOp::create(builder, word, integer(builder, kAddressMask));
       word = arith::OrIOp::create(builder, word, integer(builder, descriptor.panelField()));
       word = plus(word, thread.groupNumber, groupBytes);
-      return pass(read.getSlot()
-                      ? plus(word, thread.scalars.lookup(read.getSlot()), descriptor.layout.bytes())
+      return pass(read.getStage()
+                      ? plus(word, thread.scalars.lookup(read.getStage()), descriptor.layout.bytes())
                       : word);
     };
     Descriptor columns(asInPlace(rhs).getBuffer(), k);
@@ -129,7 +129,7 @@ struct Wgmma final : MatrixLowering {
 
     std::string copies, text;
     int copied = 0;
-    size_t perRow = totals.size() / rows.size();
+    size_t perRow = accumulators.size() / rows.size();
     for (int depth = 0; depth < schedule.tile[k]; depth += instruction.k)
       for (auto [number, row] : llvm::enumerate(rows)) {
         std::string first = "rows", transposes;
@@ -137,7 +137,7 @@ struct Wgmma final : MatrixLowering {
           text += sharedRows->moveTo(first, rowsOperand, pointAt(row, 0, depth));
           transposes = sharedRows->isTransposed ? "1, " : "0, ";
         } else {
-          // Until the wait nothing may even read these registers, so the product gets its own.
+          // Until the wait nothing may even read these registers, so the matmul gets its own.
           first = listNames("a", copied, 4);
           for (int corner = 0; corner < 4; ++corner) {
             Point point =
@@ -154,22 +154,22 @@ struct Wgmma final : MatrixLowering {
                               int{depth > 0 || !startsAtZero}, transposes,
                               int{columns.isTransposed}, instruction.m, instruction.k);
       }
-    if (mma.getTakesTurn())
-      copies += llvm::formatv("bar.sync ${0}, {1};\n", pass(thread.turnBarrier(true)),
+    if (mma.getPingPong())
+      copies += llvm::formatv("bar.sync ${0}, {1};\n", pass(thread.pingPongBarrier(true)),
                               schedule.threads());
     text = "{\n.reg .b32 low, high;\n.reg .b64 rows, columns;\n" + copies +
            "wgmma.fence.sync.aligned;\n" + text + "wgmma.commit_group.sync.aligned;\n}";
-    for (auto [point, total] :
-         llvm::zip(totals, emitOnTotals(builder, text, totals.size(), inputs, initial)))
-      thread.slot(mma, point) = total;
+    for (auto [point, accumulator] :
+         llvm::zip(accumulators, emitOnAccumulators(builder, text, accumulators.size(), inputs, initial)))
+      thread.registerOf(mma, point) = accumulator;
   }
 
   /// A loop that may not run would set its accumulators on its way round, which ptxas takes for a
   /// write to a matmul in flight. So they are put in their registers before it.
   Values flatten(scf::ForOp, size_t, Value tile, bool isInitial) override {
-    Values totals = thread.elements(tile);
-    return isInitial ? emitOnTotals(builder, "wgmma.fence.sync.aligned;", totals.size(), {}, totals)
-                     : totals;
+    Values accumulators = thread.elements(tile);
+    return isInitial ? emitOnAccumulators(builder, "wgmma.fence.sync.aligned;", accumulators.size(), {}, accumulators)
+                     : accumulators;
   }
 };
 
@@ -181,28 +181,28 @@ std::unique_ptr<MatrixLowering> createWgmma(Thread &thread) {
 
 void Thread::emit(AwaitOp await) {
   std::string text = llvm::formatv("wgmma.wait_group.sync.aligned {0};", await.getPending());
-  // The totals pass through the wait, so that nothing reads them before it.
-  Values totals;
-  for (Value product : await.getProducts())
-    totals.append(elements(product));
-  if (totals.empty())
+  // The accumulators pass through the wait, so that nothing reads them before it.
+  Values accumulators;
+  for (Value matmul : await.getMatmuls())
+    accumulators.append(elements(matmul));
+  if (accumulators.empty())
     return emitStatement(builder, text, {});
-  totals = emitOnTotals(builder, text, totals.size(), {}, totals);
-  const Value *next = totals.begin();
+  accumulators = emitOnAccumulators(builder, text, accumulators.size(), {}, accumulators);
+  const Value *next = accumulators.begin();
   for (Value result : await.getResults())
     for (const Point &point : pointsOf(result))
-      slot(result, point) = *next++;
+      registerOf(result, point) = *next++;
 }
 
-Value Thread::turnBarrier(bool own) {
+Value Thread::pingPongBarrier(bool own) {
   Value group = builder.createOrFold<arith::XOrIOp>(groupNumber, integer(builder, own ? 0 : 1));
-  return arith::AddIOp::create(builder, group, integer(builder, kFirstTurnBarrier));
+  return arith::AddIOp::create(builder, group, integer(builder, kFirstPingPongBarrier));
 }
 
-void Thread::takeTurn() { emitNamedBarrier(builder, turnBarrier(true), schedule.threads()); }
+void Thread::pingPongWait() { emitNamedBarrier(builder, pingPongBarrier(true), schedule.threads()); }
 
-void Thread::passTurn() {
-  NVVM::BarrierArriveOp::create(builder, turnBarrier(false), integer(builder, schedule.threads()));
+void Thread::pingPongArrive() {
+  NVVM::BarrierArriveOp::create(builder, pingPongBarrier(false), integer(builder, schedule.threads()));
 }
 
 } // namespace luminal::lowering

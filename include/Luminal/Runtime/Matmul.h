@@ -1,6 +1,6 @@
-// A batch of matrix products as cuBLAS sees it. Internal.
-#ifndef LUMINAL_RUNTIME_PRODUCT_H
-#define LUMINAL_RUNTIME_PRODUCT_H
+// A batch of matmuls as cuBLAS sees it. Internal.
+#ifndef LUMINAL_RUNTIME_MATMUL_H
+#define LUMINAL_RUNTIME_MATMUL_H
 
 #include "Luminal/Runtime/Tensor.h"
 
@@ -10,7 +10,7 @@ namespace luminal::runtime {
 template <typename Number>
 struct MatrixOf {
   ElementType element;
-  /// Whether the product takes the transpose of what is stored.
+  /// Whether the matmul takes the transpose of what is stored.
   bool transposed;
   Number offset, leading, batchStride;
 };
@@ -18,7 +18,7 @@ struct MatrixOf {
 /// c = a b, for `a` of m by k and `b` of k by n. The matrices of `c` fill their buffer. A bundle
 /// has the place of each number among its sizes, and a call has the number itself.
 template <typename Number>
-struct ProductOf {
+struct MatmulOf {
   Number batch, m, n, k;
   MatrixOf<Number> a, b, c;
   bool allowTf32;
@@ -34,15 +34,15 @@ struct ProductOf {
 };
 
 using Matrix = MatrixOf<int64_t>;
-using Product = ProductOf<int64_t>;
+using Matmul = MatmulOf<int64_t>;
 
-inline bool isEmpty(const Product &product) {
-  return product.batch == 0 || product.m == 0 || product.n == 0;
+inline bool isEmpty(const Matmul &matmul) {
+  return matmul.batch == 0 || matmul.m == 0 || matmul.n == 0;
 }
 
-/// Empty if cuBLASLt can be given the product. Otherwise it completes "the product ...".
-std::string findProblem(const Product &product);
+/// Empty if cuBLASLt can be given the matmul. Otherwise it completes "the matmul ...".
+std::string findProblem(const Matmul &matmul);
 
 } // namespace luminal::runtime
 
-#endif // LUMINAL_RUNTIME_PRODUCT_H
+#endif // LUMINAL_RUNTIME_MATMUL_H

@@ -11,22 +11,22 @@ using namespace luminal::tile;
 
 namespace luminal::lowering {
 
-SmallVector<BulkCopy> findBulkCopies(KernelOp kernel) {
+SmallVector<TmaCopy> findTmaCopies(KernelOp kernel) {
   Schedule schedule = kernel.readSchedule();
-  SmallVector<BulkCopy> found;
+  SmallVector<TmaCopy> found;
   auto add = [&](auto access, Value shared) {
     std::optional<TensorCopy> copy = tensorCopyOf(access);
     if (!copy)
       llvm_unreachable("the verifier has seen that it is one");
-    BulkCopy bulk{access, access.getBuffer(), shared, *copy};
-    bulk.isMulticast = isa<LoadOp>(*access) && bulk.copy.isMulticast(schedule);
-    bulk.box.assign(bulk.copy.dimensions.size(), 1);
-    bulk.box[0] = sharedLayoutOf(shared).panelWidth();
-    bulk.box[1] = schedule.tile[bulk.copy.rows()] / (bulk.isMulticast ? kClusterBlocks : 1);
-    found.push_back(std::move(bulk));
+    TmaCopy tma{access, access.getBuffer(), shared, *copy};
+    tma.isMulticast = isa<LoadOp>(*access) && tma.copy.isMulticast(schedule);
+    tma.box.assign(tma.copy.dimensions.size(), 1);
+    tma.box[0] = sharedLayoutOf(shared).panelWidth();
+    tma.box[1] = schedule.tile[tma.copy.rows()] / (tma.isMulticast ? kClusterBlocks : 1);
+    found.push_back(std::move(tma));
   };
   kernel.walk([&](Operation *op) {
-    if (auto write = dyn_cast<WriteOp>(op); write && write.getBulk())
+    if (auto write = dyn_cast<WriteOp>(op); write && write.getTma())
       add(write.getValue().getDefiningOp<LoadOp>(), write.getBuffer());
     if (auto store = dyn_cast<StoreOp>(op); store && asInPlace(store.getValue()))
       add(store, asInPlace(store.getValue()).getBuffer());
@@ -35,71 +35,71 @@ SmallVector<BulkCopy> findBulkCopies(KernelOp kernel) {
 }
 
 void Thread::forEachBox(
-    MappedOp access, Value slotNumber,
-    llvm::function_ref<void(const BulkCopy &, Values, const std::string &)> body) {
-  const BulkCopy &bulk =
-      *llvm::find_if(bulkCopies, [&](auto &each) { return each.access == access; });
-  SharedLayout layout = sharedLayoutOf(bulk.shared);
+    MappedOp access, Value stage,
+    llvm::function_ref<void(const TmaCopy &, Values, const std::string &)> body) {
+  const TmaCopy &tma =
+      *llvm::find_if(tmaCopies, [&](auto &each) { return each.access == access; });
+  SharedLayout layout = sharedLayoutOf(tma.shared);
   std::vector<Index> map;
   std::string source = "[$1, {";
-  for (const TensorCopy::Dimension &dimension : bulk.copy.dimensions) {
+  for (const TensorCopy::Dimension &dimension : tma.copy.dimensions) {
     map.push_back(dimension.coordinate);
     source += (map.size() > 1 ? ", $" : "$") + std::to_string(map.size() + 1);
   }
   source += "}]";
 
   Value firstRow = integer(builder, 0);
-  if (bulk.isMulticast)
+  if (tma.isMulticast)
     firstRow =
         arith::MulIOp::create(builder, NVVM::ClusterId::create(builder, builder.getI32Type()),
-                              integer(builder, bulk.box[1]));
+                              integer(builder, tma.box[1]));
   Value start = builder.createOrFold<arith::AddIOp>(
-      startOf(bulk.shared, scalars.lookupOrNull(slotNumber)),
+      startOf(tma.shared, scalars.lookupOrNull(stage)),
       builder.createOrFold<arith::MulIOp>(firstRow, integer(builder, layout.panelBytes())));
   for (Point point{}; point[layout.inner] < schedule.tile[layout.inner];
        point[layout.inner] += layout.panelWidth()) {
     Values operands{
         builder.createOrFold<arith::AddIOp>(start, integer(builder, layout.offsetOf(point).row)),
-        tensorMaps[&bulk - bulkCopies.begin()]};
+        tensorMaps[&tma - tmaCopies.begin()]};
     for (const Index &coordinate :
          indices.evaluate(map, Layout(), layout.axes, point, tilesOf(access), {}))
       operands.push_back(indices.emit(coordinate, 32));
     operands[3] = builder.createOrFold<arith::AddIOp>(operands[3], firstRow);
-    body(bulk, operands, source);
+    body(tma, operands, source);
   }
 }
 
-void Thread::emitBulkLoad(WriteOp write) {
-  Value channel = write.getSlot().getDefiningOp<ReserveOp>().getChannel();
-  Value barrier = barrierOf(channel, scalars.lookup(write.getSlot()), /*full=*/true);
-  auto fetch = [&](const BulkCopy &bulk, Values operands, const std::string &source) {
+void Thread::emitTmaLoad(WriteOp write) {
+  Value channel = write.getStage().getDefiningOp<ReserveOp>().getChannel();
+  Value barrier = barrierOf(channel, scalars.lookup(write.getStage()), /*full=*/true);
+  auto fetch = [&](const TmaCopy &tma, Values operands, const std::string &source) {
     std::string text = llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::"
                                      "complete_tx::bytes{1} [$0], {2}, [${3}]",
-                                     bulk.box.size(), bulk.isMulticast ? ".multicast::cluster" : "",
+                                     tma.box.size(), tma.isMulticast ? ".multicast::cluster" : "",
                                      source, operands.size());
-    if (bulk.isMulticast)
+    if (tma.isMulticast)
       text += ", " + std::to_string((1 << kClusterBlocks) - 1);
     operands.push_back(barrier);
     emitStatement(builder, text + ";", operands);
   };
-  forEachBox(write.getValue().getDefiningOp<LoadOp>(), write.getSlot(), fetch);
+  forEachBox(write.getValue().getDefiningOp<LoadOp>(), write.getStage(), fetch);
 }
 
-void Thread::emitBulkStore(StoreOp store) {
+void Thread::emitTmaStore(StoreOp store) {
   Value sends = both(builder, scalars.lookupOrNull(store.getGuard()), indices.isFirstCopy(0));
-  auto send = [&](const BulkCopy &bulk, Values operands, const std::string &source) {
+  auto send = [&](const TmaCopy &tma, Values operands, const std::string &source) {
     std::string text =
         llvm::formatv("@${0} cp.async.bulk.tensor.{1}d.global.shared::cta.bulk_group {2}, [$0];",
-                      operands.size(), bulk.box.size(), source);
+                      operands.size(), tma.box.size(), source);
     operands.push_back(sends);
     emitStatement(builder, text, operands);
   };
-  forEachBox(store, asInPlace(store.getValue()).getSlot(), send);
+  forEachBox(store, asInPlace(store.getValue()).getStage(), send);
   NVVM::CpAsyncBulkCommitGroupOp::create(builder);
 }
 
 void Thread::drain() {
-  if (llvm::any_of(bulkCopies, [](BulkCopy &bulk) { return isa<StoreOp>(*bulk.access); }))
+  if (llvm::any_of(tmaCopies, [](TmaCopy &tma) { return isa<StoreOp>(*tma.access); }))
     NVVM::CpAsyncBulkWaitGroupOp::create(builder, 0, builder.getUnitAttr());
 }
 
