@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "python"))
 
-from luminal_graphs import (  # noqa: E402
+from luminal._graphs import (  # noqa: E402
     Program,
     Size,
     Symbol,

@@ -12,7 +12,7 @@ from typing import Any
 import triton
 import triton_peers
 from emulated_gpu import Buffer, EmulatedGpu
-from luminal_graphs import DType, bf16, f16, f32
+from luminal._graphs import DType, bf16, f16, f32
 from programs import Kernel
 from toolchain import PTXAS, Chip, cpu_seconds
 from triton.backends.compiler import GPUTarget
@@ -122,6 +122,6 @@ class EmulatedLauncher:
             values += [c_uint64(tensor.address)] if is_plain else tensor.parameters(next(layouts))
         unused_scratch = [c_uint64(0), c_uint64(0)]
         values += unused_scratch
-        gpu.launch(function, grid, 32 * metadata.num_warps, values, metadata.shared)
+        gpu.launch_kernel(function, grid, [32 * metadata.num_warps], values, metadata.shared)
         self.compiled[compiled.hash] = compiled
         self.launches.append({"kernel": compiled.hash, "grid": math.prod(grid), **gpu.counters()})

@@ -16,7 +16,7 @@ def _launch(gpu: EmulatedGpu, body: str, address: int, blocks: int) -> None:
         .visible .entry k(.param .u64 data) {{
           .reg .pred %p; .reg .b32 %r; .reg .b64 %data; ld.param.u64 %data, [data]; {body} ret;
         }}"""
-    gpu.launch(gpu.load(ptx, "k"), [blocks], 256, [c_uint64(address)])
+    gpu.launch_kernel(gpu.load(ptx, "k"), [blocks], [256], [c_uint64(address)])
 
 
 def _registers(gpu: EmulatedGpu) -> None:

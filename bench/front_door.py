@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import luminal
 import torch
 from cases import Argument, Case
+from luminal._graphs.dtypes import DTYPES
 from luminal.pytorch.dry_run import Run, dry_run
 from luminal.pytorch.lowerings import name_of
-from luminal_graphs.dtypes import DTYPES
 from toolchain import BenchError, Port, Source
 
 

@@ -23,7 +23,7 @@ import plans
 import tables
 from figures import COMPILERS, Key, Results
 from limits import Limit
-from luminal_runtime import LuminalError, find_gpu
+from luminal._driver import LuminalError, find_gpu
 from measure import measure, triton_kinds
 from models import MODELS
 from programs import KERNELS

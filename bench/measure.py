@@ -12,7 +12,7 @@ import plans
 from emulated_gpu import FIRST_AND_LAST, Buffer, EmulatedGpu
 from figures import Figures, Key
 from front_door import ports_of, trace
-from luminal_graphs import bf16
+from luminal._graphs import bf16
 from machine_code import Kernel as MachineCode
 from machine_code import assemble
 from programs import EMULATED_WHOLE, KERNELS, Kernel

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from luminal_graphs import DType
-from luminal_tune import outputs
+from luminal._graphs import DType
+from luminal._tune import outputs
 
 ROOT = Path(__file__).resolve().parents[1]
 NVIDIA = Path(str(importlib.metadata.distribution("triton").locate_file("triton/backends/nvidia")))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from luminal_graphs import (
+from luminal._graphs import (
     DType,
     Program,
     Size,

@@ -1,6 +1,5 @@
 """Checks matmuls through cuBLASLt against NumPy: launched directly, replayed, and captured."""
 
-import ctypes
 import json
 import subprocess
 import tempfile
@@ -10,9 +9,10 @@ from pathlib import Path
 
 import luminal
 import numpy as np
+from luminal._c_api import Program
+from luminal._driver import Driver, LuminalError
+from luminal._graphs.dtypes import Array
 from luminal._home import HOME
-from luminal_graphs.dtypes import Array
-from luminal_runtime import LuminalError, Program
 
 from gpu.contractions import TF32_TOLERANCE, TOLERANCES, Contraction, contractions
 from gpu.isolation import Row
@@ -57,28 +57,19 @@ def run_directly(case: Contraction, bundle: Path, inputs: Sequence[Array]) -> li
     return results
 
 
-class Caller:
+class Caller(Driver):
     """A user of the C API, with a context and a stream of its own."""
 
     def __init__(self) -> None:
-        self.driver, context, self.stream = ctypes.CDLL("libcuda.so.1"), c_void_p(), c_void_p()
-        self.call("cuInit", 0)
-        self.call("cuDevicePrimaryCtxRetain", byref(context), 0)
-        self.call("cuCtxSetCurrent", context)
-        self.call("cuStreamCreate", byref(self.stream), 1)
-
-    def call(self, name: str, *arguments: object) -> None:
-        if code := getattr(self.driver, name)(*arguments):
-            raise CheckError(f"{name} failed with CUDA error {code}")
+        super().__init__()
+        self.use_primary_context()
+        self.stream = self.get(c_void_p, "cuStreamCreate", 1)
 
     def upload(self, array: Array) -> int:
         """At an address that is aligned to 16 bytes and no more."""
-        pointer = c_uint64()
-        self.call("cuMemAlloc_v2", byref(pointer), c_size_t(array.nbytes + 16))
-        self.call(
-            "cuMemcpyHtoD_v2", c_uint64(pointer.value + 16), array.ctypes, c_size_t(array.nbytes)
-        )
-        return pointer.value + 16
+        pointer = self.allocate(array.nbytes + 16) + 16
+        self.write(pointer, array)
+        return pointer
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         graph, executable = c_void_p(), c_void_p()
@@ -112,11 +103,7 @@ class Caller:
             (self.capture(run) if "caller" in way else run)()
             self.call("cuStreamSynchronize", self.stream)
             for result, bits in zip(results, wanted, strict=True):
-                got = np.empty_like(bits)
-                self.call(
-                    "cuMemcpyDtoH_v2", got.ctypes, c_uint64(result.data), c_size_t(got.nbytes)
-                )
-                if not np.array_equal(got, bits):
+                if not np.array_equal(self.read(result.data, np.empty_like(bits)), bits):
                     raise CheckError(f"{way}, it gives other bits than launched directly")
 
 

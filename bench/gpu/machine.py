@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from cases import Benchmark, Case
-from luminal_runtime import Gpu
+from luminal._driver import Gpu
 
 
 @dataclass(frozen=True)

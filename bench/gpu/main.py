@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from luminal_runtime import LuminalError, find_gpu
+from luminal._driver import LuminalError, find_gpu
 from verdicts import judge_speeds, list_misses, markdown, verdict_table
 
 from gpu import parts

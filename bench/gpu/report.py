@@ -6,7 +6,7 @@ from pathlib import Path
 
 import measurements
 import torch
-from luminal_tune.outputs import write_whole
+from luminal._tune.outputs import write_whole
 
 from gpu.contestants import COPY, OURS
 from gpu.isolation import Row

@@ -221,10 +221,9 @@ Change Grouping::outline(const Move &move) {
   if (std::optional<PassedOver::Reason> obstacle = findObstacle(move))
     return refusal(*obstacle);
   return move.kind == Move::Recompute ? recompute(move.value)
-                  : move.kind == Move::Merge
-                      ? merge(groups.lookup(move.value), groups.lookup(move.partner))
-                  : move.kind == Move::Store ? store(move.value)
-                                             : separate(move.value);
+         : move.kind == Move::Merge ? merge(groups.lookup(move.value), groups.lookup(move.partner))
+         : move.kind == Move::Store ? store(move.value)
+                                    : separate(move.value);
 }
 
 void Grouping::prepare(ArrayRef<Move> moves) {

@@ -19,7 +19,7 @@ std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Axis
 /// Whether every aligned run of `width` positions along `axis` is one aligned vector.
 static bool isVector(const Index &offset, const std::vector<Index> &conditions, int axis,
                      int width) {
-  const int lane = kFirstSize - 1;
+  constexpr int lane = kSpareVariable;
   Ranges ranges;
   ranges.setExtent(lane, width);
   auto inRun = [&](const Index &index) {

@@ -155,8 +155,7 @@ private:
     Value isWanted = LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, trace,
                                           LLVM::ZeroOp::create(builder, trace.getType()));
     emitIf(both(builder, both(builder, isWanted, isEqual(builder, thread, 0)), also), [&] {
-      Value now = emitInlinePtx(builder, builder.getI64Type(), "mov.u64 $0, %globaltimer;",
-                                "=l,~{memory}", {});
+      Value now = NVVM::GlobalTimerOp::create(builder, builder.getI64Type());
       LLVM::StoreOp::create(
           builder, now, advance(trace, add(times(field(TaskNumber), Moments), number(moment)), 8));
     });
@@ -228,7 +227,7 @@ private:
   Values emitTask(Value slot) {
     record = slotAt(slot);
     Value nextStage = arith::SelectOp::create(builder, isEqual(builder, slot, kRecordSlots - 1),
-                                             number(0), add(slot, number(1)));
+                                              number(0), add(slot, number(1)));
     fetchRecord(field(Next), nextStage);
     noteTime(Started);
     repeat(

@@ -33,7 +33,8 @@ std::vector<OwningOpRef<gpu::GPUModuleOp>> splitIntoParts(gpu::GPUModuleOp whole
   int ops = 0;
   for (Operation &kernel : whole.getOps()) {
     auto function = dyn_cast<gpu::GPUFuncOp>(kernel);
-    if (!(function && function.isKernel()) && !kernel.hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
+    if (!(function && function.isKernel()) &&
+        !kernel.hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
       continue;
     if (mayPart && ops >= kOpsOfPart) {
       members.emplace_back();
@@ -55,7 +56,8 @@ std::vector<OwningOpRef<gpu::GPUModuleOp>> splitIntoParts(gpu::GPUModuleOp whole
     Block &body = parts.emplace_back(whole.cloneWithoutRegions())->getBodyRegion().emplaceBlock();
     for (Operation &op : llvm::make_early_inc_range(whole.getOps()))
       if (auto function = dyn_cast<gpu::GPUFuncOp>(op); part.contains(&op))
-        function && function.isKernel() ? op.moveBefore(&body, body.end()) : body.push_back(op.clone());
+        function &&function.isKernel() ? op.moveBefore(&body, body.end())
+                                       : body.push_back(op.clone());
   }
   return parts;
 }
@@ -84,7 +86,8 @@ FailureOr<DeviceCode> compileToPtx(gpu::GPUModuleOp kernels, const Chip &chip, b
     if (failed(passes.run(*part)) || failed(text = translateToPtx(*part, chip, code.entryNames, i)))
       return failure();
     texts[i] = std::move(*text);
-    FailureOr<Assembled> assembled = assembles ? assemblePtx(texts[i], chip, kernels.getLoc()) : Assembled();
+    FailureOr<Assembled> assembled =
+        assembles ? assemblePtx(texts[i], chip, kernels.getLoc()) : Assembled();
     if (failed(assembled))
       return failure();
     for (auto function : part->getOps<FunctionOpInterface>())
@@ -107,10 +110,8 @@ FailureOr<DeviceCode> compileToPtx(gpu::GPUModuleOp kernels, const Chip &chip, b
 
 } // namespace
 
-FailureOr<runtime::Bundle> compileModule(ModuleOp module,
-                                                           const CompileOptions &options,
-                                                           Output output,
-                                                           search::Explanation *explanation) {
+FailureOr<runtime::Bundle> compileModule(ModuleOp module, const CompileOptions &options,
+                                         Output output, search::Explanation *explanation) {
   Chip chip = chipNamed(options.chip, options.multiprocessors);
   PassManager passes(module.getContext());
   if (!module->hasAttr(chipAttrName)) {
@@ -134,8 +135,9 @@ FailureOr<runtime::Bundle> compileModule(ModuleOp module,
     if (!code->entryNames.empty())
       return kernels.emitOpError("is a second module of kernels, but a bundle holds one");
     code = output == Output::Plan ? DeviceCode{.entryNames = chooseEntryNames(kernels)}
-           : chip.language == Language::Metal ? translateToMetal(kernels, chip)
-                                              : compileToPtx(kernels, chip, output == Output::Binary);
+           : chip.language == Language::Metal
+               ? translateToMetal(kernels, chip)
+               : compileToPtx(kernels, chip, output == Output::Binary);
     if (failed(code))
       return failure();
   }

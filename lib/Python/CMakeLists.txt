@@ -49,7 +49,7 @@ endfunction()
 
 luminal_python_module(_runtime
   Runtime/Arguments.cpp Runtime/Bindings.cpp Runtime/DLPack.cpp Runtime/Gil.cpp Runtime/Launcher.cpp
-  LINK LuminalRunner)
+  LINK LuminalChips LuminalRunner)
 target_include_directories(_runtime SYSTEM PRIVATE ${tvm_ffi_folder}/include)
 target_compile_definitions(_runtime PRIVATE LUMINAL_VERSION="${PROJECT_VERSION}")
 

@@ -267,8 +267,7 @@ void validate(const Function &function) {
     if (const auto *call = std::get_if<LibraryCall>(&step)) {
       const MatmulOf<SizeId> &matmul = call->matmul;
       require(matmul.isWellFormed(), "a library call is malformed");
-      std::ranges::for_each(std::array{matmul.batch, matmul.m, matmul.n, matmul.k},
-                            validateSize);
+      std::ranges::for_each(std::array{matmul.batch, matmul.m, matmul.n, matmul.k}, validateSize);
       for (const MatrixOf<SizeId> &matrix : {matmul.a, matmul.b, matmul.c})
         std::ranges::for_each(std::array{matrix.offset, matrix.leading, matrix.batchStride},
                               validateSize);

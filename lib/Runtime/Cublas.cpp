@@ -36,9 +36,9 @@ void *openLibrary(const Driver &driver) {
 }
 
 int typeOf(ElementType element) {
-  // In the order of `ElementType`.
+  // By `storedAs`, which never changes.
   constexpr std::array kTypes = {cublas::kF64, cublas::kF32, cublas::kF16, cublas::kBF16};
-  return kTypes.at(static_cast<size_t>(element));
+  return kTypes.at(infoOf(element).storedAs);
 }
 
 /// What the address of every column is a multiple of.
@@ -140,8 +140,7 @@ PreparedMatmul::PreparedMatmul(const Cublas &library, const Matmul &matmul)
 }
 
 /// A layout is of the matrix as it is stored.
-Cublas::Object PreparedMatmul::describe(const Matrix &matrix, int64_t rows,
-                                         int64_t columns) const {
+Cublas::Object PreparedMatmul::describe(const Matrix &matrix, int64_t rows, int64_t columns) const {
   if (matrix.transposed)
     std::swap(rows, columns);
   Cublas::Object layout = library.make(library.createLayout, library.destroyLayout,

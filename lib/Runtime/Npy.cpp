@@ -187,10 +187,9 @@ Array readNpy(std::string_view bytes, const std::string &fileName) {
 }
 
 std::string writeNpy(const HostTensor &tensor) {
-  constexpr std::array kDescriptors = {"<f8", "<f4", "<f2", "<f4", "<i8", "<i4", "|i1", "|b1"};
   ElementType type = tensor.type.element;
-  std::string header = concat("{'descr': '", kDescriptors.at(static_cast<size_t>(type)),
-                              "', 'fortran_order': False, 'shape': (");
+  std::string header =
+      concat("{'descr': '", infoOf(type).npyDescriptor, "', 'fortran_order': False, 'shape': (");
   for (int64_t size : tensor.type.shape)
     header += concat(size, ", ");
   header += "), }";

@@ -101,7 +101,8 @@ Handle Program::moduleWith(const std::string &kernel, const Bundle &bundle) {
   bool cubinsFit = device.computeCapability / 10 == assembledFor / 10 &&
                    device.computeCapability >= assembledFor;
   auto keep = [&](const std::string &image, Handle loaded) {
-    modules[&image].reset(loaded, [this](Handle old) { std::ignore = driver.moduleUnload.attempt(old); });
+    modules[&image].reset(loaded,
+                          [this](Handle old) { std::ignore = driver.moduleUnload.attempt(old); });
     return loaded;
   };
   auto cubin = std::ranges::find_if(bundle.cubins, [&](const Cubin &each) {
@@ -118,8 +119,10 @@ Handle Program::moduleWith(const std::string &kernel, const Bundle &bundle) {
   std::array options = {Driver::kErrorLog, Driver::kErrorLogBytes};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the API passes a number in a pointer's place.
   std::array<void *, 2> values = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
-  int code = driver.moduleLoad.attempt(&loaded, bundle.ptx.c_str(), options.size(), options.data(), values.data());
-  driver.check(code, log[0] == '\0' ? "loading the PTX" : concat("loading the PTX (", log.data(), ")"));
+  int code = driver.moduleLoad.attempt(&loaded, bundle.ptx.c_str(), options.size(), options.data(),
+                                       values.data());
+  driver.check(code,
+               log[0] == '\0' ? "loading the PTX" : concat("loading the PTX (", log.data(), ")"));
   return keep(bundle.ptx, loaded);
 }
 

@@ -240,14 +240,14 @@ LuminalStatus luminalCallCublas(uint64_t a, uint64_t b, uint64_t c, uint64_t scr
       return Matrix{elementOf(type), transposed != 0, layout[0], layout[1], layout[2]};
     };
     Matmul matmul{sizes[0],
-                    sizes[1],
-                    sizes[2],
-                    sizes[3],
-                    matrixOf(factorType, transposeA, layouts),
-                    matrixOf(factorType, transposeB, layouts + 3),
-                    matrixOf(resultType, 0, layouts + 6),
-                    allowTf32 != 0,
-                    scratchBytes};
+                  sizes[1],
+                  sizes[2],
+                  sizes[3],
+                  matrixOf(factorType, transposeA, layouts),
+                  matrixOf(factorType, transposeB, layouts + 3),
+                  matrixOf(resultType, 0, layouts + 6),
+                  allowTf32 != 0,
+                  scratchBytes};
     if (std::string problem = findProblem(matmul); !problem.empty())
       throw Error("the matmul ", problem);
     if (isEmpty(matmul))

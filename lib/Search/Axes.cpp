@@ -162,7 +162,7 @@ std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forMatmuls) {
       Index innerExtent = kernel.axes()[inner].extent;
       if (outer >= inner ||
           (forMatmuls && (!innerExtent.asConstant() || isLongAndMasked(kernel, inner) ||
-                           !areRowsTogether(kernel, {outer, inner}))))
+                          !areRowsTogether(kernel, {outer, inner}))))
         continue;
       bool apart = false;
       for (TermId id = 0; id < kernel.size() && !forMatmuls; ++id)

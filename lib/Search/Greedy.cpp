@@ -28,7 +28,8 @@ bool isUsable(const Kernel &choice) {
 
 Plan planBestLaunch(const Kernel &kernel, const Options &options, double toBeat) {
   Scheduled scheduled = findSchedule(kernel, options, toBeat);
-  return {{{kernel, scheduled}}, {}, scheduled.estimate.fits ? scheduled.estimate.cycles : INFINITY};
+  return {
+      {{kernel, scheduled}}, {}, scheduled.estimate.fits ? scheduled.estimate.cycles : INFINITY};
 }
 
 Plan planLaunch(const Kernel &kernel, const Options &options, double toBeat = INFINITY) {
@@ -96,7 +97,8 @@ public:
     for (const Plan &whole : depth < kMaxMultiLaunchDepth ? std::span(wholes) : std::span<Plan>()) {
       const Kernel &form = whole.launches[0].kernel;
       std::vector<MultiLaunch> offers = findMultiLaunches(form, choices[whole.axes]);
-      if (auto forced = options.randomSeed ? pickOfferAtRandom(form, options, offers.size()) : std::nullopt)
+      if (auto forced =
+              options.randomSeed ? pickOfferAtRandom(form, options, offers.size()) : std::nullopt)
         if (Plan plan = planMultiLaunch(whole, offers[*forced], INFINITY, depth);
             std::isfinite(plan.cycles))
           return plan;

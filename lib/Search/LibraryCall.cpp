@@ -150,9 +150,8 @@ std::optional<StridedMatrix> asColumnMajor(const Kernel &kernel, const Nest &nes
 }
 
 /// The matmul with `left` as its first factor, if these loops can be its m, n and batch.
-std::optional<PlainMatmul> arrange(const Kernel &kernel, const Nest &nest, Role left,
-                                    const Loop &m, const Loop &n, const Loop &k,
-                                    const Loop &batch) {
+std::optional<PlainMatmul> arrange(const Kernel &kernel, const Nest &nest, Role left, const Loop &m,
+                                   const Loop &n, const Loop &k, const Loop &batch) {
   Role right = left == First ? Second : First;
   // The rows of a matrix that the library cannot take would pass as a batch of vectors, which is
   // right but reads the other factor once for each.
@@ -199,7 +198,7 @@ std::optional<PlainMatmul> findMatmul(const Kernel &kernel, Nest nest) {
   do {
     for (Role left : {First, Second})
       if (auto matmul = arrange(kernel, nest, left, kept[order[0]], kept[order[1]], reduced[0],
-                                 kept[order[2]]);
+                                kept[order[2]]);
           matmul && (!best || rank(*matmul) < rank(*best)))
         best = matmul;
   } while (std::ranges::next_permutation(order).found);

@@ -22,7 +22,8 @@ Plan planLaunchAtRandom(const Kernel &kernel, const Options &options) {
   return {{launch}, {}, fewest * std::exp2(static_cast<double>(random() % 64) / 16 - 2)};
 }
 
-std::optional<size_t> pickOfferAtRandom(const Kernel &kernel, const Options &options, size_t count) {
+std::optional<size_t> pickOfferAtRandom(const Kernel &kernel, const Options &options,
+                                        size_t count) {
   size_t choice = count ? randomFor(kernel.key(), ~options.randomSeed)() % (2 * count) : 0;
   return choice < count ? std::optional(choice) : std::nullopt;
 }

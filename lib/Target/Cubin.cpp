@@ -30,7 +30,8 @@ std::string luminal::findPtxas() {
   return onPath ? *onPath : ptxas;
 }
 
-FailureOr<luminal::Assembled> luminal::assemblePtx(StringRef ptx, const Chip &chip, Location location) {
+FailureOr<luminal::Assembled> luminal::assemblePtx(StringRef ptx, const Chip &chip,
+                                                   Location location) {
   std::string ptxas = findPtxas();
   if (!ptx.contains(".entry") || ptxas.empty())
     return Assembled();
@@ -58,13 +59,16 @@ FailureOr<luminal::Assembled> luminal::assemblePtx(StringRef ptx, const Chip &ch
   if (constexpr int kCrashed = -2;
       status == kCrashed && StringRef(problem).contains("Segmentation"))
     if (status = assemble("-O1"); status == 0)
-      return Assembled{contentsOf(cubin), ptxas + " crashed, so some kernels were assembled with -O1 and may be slower; a newer ptxas in LUMINAL_PTXAS may not crash"};
+      return Assembled{contentsOf(cubin),
+                       ptxas + " crashed, so some kernels were assembled with -O1 and may be "
+                               "slower; a newer ptxas in LUMINAL_PTXAS may not crash"};
   if (status == 0)
     return Assembled{contentsOf(cubin)};
   if (status < 0)
     return emitError(location, "cannot run ptxas at '") << ptxas << "': " << problem;
   std::string log = StringRef(contentsOf(logPath)).trim().str();
   if (StringRef(log).contains("gpu-name") || StringRef(log).contains("Unsupported .version"))
-    return Assembled{"", ptxas + " is too old for " + std::string(chip.name) + ", so the bundle has PTX only"};
+    return Assembled{"", ptxas + " is too old for " + std::string(chip.name) +
+                             ", so the bundle has PTX only"};
   return emitError(location, "ptxas rejected the kernels:\n") << log;
 }

@@ -229,7 +229,8 @@ FailureOr<std::string> translateToPtx(gpu::GPUModuleOp kernels, const Chip &chip
 std::string joinPtx(ArrayRef<std::string> parts) {
   if (parts.size() == 1)
     return parts[0];
-  constexpr StringLiteral kEndOfHeader = ".address_size 64\n", kFile = "\t.file\t", kLoc = "\t.loc\t";
+  constexpr StringLiteral kEndOfHeader = ".address_size 64\n", kFile = "\t.file\t",
+                          kLoc = "\t.loc\t";
   StringRef header;
   std::string code, files;
   llvm::StringMap<unsigned> fileNumbers;
@@ -248,7 +249,9 @@ std::string joinPtx(ArrayRef<std::string> parts) {
       }
     for (StringRef line : llvm::split(body, '\n'))
       if (line.consume_front(kLoc))
-        code += (kLoc + Twine(renumbered.lookup(line.split(' ').first)) + " " + line.split(' ').second + "\n").str();
+        code += (kLoc + Twine(renumbered.lookup(line.split(' ').first)) + " " +
+                 line.split(' ').second + "\n")
+                    .str();
       else if (!line.starts_with(kFile) && !line.starts_with("\t.section\t.debug_macinfo"))
         code.append(line).push_back('\n');
   }

@@ -4,85 +4,94 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 # In a checkout, this makes the build folder's extensions part of the package.
-from luminal import _home  # noqa: F401
-from luminal._graph import (
-    Size,
-    Tensor,
-    acos,
-    acosh,
-    arange,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    attention,
-    broadcast_to,
-    ceil,
-    checked,
-    concatenate,
-    conv2d,
-    copysign,
-    cos,
-    cosh,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expand_dims,
-    expm1,
-    floor,
-    fmod,
-    full,
-    gelu,
-    index_put,
-    input,
-    isinf,
-    isnan,
-    layer_norm,
-    log,
-    log1p,
-    log2,
-    log10,
-    log_softmax,
-    maximum,
-    minimum,
-    pad,
-    put_along_axis,
-    relu,
-    rms_norm,
-    round,
-    rsqrt,
-    sigmoid,
-    sign,
-    signbit,
-    silu,
-    sin,
-    sinh,
-    softmax,
-    softplus,
-    sort,
-    sqrt,
-    take_along_axis,
-    tan,
-    tanh,
-    topk,
-    trunc,
-    where,
-)
-from luminal._runtime import VERSION
-from luminal.array import Array
-from luminal.errors import Error
-from luminal.executable import Executable, TensorType
-from luminal.graph import build
-from luminal.module import CompileOptions, Module, load, parse
+from luminal import _home
+
+if TYPE_CHECKING or _home.HAS_EXTENSIONS:
+    from luminal._graph import (
+        Size,
+        Tensor,
+        acos,
+        acosh,
+        arange,
+        asin,
+        asinh,
+        atan,
+        atan2,
+        atanh,
+        attention,
+        broadcast_to,
+        ceil,
+        checked,
+        concatenate,
+        conv2d,
+        copysign,
+        cos,
+        cosh,
+        erf,
+        erfc,
+        exp,
+        exp2,
+        expand_dims,
+        expm1,
+        floor,
+        fmod,
+        full,
+        gelu,
+        index_put,
+        input,
+        isinf,
+        isnan,
+        layer_norm,
+        log,
+        log1p,
+        log2,
+        log10,
+        log_softmax,
+        maximum,
+        minimum,
+        pad,
+        put_along_axis,
+        relu,
+        rms_norm,
+        round,
+        rsqrt,
+        sigmoid,
+        sign,
+        signbit,
+        silu,
+        sin,
+        sinh,
+        softmax,
+        softplus,
+        sort,
+        sqrt,
+        take_along_axis,
+        tan,
+        tanh,
+        topk,
+        trunc,
+        where,
+    )
+    from luminal._runtime import VERSION
+    from luminal.array import Array
+    from luminal.errors import Error
+    from luminal.executable import Executable, TensorType
+    from luminal.graph import build
+    from luminal.module import CompileOptions, Module, load, parse
+
+    __version__ = VERSION
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(name)
+        raise ImportError(f"luminal's extensions are not in {_home.HOME}/python; run ./dev build")
+
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
     from luminal.pytorch import ImportedModel, Plan
-
-__version__ = VERSION
 
 __all__ = [
     "Array",

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 _folders = sys.modules["luminal"].__path__
@@ -13,6 +14,7 @@ if IS_INSTALLED:
 else:
     _build = os.environ.get("LUMINAL_BUILD_DIR") or Path(__file__).resolve().parents[2] / "build"
     HOME = Path(_build).resolve()
-    if not any(HOME.glob("python/_runtime.*")):
-        raise ImportError(f"luminal's extensions are not in {HOME}/python; run ./dev build")
     _folders.append(str(HOME / "python"))
+
+# luminal-tune and the tests' modules do without.
+HAS_EXTENSIONS = find_spec("luminal._runtime") is not None

@@ -32,7 +32,9 @@ def _communicate(command: list[str], source: bytes) -> tuple[int, bytes, bytes]:
         for descriptor in terminal:
             stack.callback(os.close, descriptor)
             command = [*command, f"--progress-fd={descriptor}"]
-        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, pass_fds=terminal) as process:
+        with Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, pass_fds=terminal
+        ) as process:
             try:
                 output, diagnostics = process.communicate(source)
             finally:
@@ -86,5 +88,5 @@ def luminal_run() -> NoReturn:
 
 
 def luminal_tune() -> NoReturn:
-    command = [sys.executable, "-P", "-m", "luminal_tune", *sys.argv[1:]]
-    os.execve(sys.executable, command, _environment() | {"LUMINAL_BUILD_DIR": str(HOME)})
+    command = [sys.executable, "-P", "-m", "luminal._tune", *sys.argv[1:]]
+    os.execve(sys.executable, command, _environment())

@@ -110,7 +110,7 @@ def _check_option(name: str, value: object) -> None:
     known = CompileOptions.__annotations__
     if name not in known:
         raise Error(f"there is no option {name!r}; expected one of {', '.join(known)}")
-    is_switch = name in ("allow_tf32", "use_cublas", "no_cache")
+    is_switch = known[name] == bool | None
     if value is not None and isinstance(value, bool) != is_switch:
         expected = "True or False" if is_switch else "a value"
         raise Error(f"the option {name} is {value!r}; expected {expected}")

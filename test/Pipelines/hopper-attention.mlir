@@ -1,4 +1,4 @@
-// With pointwise work between two products, two warpgroups take turns at the tensor cores.
+// With pointwise work between two matmuls, two warpgroups play ping-pong at the tensor cores.
 // RUN: luminal-opt %s --luminal-search="chip=sm_90a sm-count=2" --luminal-tile --luminal-tensor-cores --luminal-lay-out --luminal-pipeline | luminal-opt | FileCheck %s
 
 // CHECK: luminal_tile.roles {{.*}} producer
@@ -13,13 +13,13 @@
 // CHECK: luminal_tile.acquire %[[KEYS]]
 // CHECK: %[[SCORES:.*]] = luminal_tile.mma
 // CHECK: luminal_tile.ping_pong_arrive
-// One wait finishes these scores and the previous iteration's second product.
+// One wait finishes these scores and the previous iteration's second matmul.
 // CHECK-NEXT: luminal_tile.await pending 0(%[[SCORES]], %arg
 // CHECK-DAG: luminal_tile.release %[[VALUES]] if(
 // CHECK-DAG: luminal_tile.release %[[KEYS]] :
 // CHECK: luminal.exp2
 // CHECK: luminal_tile.acquire %[[VALUES]]
-// CHECK: luminal_tile.mma ping_pong
+// CHECK: luminal_tile.mma #matmul{{[0-9]*}} ping_pong
 // CHECK-NOT: luminal_tile.await
 // CHECK: scf.yield
 // CHECK: luminal_tile.ping_pong_arrive

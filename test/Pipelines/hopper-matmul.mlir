@@ -7,7 +7,7 @@
 
 // No tile passes through registers but the result, on its way to shared memory.
 // LAID: swizzle [d{{.}}:0 = 16, d{{.}}:1 = 32, d{{.}}:2 = 64]
-// LAID: warpgroups persistent 8 cluster d
+// LAID: on wgmma tma persistent 8 cluster d
 // LAID: scf.for
 // LAID-COUNT-2: luminal_tile.write tma
 // LAID-COUNT-2: luminal_tile.read in_place
@@ -21,7 +21,7 @@
 // ROLES: %[[EMPTY:.*]] = luminal_tile.reserve %[[CHANNEL]] bytes 49152
 // ROLES-COUNT-2: luminal_tile.write tma {{.*}}[%[[EMPTY]]]
 // ROLES: consumers
-// One product stays in flight, so an iteration releases the slot of the one before.
+// One matmul stays in flight, so an iteration releases the stage of the one before.
 // ROLES: %[[TOTAL:.*]] = scf.for
 // ROLES-NEXT: %[[FULL:.*]] = luminal_tile.acquire %[[CHANNEL]]
 // ROLES-COUNT-2: luminal_tile.read in_place {{.*}}[%[[FULL]]]

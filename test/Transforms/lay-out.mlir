@@ -39,8 +39,8 @@ func.func @sum(%x: tensor<2048xf32>, %y: tensor<f32>) -> tensor<f32> {
 
 // -----
 
-// The store wants lanes along d1, but the load is contiguous along d0. So it is copied in with
-// lanes along d0, and read back through a swizzle that keeps the lanes in different banks.
+// The store wants lanes along d1, but the load is contiguous along d0. Its plan has it copied in
+// with lanes along d0. It is read back through a swizzle that keeps the lanes in different banks.
 // CHECK-LABEL: func.func @transpose(
 // CHECK: %[[BUFFER:.*]] = luminal_tile.shared : memref<1x32x32xf32, #luminal_tile.shared<[d0, d1] inner d0 swizzle [
 // CHECK: %[[X:.*]] = luminal_tile.load {{.*}} threads [d0:2, d0:3, d0:4, d1:0, d1:1, d1:2]>>
@@ -58,6 +58,8 @@ func.func @transpose(%x: !buffer, %y: !buffer) -> !buffer {
   ^bb0(%in: !buffer, %out: !buffer):
     %zero = arith.constant 0 : i32
     %values = luminal_tile.load %in at affine_map<(d0, d1) -> (d1 * 32 + d0)> tiles(%zero, %zero)
+        {staging = #luminal_tile.staging<by = async, inner = 0, copy = <[d0, d1] threads [d0:2, d0:3, d0:4, d1:0, d1:1, d1:2]>,
+            readers = [#luminal_tile.axes<[d0, d1] threads [d1:0, d1:1, d1:2, d1:3, d1:4, d0:2]>]>}
         : !buffer -> !tile
     luminal_tile.store %values, %out at affine_map<(d0, d1) -> (d0 * 32 + d1)> tiles(%zero, %zero)
         : !tile, !buffer
@@ -67,18 +69,18 @@ func.func @transpose(%x: !buffer, %y: !buffer) -> !buffer {
 
 // -----
 
-// Operands of an mma are copied in 16-byte vectors, and read as fragments. A product's result is
-// already laid out as the next product's first operand, so it stays in registers.
+// Operands of an mma are copied in 16-byte vectors, and read as fragments. A matmul's result is
+// already laid out as the next matmul's first operand, so it stays in registers.
 // CHECK-LABEL: func.func @two_products(
 // CHECK: %[[Q:.*]] = luminal_tile.load {{.*}} threads [d3:3, d3:4, d3:5, d0:0, d0:1]>>
 // CHECK-NEXT: luminal_tile.write async %[[Q]], %[[QS:.*]] : {{.*}} inner d3 swizzle [d0:0 = 16, d0:1 = 32, d0:2 = 64]>>
 // CHECK-NEXT: %[[LHS:.*]] = luminal_tile.read %[[QS]] {{.*}} threads [d3:1, d3:2, d0:0, d0:1, d0:2]>>
 // CHECK: %[[RHS:.*]] = luminal_tile.read {{.*}} threads [d3:1, d3:2, d2:0, d2:1, d2:2]>>
 // CHECK: %[[V:.*]] = luminal_tile.read {{.*}} inner d1 {{.*}} threads [d2:1, d2:2, d1:0, d1:1, d1:2]>>
-// CHECK: %[[SCORES:.*]] = luminal_tile.mma %[[LHS]], %[[RHS]]
+// CHECK: %[[SCORES:.*]] = luminal_tile.mma <instruction = mma.f16> %[[LHS]], %[[RHS]]
 // CHECK-NEXT: %[[WEIGHTS:.*]] = luminal.cast %[[SCORES]]
 // CHECK-NOT: luminal_tile.write
-// CHECK: luminal_tile.mma %[[WEIGHTS]], %[[V]]
+// CHECK: luminal_tile.mma <instruction = mma.f16> %[[WEIGHTS]], %[[V]]
 !buffer = tensor<64x64xf16>
 !q = tensor<16x64xf16, #luminal_tile.axes<[d0, d3]>>
 !k = tensor<64x64xf16, #luminal_tile.axes<[d2, d3]>>
@@ -95,16 +97,22 @@ func.func @two_products(%x: !buffer, %y: tensor<16x64xf32>) -> tensor<16x64xf32>
   ^bb0(%in: !buffer, %out: tensor<16x64xf32>):
     %zero = arith.constant 0 : i32
     %q = luminal_tile.load %in at affine_map<(d0, d1, d2, d3) -> (d0 * 64 + d3)>
-        tiles(%zero, %zero) : !buffer -> !q
+        tiles(%zero, %zero)
+        {staging = #luminal_tile.staging<by = async, inner = 3, copy = <[d0, d3] threads [d3:3, d3:4, d3:5, d0:0, d0:1]>,
+            readers = [#luminal_tile.axes<[d0, d3] threads [d3:1, d3:2, d0:0, d0:1, d0:2]>]>} : !buffer -> !q
     %k = luminal_tile.load %in at affine_map<(d0, d1, d2, d3) -> (d2 * 64 + d3)>
-        tiles(%zero, %zero) : !buffer -> !k
+        tiles(%zero, %zero)
+        {staging = #luminal_tile.staging<by = async, inner = 3, copy = <[d2, d3] threads [d3:3, d3:4, d3:5, d2:0, d2:1]>,
+            readers = [#luminal_tile.axes<[d2, d3] threads [d3:1, d3:2, d2:0, d2:1, d2:2]>]>} : !buffer -> !k
     %v = luminal_tile.load %in at affine_map<(d0, d1, d2, d3) -> (d2 * 64 + d1)>
-        tiles(%zero, %zero) : !buffer -> !v
+        tiles(%zero, %zero)
+        {staging = #luminal_tile.staging<by = async, inner = 1, copy = <[d1, d2] threads [d1:3, d1:4, d1:5, d2:0, d2:1]>,
+            readers = [#luminal_tile.axes<[d1, d2] threads [d2:1, d2:2, d1:0, d1:1, d1:2]>]>} : !buffer -> !v
     %no_scores = arith.constant dense<0.0> : !scores
-    %scores = luminal_tile.mma %q, %k into %no_scores : !q, !k -> !scores
+    %scores = luminal_tile.mma <instruction = mma.f16> %q, %k into %no_scores : !q, !k -> !scores
     %weights = luminal.cast %scores : !scores -> !weights
     %nothing = arith.constant dense<0.0> : !o
-    %o = luminal_tile.mma %weights, %v into %nothing : !weights, !v -> !o
+    %o = luminal_tile.mma <instruction = mma.f16> %weights, %v into %nothing : !weights, !v -> !o
     luminal_tile.store %o, %out at affine_map<(d0, d1, d2, d3) -> (d0 * 64 + d1)>
         tiles(%zero, %zero) : !o, tensor<16x64xf32>
   }

@@ -4,9 +4,9 @@
 // RUN: not luminal-opt %s --luminal-online-softmax=chip=sm_75 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
 // DEFAULT: module attributes {luminal.chip = "sm_80", luminal.multiprocessors = 108 : i64}
-// GIVEN: #luminal_tile.schedule<{{.*}} tf32>
+// GIVEN: #luminal_tile.matmul<instruction = mma.tf32
 // GIVEN: module attributes {luminal.chip = "sm_86", luminal.multiprocessors = 7 : i64}
-// UNKNOWN: search-options.mlir:{{.*}} error: unknown chip 'sm_75'; expected one of sm_80, sm_86
+// UNKNOWN: error: unknown chip 'sm_75'; expected one of sm_80, sm_86
 
 !matrix = tensor<2048x2048xf32>
 !terms = tensor<2048x2048x2048xf32>

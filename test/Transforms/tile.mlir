@@ -29,7 +29,7 @@ func.func @grid(%x: !buffer, %y: !buffer) -> !buffer {
 
 // -----
 
-// Independent reductions share a loop and a load, and what does not vary with the loop stays
+// Reductions with one `loop` share a loop and a load, and what does not vary with the loop stays
 // outside it. Past the edge a maximum sees -inf and a sum 0, which exp2 of the load's 0 is not.
 // CHECK-LABEL: func.func @shared_loop(
 // CHECK: %[[TRIPS:.*]] = arith.constant 4 : i32
@@ -51,6 +51,7 @@ func.func @grid(%x: !buffer, %y: !buffer) -> !buffer {
 !buffer = tensor<64x100xf32>
 !matrix = tensor<64x100xf32, #luminal_tile.axes<[d0, d1]>>
 !rows = tensor<64xf32, #luminal_tile.axes<[d0]>>
+#loop = #luminal_tile.loop<id = 1>
 func.func @shared_loop(%x: !buffer, %b: tensor<64xf32>, %y: tensor<64xf32>) -> tensor<64xf32> {
   %result = luminal_tile.kernel graph ins(%x, %b : !buffer, tensor<64xf32>) outs(%y : tensor<64xf32>)
       extents affine_map<() -> (64, 100)>
@@ -60,9 +61,9 @@ func.func @shared_loop(%x: !buffer, %b: tensor<64xf32>, %y: tensor<64xf32>) -> t
     %bias = luminal_tile.load %offsets at affine_map<(d0, d1) -> (d0)> : tensor<64xf32> -> !rows
     %biases = luminal.expand %bias axes [0] : !rows -> !matrix
     %shifted = luminal.add %values, %biases : !matrix
-    %max = luminal.max_reduce %shifted axes [1] : !matrix -> !rows
+    %max = luminal.max_reduce %shifted axes [1] {luminal_tile.loop = #loop} : !matrix -> !rows
     %powers = luminal.exp2 %values : !matrix
-    %sum = luminal.sum_reduce %powers axes [1] : !matrix -> !rows
+    %sum = luminal.sum_reduce %powers axes [1] {luminal_tile.loop = #loop} : !matrix -> !rows
     %both = luminal.add %max, %sum : !rows
     luminal_tile.store %both, %out at affine_map<(d0, d1) -> (d0)> : !rows, tensor<64xf32>
   }
@@ -130,7 +131,7 @@ func.func @whole_row(%x: !buffer, %y: !buffer) -> !buffer {
 // -----
 
 // A running maximum is the carried maximum before and after this tile, and a fold multiplies its
-// total by the repair before it adds the tile.
+// accumulator by the rescaling before it adds the tile.
 // CHECK-LABEL: func.func @fold(
 // CHECK: %[[TOTALS:.*]]:2 = scf.for {{.*}} iter_args(%[[PREVIOUS:[a-z0-9]+]] = %{{.*}}, %[[TOTAL:[a-z0-9]+]] =
 // CHECK-NEXT: %[[X:.*]] = luminal_tile.load

@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from luminal_graphs import bf16
+from luminal._graphs import bf16
 
 
 class Cases(dict):

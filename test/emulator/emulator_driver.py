@@ -2,28 +2,22 @@
 
 import ctypes
 import os
-from ctypes import byref, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 import numpy as np
+from luminal._driver import Emulator, LuminalError
 
 BUILD = Path(os.environ.get("LUMINAL_BUILD_DIR", Path(__file__).parents[2] / "build"))
 LIBRARY = BUILD / "lib/emulator/libcuda.so.1"
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 CLUSTER_DIMENSION = 4
-COUNTERS = (
-    "warp_instructions",
-    "mma_flops",
-    "global_load_bytes",
-    "global_store_bytes",
-    "bank_conflicts",
-)
 # CUtensorMapDataType, for elements of each size.
 UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 
 
-class DriverError(Exception):
-    """Its text is the name of the result, a colon, and the emulator's explanation."""
+# Its text is the name of the result, a colon, and the emulator's explanation.
+DriverError = LuminalError
 
 
 class LaunchConfig(ctypes.Structure):
@@ -41,63 +35,30 @@ def extents(sizes):
     return (*np.atleast_1d(sizes).tolist(), 1, 1)[:3]
 
 
-class Driver:
+class Driver(Emulator):
+    """Its pointers are ctypes objects, ready to be a kernel's parameters."""
+
     def __init__(self):
-        self.library = ctypes.CDLL(str(LIBRARY))
+        super().__init__(LIBRARY)
         self.loaded = []
-        self.library.luminalEmulatorLastError.restype = ctypes.c_char_p
-
-    def call(self, name, *arguments):
-        if result := getattr(self.library, name)(*arguments):
-            text = ctypes.c_char_p()
-            self.library.cuGetErrorName(result, byref(text))
-            why = self.library.luminalEmulatorLastError().decode(errors="replace")
-            raise DriverError(f"{text.value.decode()}: {why}")
-
-    def get(self, kind, name, *arguments):
-        """Calls a function whose first argument receives its answer."""
-        answer = kind()
-        self.call(name, byref(answer), *arguments)
-        return answer
-
-    def configure(self, capability=0, multiprocessors=0, shared_bytes=0):
-        chip = (c_int * 3)(capability, multiprocessors, shared_bytes)
-        self.call("luminalEmulatorConfigure", chip)
-
-    @property
-    def capability(self):
-        major, minor = (self.get(c_int, "cuDeviceGetAttribute", n, 0).value for n in (75, 76))
-        return 10 * major + minor
 
     def set_seed(self, seed):
         self.call("luminalEmulatorSetSeed", c_uint64(seed))
 
-    def choose_blocks(self, blocks):
-        array = (c_int64 * len(blocks))(*blocks)
-        self.call("luminalEmulatorChooseBlocks", array, c_uint64(len(blocks)))
-
-    def counters(self):
-        values = self.get(c_uint64 * len(COUNTERS), "luminalEmulatorLastCounters")
-        return dict(zip(COUNTERS, values, strict=True))
-
-    def load_module(self, ptx):
-        return self.get(c_void_p, "cuModuleLoadData", ptx.encode())
-
     def load(self, ptx, name="k"):
         self.loaded.append((ptx, name))
-        return self.get(c_void_p, "cuModuleGetFunction", self.load_module(ptx), name.encode())
+        return super().load(ptx, name)
 
     def allocate(self, size):
         return self.get(c_uint64, "cuMemAlloc_v2", c_size_t(size))
 
     def upload(self, array):
         pointer = self.allocate(array.nbytes)
-        self.call("cuMemcpyHtoD_v2", pointer, array.ctypes, c_size_t(array.nbytes))
+        self.write(pointer.value, array)
         return pointer
 
     def download(self, pointer, array):
-        self.call("cuMemcpyDtoH_v2", array.ctypes, pointer, c_size_t(array.nbytes))
-        return array
+        return self.read(pointer.value, array)
 
     def tensor_map(self, address, shape, box, item=4, swizzle=0, **changes):
         """Of a dense array. `shape` and `box` are in NumPy's order; `changes` are in CUDA's."""
@@ -126,15 +87,15 @@ class Driver:
     def launch(self, function, arguments, blocks=1, threads=32, shared=0, cluster=None):
         """An array among the arguments is copied to the device, and back afterwards."""
         values = [self.upload(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
         grid, block = extents(blocks), extents(threads)
         if cluster is None:
-            self.call("cuLaunchKernel", function, *grid, *block, shared, None, pointers, None)
+            self.launch_kernel(function, grid, block, values, shared)
         else:
+            pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
             attribute = (c_uint32 * 18)(CLUSTER_DIMENSION, 0, *extents(cluster))
             config = LaunchConfig(grid, block, shared, None, ctypes.addressof(attribute), 1)
             self.call("cuLaunchKernelEx", byref(config), function, pointers, None)
-        self.call("cuCtxSynchronize")
+            self.wait()
         for argument, value in zip(arguments, values, strict=True):
             if isinstance(argument, np.ndarray):
                 self.download(value, argument)

@@ -6,7 +6,7 @@ When the compiler learns a new one, add a program that needs it.
 from pathlib import Path
 
 from decoder import SMALL, Decoding
-from luminal_graphs import (
+from luminal._graphs import (
     DTYPES,
     Program,
     Symbol,

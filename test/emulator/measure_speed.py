@@ -9,7 +9,7 @@ import triton.language as tl
 import triton_hopper_kernels
 import triton_kernels as kernels
 from emulator_driver import Driver, to_bf16
-from luminal_graphs import f32
+from luminal._graphs import f32
 from triton_cases import launch, run
 from triton_hopper_cases import descriptor_type, launch_with_descriptors
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from conformance import Cases, draw, stored, values_of
-from luminal_graphs import bf16, f16, f32, f64, i8, i32, i64
+from luminal._graphs import bf16, f16, f32, f64, i8, i32, i64
 
 CASES = Cases()
 

@@ -5,7 +5,7 @@ from ctypes import c_int
 import numpy as np
 from conformance import Cases, draw
 from emulator_driver import MAX_DYNAMIC_SHARED_SIZE_BYTES
-from luminal_graphs import f16, i32
+from luminal._graphs import f16, i32
 from nvcc_cases import compile_kernels
 
 CASES = Cases()

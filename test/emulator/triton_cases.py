@@ -7,7 +7,7 @@ import triton.language as tl
 import triton_kernels as kernels
 from conformance import Cases, draw, stored, values_of
 from emulator_driver import MAX_DYNAMIC_SHARED_SIZE_BYTES, from_bf16, to_bf16
-from luminal_graphs import DTYPES, bf16, f16, f32, f64, i1, i8, i32, i64
+from luminal._graphs import DTYPES, bf16, f16, f32, f64, i1, i8, i32, i64
 
 CASES = Cases()
 

@@ -8,7 +8,7 @@ import triton_cases
 import triton_hopper_kernels as kernels
 from conformance import Cases
 from emulator_driver import from_bf16
-from luminal_graphs import DTYPES, bf16, f16
+from luminal._graphs import DTYPES, bf16, f16
 from triton.experimental.gluon import language as gl
 from triton_cases import launch, store_as
 from triton_kernels import compile_for

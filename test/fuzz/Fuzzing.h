@@ -28,8 +28,8 @@ bool accepts(const auto &body) {
 /// The array as each element type that takes it.
 inline std::vector<HostTensor> conversionsOf(const Array &array) {
   std::vector<HostTensor> tensors;
-  for (int i = 0; i <= static_cast<int>(ElementType::Last); ++i)
-    if (accepts([&] { tensors.push_back(convertArray(array, static_cast<ElementType>(i))); }))
+  for (const ElementInfo &element : kElementTypes)
+    if (accepts([&] { tensors.push_back(convertArray(array, element.type)); }))
       require(std::ssize(tensors.back().data) == tensors.back().type.bytes());
   return tensors;
 }

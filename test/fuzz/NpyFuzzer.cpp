@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     return 0;
   for (const HostTensor &tensor : conversionsOf(array)) {
     Array again = readNpy(writeNpy(tensor), "file");
-    if (tensor.type.element == ElementType::BF16) {
+    if (tensor.type.element == luminal::ElementType::BF16) {
       std::string upperHalves;
       for (size_t at = 2; at < again.data.size(); at += 4)
         upperHalves += again.data.substr(at, 2);

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from luminal_graphs import Program, bf16, f16, f32
+from luminal._graphs import Program, bf16, f16, f32
 from program_runner import Runner, assert_close, assert_same
 
 # A sum of thousands of terms loses a few bits of f32, and a narrow type is rounded a few times.

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from luminal_graphs import Symbol, argument, bf16, f16, f32, i32, iota, layers
+from luminal._graphs import Symbol, argument, bf16, f16, f32, i32, iota, layers
 
 MODIFIERS = {
     "plain": None,

@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from luminal_graphs import argument, bf16, layers
+from luminal._graphs import argument, bf16, layers
 from measure import source_of
 from program_runner import BUILD
 from programs import KERNELS

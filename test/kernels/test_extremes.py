@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, bf16, concat, f64, i32, i64
+from luminal._graphs import Program, Symbol, argument, bf16, concat, f64, i32, i64
 from program_runner import RunError, Runner, assert_same
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, bf16, f16, f32, i8, i32, layers
+from luminal._graphs import Program, Symbol, argument, bf16, f16, f32, i8, i32, layers
 from program_runner import BUILD, Runner, assert_close, assert_same
 
 HOPPER = ["--chip=sm_90a"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from decoder import SMALL, Decoding
 from deep_model import weights_of
-from luminal_graphs import Program, Symbol, argument, bf16, f32, i8, i32, layers
+from luminal._graphs import Program, Symbol, argument, bf16, f32, i8, i32, layers
 from planned_run import check_on_emulator
 from program_runner import BUILD, RunError, Runner, assert_close, assert_same
 

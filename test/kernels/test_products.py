@@ -1,7 +1,7 @@
 """Matmuls and convolutions: their values, and that they take the tuned path."""
 
 import pytest
-from luminal_graphs import Symbol, argument, bf16, f16, f32, i8, layers
+from luminal._graphs import Symbol, argument, bf16, f16, f32, i8, layers
 
 
 def operand(rows, columns, dtype, transposed):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from luminal_graphs import Symbol, argument, bf16, f16, f32, i32, iota, layers
+from luminal._graphs import Symbol, argument, bf16, f16, f32, i32, iota, layers
 
 
 def test_a_pointwise_chain_moves_each_byte_once(check):

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from luminal_graphs import Program, argument, bf16, f16, layers
+from luminal._graphs import Program, argument, bf16, f16, layers
 from planned_run import TOLERANCES
 from program_runner import BUILD, Runner, assert_close
 

@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 import pytest
-from luminal_fuzz.cases import Case, Options, for_metal, generate
-from luminal_fuzz.checker import Checker
-from luminal_graphs import (
+from graph_fuzzer.cases import Case, Options, for_metal, generate
+from graph_fuzzer.checker import Checker
+from luminal._graphs import (
     Program,
     Symbol,
     argument,

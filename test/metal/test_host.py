@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, argument, f32
+from luminal._graphs import Program, argument, f32
 from program_runner import BUILD, ROOT, RunError, Runner, assert_same
 
 THREADS = 64

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from luminal_fuzz.checker import Checker
+from graph_fuzzer.checker import Checker
 from program_runner import BUILD, Runner
 
 

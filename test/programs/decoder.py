@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from deep_model import Shapes, decode_layer, weights_of
-from luminal_graphs import Program, Tensor, argument, bf16, f32, i32, iota, layers
+from luminal._graphs import Program, Tensor, argument, bf16, f32, i32, iota, layers
 
 SMALL = Shapes(width=256, depth=64, groups=2, hidden=512, vocabulary=1000, cache=640)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, bf16, f32, f64, i32, i64, iota, layers
+from luminal._graphs import Program, Symbol, argument, bf16, f32, f64, i32, i64, iota, layers
 from program_runner import assert_close, assert_same
 
 N = Symbol("n")

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from luminal_fuzz.bounds import Bounds
-from luminal_fuzz.cases import Case, generate, inputs_of
-from luminal_fuzz.checker import Failure, compare
-from luminal_fuzz.shrinker import shrink
-from luminal_graphs import DTYPES, argument, bf16, f16, f32, i8, i32, iota, layers
+from graph_fuzzer.bounds import Bounds
+from graph_fuzzer.cases import Case, generate, inputs_of
+from graph_fuzzer.checker import Failure, compare
+from graph_fuzzer.shrinker import shrink
+from luminal._graphs import DTYPES, argument, bf16, f16, f32, i8, i32, iota, layers
 from program_runner import ROOT
 
 SEEDS = range(300)

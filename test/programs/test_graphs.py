@@ -1,8 +1,8 @@
-"""Each op, in each type, gives the same values in luminal_graphs as on a device."""
+"""Each op, in each type, gives the same values in luminal._graphs as on a device."""
 
 import numpy as np
 import pytest
-from luminal_graphs import (
+from luminal._graphs import (
     DTYPES,
     Program,
     Symbol,

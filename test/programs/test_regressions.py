@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from luminal_fuzz.cases import Case, Options
-from luminal_graphs import (
+from graph_fuzzer.cases import Case, Options
+from luminal._graphs import (
     DTYPES,
     Program,
     Symbol,

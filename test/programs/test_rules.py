@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from luminal_fuzz.cases import Case, Options
-from luminal_graphs import Symbol, argument, bf16, f16, f32, f64, i8, i32, iota, layers
+from graph_fuzzer.cases import Case, Options
+from luminal._graphs import Symbol, argument, bf16, f16, f32, f64, i8, i32, iota, layers
 from program_runner import BUILD, ROOT
 
 # What stands among normal numbers. A product of three huge or tiny ones still fits in f32.

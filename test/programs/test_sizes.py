@@ -6,8 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 from device_memory import Device
-from luminal_fuzz.cases import Case, Options
-from luminal_graphs import (
+from graph_fuzzer.cases import Case, Options
+from luminal._driver import LuminalError
+from luminal._graphs import (
     DTYPES,
     Program,
     Symbol,
@@ -20,7 +21,6 @@ from luminal_graphs import (
     iota,
     layers,
 )
-from luminal_runtime import LuminalError
 from program_runner import BUILD, assert_close, assert_same
 
 # Offsets in these pass 2^31 and 2^32 elements.

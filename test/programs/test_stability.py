@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, bf16, f16, f32, layers
+from luminal._graphs import Program, Symbol, argument, bf16, f16, f32, layers
 from program_runner import BUILD, assert_close
 
 

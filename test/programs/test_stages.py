@@ -6,8 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from luminal_fuzz.cases import Case, Options
-from luminal_graphs import (
+from graph_fuzzer.cases import Case, Options
+from luminal._graphs import (
     Program,
     Symbol,
     argument,

@@ -2,10 +2,11 @@
 
 import ctypes
 from collections import Counter
-from ctypes import byref, c_size_t, c_uint64, c_void_p
+from ctypes import c_void_p
 
 import numpy as np
-from luminal_runtime import Program
+from luminal._c_api import Program
+from luminal._driver import Emulator
 from tool_runner import BUILD
 
 LIBRARY, DRIVER = BUILD / "lib/libLuminalRuntime.so", BUILD / "lib/emulator/libcuda.so.1"
@@ -24,37 +25,31 @@ class Caller:
     """A program that has its own context and stream."""
 
     def __init__(self, bundle):
-        self.bundle, self.driver, self.programs = bundle, ctypes.CDLL(DRIVER), []
-        self.context, self.stream = c_void_p(), c_void_p()
-        self.programs_driver = DRIVER
-        self.call("luminalEmulatorConfigure", (ctypes.c_int32 * 3)(90))
-        self.call("cuInit", 0)
-        self.call("cuCtxCreate_v2", byref(self.context), 0, 0)
-        self.call("cuStreamCreate", byref(self.stream), 0)
+        self.driver = Emulator(DRIVER)
+        self.call = self.driver.call
+        self.bundle, self.programs, self.programs_driver = bundle, [], DRIVER
+        self.driver.open(90)
+        self.context = self.driver.context
+        self.stream = self.driver.get(c_void_p, "cuStreamCreate", 0)
 
     def close(self):
         for program in self.programs:
             program.unload()
-        self.call("cuCtxDestroy_v2", self.context)
-
-    def call(self, name, *arguments):
-        assert getattr(self.driver, name)(*arguments) == 0, name
+        self.driver.close()
 
     def load(self, function):
         self.programs.append(Program(LIBRARY, self.bundle, function, self.programs_driver))
         return self.programs[-1]
 
     def put(self, tensor, values, offset=0):
-        array, pointer = np.array(values, np.float32), c_uint64()
-        self.call("cuMemAlloc_v2", byref(pointer), c_size_t(max(array.nbytes, 1) + offset))
-        tensor.data, tensor.sizes[: array.ndim] = pointer.value + offset, array.shape
-        self.call("cuMemcpyHtoD_v2", c_uint64(tensor.data), array.ctypes, c_size_t(array.nbytes))
+        array = np.array(values, np.float32)
+        tensor.data = self.driver.allocate(max(array.nbytes, 1) + offset) + offset
+        tensor.sizes[: array.ndim] = array.shape
+        self.driver.write(tensor.data, array)
 
     def get(self, tensor):
-        array = np.empty(tensor.shape, np.float32)
         self.call("cuStreamSynchronize", self.stream)
-        self.call("cuMemcpyDtoH_v2", array.ctypes, c_uint64(tensor.data), c_size_t(array.nbytes))
-        return array
+        return self.driver.read(tensor.data, np.empty(tensor.shape, np.float32))
 
     def prepare(self, function, *inputs, offset=0):
         program = self.load(function)

@@ -5,7 +5,8 @@ import ctypes
 import numpy as np
 import pytest
 from api_caller import DRIVER, LIBRARY
-from luminal_runtime import LuminalError, Program
+from luminal._c_api import Program
+from luminal._driver import LuminalError
 from numpy.testing import assert_array_equal
 from tool_runner import identity_of
 

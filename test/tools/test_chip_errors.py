@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from luminal_graphs import Program, argument, f16, layers
+from luminal._graphs import Program, argument, f16, layers
 from tool_runner import Tools
 
 TILE_PASSES = ["tile", "tensor-cores", "lay-out", "pipeline", "prefetch", "allocate-shared"]

@@ -1,14 +1,16 @@
 """The command lines of luminal-compile and luminal-run: devices, files and refusals."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from luminal import CompileOptions
 from numpy.testing import assert_array_equal
-from tool_runner import BUILD, EMULATED_GPU, PLANS, line_of, planned
+from tool_runner import BUILD, EMULATED_GPU, PLANS, ROOT, line_of, planned
 
 X = np.arange(5, dtype=np.float32)
 MIRROR = {"results": 2, "flags": ["--function=mirror"]}
@@ -209,3 +211,12 @@ def test_luminal_run_needs_no_llvm(tools):
     assert_array_equal(np.load(tools.folder / "out0.npy"), X)
     errors = tools.call(alone, "program.mlir", *words, env=EMULATED_GPU, status=1)
     assert "luminal-compile cannot be run to compile it" in errors
+
+
+def test_python_has_every_option_of_the_compiler():
+    table = (ROOT / "include/Luminal/Support/CompileOptions.h").read_text()
+    options = set(re.findall(r'\{"([a-z0-9-]+)", "[^"]*",\s*"(?!internal)', table))
+    assert {name.replace("_", "-") for name in CompileOptions.__annotations__} == {
+        *options,
+        "no-cache",
+    }

@@ -9,8 +9,8 @@ from ctypes import c_int64, c_uint64
 import numpy as np
 import pytest
 from api_caller import LIBRARY, REMEMBERED, Caller, Recorder
-from luminal_graphs import Program, Symbol, argument, bf16, f16, f32, f64, i32, layers
-from luminal_runtime import LuminalError
+from luminal._driver import LuminalError
+from luminal._graphs import Program, Symbol, argument, bf16, f16, f32, f64, i32, layers
 from numpy.testing import assert_array_equal
 from tool_runner import BUILD, EMULATED_GPU, ROOT
 

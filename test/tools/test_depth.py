@@ -2,7 +2,7 @@
 
 import pytest
 from deep_model import KINDS, Model, Shapes
-from luminal_graphs import Program, argument, layers
+from luminal._graphs import Program, argument, layers
 from program_runner import assert_close
 
 

@@ -6,8 +6,8 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from luminal_fuzz.cases import generate
-from luminal_graphs import Program, Symbol, argument, bf16, f16, f32, f64, i32, layers
+from graph_fuzzer.cases import generate
+from luminal._graphs import Program, Symbol, argument, bf16, f16, f32, f64, i32, layers
 from tool_runner import PLANS, ROOT
 from tuned_choices import Choices
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, f16, f32, i32, layers
+from luminal._graphs import Program, Symbol, argument, f16, f32, i32, layers
 from program_runner import assert_close
 from tool_runner import BUILD, EMULATED_GPU, ROOT
 

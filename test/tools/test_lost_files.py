@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from luminal_tune.database import Database
-from luminal_tune.outputs import write_whole
+from luminal._tune.database import Database
+from luminal._tune.outputs import write_whole
 from safetensors.numpy import save_file
 from tool_runner import BUILD, ROOT, Tools, identity_of
 from tuning_cases import wait_until
@@ -196,7 +196,7 @@ def test_an_interrupted_tool_leaves_nothing(folder: Path, command: str, ending: 
     "write",
     [
         "from luminal._runtime import write_file; limit(); write_file(b'out', bytes(5000))",
-        "from luminal_tune.outputs import *; limit(); write_whole(Path('out'), bytes(5000))",
+        "from luminal._tune.outputs import *; limit(); write_whole(Path('out'), bytes(5000))",
     ],
 )
 def test_python_that_is_killed_within_a_write_leaves_nothing(tmp_path: Path, write: str) -> None:

@@ -7,8 +7,8 @@ from ctypes import byref, c_void_p
 import numpy as np
 import pytest
 from api_caller import Caller, Recorder
-from luminal_graphs import Program, argument, concat, layers
-from luminal_runtime import LuminalError
+from luminal._driver import LuminalError
+from luminal._graphs import Program, argument, concat, layers
 from program_runner import assert_close
 from tool_runner import EMULATED_GPU, Tools
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, Symbol, argument, bf16
+from luminal._graphs import Program, Symbol, argument, bf16
 from program_runner import ROOT
 
 

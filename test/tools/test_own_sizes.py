@@ -2,7 +2,7 @@
 
 import json
 
-from luminal_graphs import Program, Symbol, argument, layers
+from luminal._graphs import Program, Symbol, argument, layers
 from program_runner import assert_close
 
 

@@ -5,7 +5,7 @@ from ctypes import byref, c_uint64, c_void_p
 import numpy as np
 import pytest
 from api_caller import REMEMBERED, Recorder
-from luminal_runtime import LuminalError
+from luminal._driver import LuminalError
 from numpy.testing import assert_array_equal
 
 

@@ -6,7 +6,7 @@ from ctypes import byref, c_int64, c_uint64, c_void_p
 import numpy as np
 import pytest
 from api_caller import LIBRARY, REMEMBERED, Recorder
-from luminal_runtime import LuminalError
+from luminal._driver import LuminalError
 from numpy.testing import assert_array_equal
 from tool_runner import PLANS, Tools
 

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from luminal_graphs import Program, argument, bf16, i32, iota
-from luminal_tune import files
-from luminal_tune.candidates import choose_tolerance
-from luminal_tune.data import DATA
-from luminal_tune.database import Database
-from luminal_tune.jobs import ROW, Candidate
-from luminal_tune.scores import FEWEST_ROUNDS, estimate, race
+from luminal._graphs import Program, argument, bf16, i32, iota
+from luminal._tune import files
+from luminal._tune.candidates import choose_tolerance
+from luminal._tune.data import DATA
+from luminal._tune.database import Database
+from luminal._tune.jobs import ROW, Candidate
+from luminal._tune.scores import FEWEST_ROUNDS, estimate, race
 from tuning_cases import (
     CHIP,
     SQUARES,

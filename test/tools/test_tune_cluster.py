@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from luminal_tune import files
-from luminal_tune.cluster import keep_ray_private
+from luminal._tune import files
+from luminal._tune.cluster import keep_ray_private
 from tuning_cases import (
     as_card,
     copies_of,
@@ -74,9 +74,6 @@ def cluster(tmp_path):
     private = keep_ray_private(tmp_path / "home")
     inherited = {name: value for name, value in os.environ.items() if "LUMINAL" not in name}
     card = as_card("Card")
-    # The disguise needs this one module as Python starts.
-    (tmp_path / "home/luminal_runtime.py").symlink_to(sys.modules["luminal_runtime"].__file__)
-    card["PYTHONPATH"] += f":{tmp_path / 'home'}"
     with subprocess.Popen(
         [sys.executable, "-c", HEAD],
         cwd=tmp_path / "home",

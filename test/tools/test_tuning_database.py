@@ -14,9 +14,9 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from luminal_tune import files
-from luminal_tune.database import Database
-from luminal_tune.jobs import EMULATOR, Outcome, TuneError, make_result
+from luminal._tune import files
+from luminal._tune.database import Database
+from luminal._tune.jobs import EMULATOR, Outcome, TuneError, make_result
 from tool_runner import BUILD
 from tuning_cases import CHIP, COMPILER, SQUARES, job_for, tune, wait_until
 

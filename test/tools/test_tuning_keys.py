@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 from deep_model import KINDS, Model, Shapes
-from luminal_graphs import Program, argument, f16, layers
-from luminal_tune.database import Database
-from luminal_tune.jobs import Outcome, Result
+from luminal._graphs import Program, argument, f16, layers
+from luminal._tune.database import Database
+from luminal._tune.jobs import Outcome, Result
 from tool_runner import ROOT, Tools
 from tuning_cases import SQUARES
 

@@ -17,7 +17,7 @@ class Choices:
         self.candidates = [own for own in self.kernel["candidates"] if own["recipe"] != "cublaslt"]
         self.path = tools.folder / "tuning.db"
         with closing(sqlite3.connect(self.path)) as database:
-            database.executescript((ROOT / "python/luminal_tune/schema.sql").read_text())
+            database.executescript((ROOT / "python/luminal/_tune/schema.sql").read_text())
 
     def add(self, number, microseconds, device="a card"):
         recipe = self.candidates[number]["recipe"]

@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from luminal_graphs import Program, argument
-from luminal_tune.candidates import Compiler
-from luminal_tune.jobs import Candidate
+from luminal._graphs import Program, argument
+from luminal._tune.candidates import Compiler
+from luminal._tune.jobs import Candidate
 from tool_runner import BUILD, EMULATED_GPU
 
 COMPILER = Compiler(
@@ -138,7 +138,7 @@ def read_or_nothing(path):
 
 
 def is_worker(pid):
-    return "luminal_tune.worker" in read_or_nothing(Path(f"/proc/{pid}/cmdline"))
+    return "luminal._tune.worker" in read_or_nothing(Path(f"/proc/{pid}/cmdline"))
 
 
 def wait_until(condition, seconds=180):

@@ -12,7 +12,10 @@ constexpr StringLiteral kWipeLine = "\r\033[K";
 
 ProgressLine::ProgressLine(MLIRContext &context, int descriptor)
     : context(context), terminal(descriptor, /*shouldClose=*/false, /*unbuffered=*/true),
-      wiper(&context, [this](Diagnostic &) { wipe(); return failure(); }) {
+      wiper(&context, [this](Diagnostic &) {
+        wipe();
+        return failure();
+      }) {
   if (!terminal.is_displayed())
     return;
   context.registerActionHandler([this](function_ref<void()> run, const tracing::Action &action) {
@@ -20,9 +23,12 @@ ProgressLine::ProgressLine(MLIRContext &context, int descriptor)
     constexpr size_t kFew = 16;
     if (action.getTag() == Progress::tag) {
       const auto &progress = static_cast<const Progress &>(action);
-      show(progress.total < kFew ? Twine(progress.work).str()
-                                 : (progress.work + ", " + Twine(progress.done) + " of " + Twine(progress.total)).str());
-    } else if (const auto *pass = dyn_cast<PassExecutionAction>(&action); pass && isa<ModuleOp>(pass->getOp())) {
+      show(progress.total < kFew
+               ? Twine(progress.work).str()
+               : (progress.work + ", " + Twine(progress.done) + " of " + Twine(progress.total))
+                     .str());
+    } else if (const auto *pass = dyn_cast<PassExecutionAction>(&action);
+               pass && isa<ModuleOp>(pass->getOp())) {
       show(pass->getPass().getArgument());
     }
     run();
@@ -48,7 +54,9 @@ void ProgressLine::show(const Twine &text) {
     return;
   next = now + std::chrono::milliseconds(100);
   isShown = true;
-  terminal << (kWipeLine + "luminal: " + Twine((now - start) / std::chrono::seconds(1)) + " s, " + text).str();
+  terminal << (kWipeLine + "luminal: " + Twine((now - start) / std::chrono::seconds(1)) + " s, " +
+               text)
+                  .str();
 }
 
 } // namespace luminal::tools

@@ -1,3 +1,3 @@
-# The tool is python/luminal_tune.
+# The tool is python/luminal/_tune.
 configure_file(luminal-tune.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/luminal-tune @ONLY
   FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

@@ -25,6 +25,8 @@ namespace luminal {
 /// -1 when out of range, and from `kFirstSize` on the sizes known at run time.
 constexpr int kFirstOperand = AxisSet::kCapacity;
 constexpr int kFirstSize = 1 << 16;
+/// No access has so many indices, so an analysis may use this one.
+constexpr int kSpareVariable = kFirstSize - 1;
 
 /// The largest run-time size. A whole tile past it still fits in 32 bits.
 constexpr int64_t kMaxSize = (int64_t{1} << 31) - (1 << 20);

@@ -65,18 +65,15 @@ def LuminalTile : Pass<"luminal-tile"> {
   let summary = "Cut each kernel into tiles and loops";
   let description = [{
     The body becomes the work of one block: `scf.for` loops over the same primitives on small
-    static tensors. Each value stands in the outermost loop that it varies with, independent
-    reductions share a loop, and loads, stores and reductions are masked at ragged edges. A loop
-    leaves out the tiles that a comparison of positions and run-time scalars masks wholly, and
-    starts with those that it does not mask at all.
+    static tensors. Each value stands in the outermost loop that it varies with, and ragged edges
+    are masked. The block plan says which reductions share a loop, and which tiles it visits.
   }];
 }
 
 def LuminalTensorCores : Pass<"luminal-tensor-cores"> {
   let summary = "Turn each tile's sum of a broadcast product into one mma";
   let description = [{
-    It applies where both factors are f16, both are bf16, or the schedule allows TF32, and the
-    schedule lays the sum out as tensor cores leave it.
+    The block plan names the sums and their instructions.
   }];
 }
 
@@ -84,8 +81,7 @@ def LuminalLayOut : Pass<"luminal-lay-out"> {
   let summary = "Place each tile in registers or in swizzled shared memory";
   let description = [{
     Stores, reductions and matmuls ask for their operands in a layout, and pointwise work is done
-    in the layout that is asked for. A tile passes through shared memory where global accesses
-    would not coalesce, where many threads read it, or where two layouts meet.
+    in the layout that is asked for. The block plan says which tiles pass through shared memory.
   }];
 }
 

@@ -40,7 +40,7 @@ void Thread::emitUnsignedMaximum(ReduceOp reduce, ArrayRef<Point> steps) {
       largest = largest ? arith::MaxUIOp::create(builder, largest, bits) : bits;
     }
     accumulator = emitReduction(builder, Reduction::Max, accumulator,
-                          arith::BitcastOp::create(builder, accumulator.getType(), largest));
+                                arith::BitcastOp::create(builder, accumulator.getType(), largest));
   }
   setElements(reduce, accumulators);
 }
@@ -58,9 +58,10 @@ void Thread::emit(ReduceOp reduce) {
   for (const Point &step : steps)
     for (auto [point, accumulator] : llvm::zip(points, accumulators)) {
       point[axis] = step[axis];
-      accumulator = reduce.getKind() == Reduction::Sum
-                  ? multiplyAdd(input, accumulator, point)
-                  : emitReduction(builder, Reduction::Max, accumulator, element(input, point));
+      accumulator =
+          reduce.getKind() == Reduction::Sum
+              ? multiplyAdd(input, accumulator, point)
+              : emitReduction(builder, Reduction::Max, accumulator, element(input, point));
     }
   setElements(reduce, accumulators);
 }

@@ -66,7 +66,7 @@ void Thread::initializeChannels(ValueRange barriers) {
                         "mbarrier.init.shared::cta.b64 [$0], " + Twine(full ? 1 : consumers) + ";",
                         barrierOf(channel, integer(builder, number), full));
     NVVM::FenceMbarrierInitOp::create(builder);
-    emitStatement(builder, "fence.proxy.async.shared::cta;", {});
+    fenceAsyncProxy();
   });
   if (!isPaired) {
     gpu::BarrierOp::create(builder);
@@ -121,7 +121,8 @@ void Thread::emit(RolesOp roles) {
 
   enter(branch.elseBlock(), kConsumerRegisters, NVVM::SetMaxRegisterAction::increase);
   // The second warpgroup hands out the first turn, and the first takes back the last.
-  bool playsPingPong = roles.walk([](PingPongWaitOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  bool playsPingPong =
+      roles.walk([](PingPongWaitOp) { return WalkResult::interrupt(); }).wasInterrupted();
   if (playsPingPong)
     emitIf(isEqual(builder, groupNumber, 1), [&] { pingPongArrive(); });
   emitForEachBlock(roles.getConsumers().front());

@@ -87,8 +87,8 @@ Value Thread::addressAt(SharedCursor &cursor, const Point &point, int extraBytes
   SharedLayout::Offset offset = cursor.layout.offsetOf(point);
   int flipped = offset.column & cursor.swizzledBits;
   Value &base = cursor.bases[flipped];
-  // Rows and stages are multiples of a row, so the XOR can come last. Then a loop keeps one register
-  // for the buffer, and not one for each column.
+  // Rows and stages are multiples of a row, so the XOR can come last. Then a loop keeps one
+  // register for the buffer, and not one for each column.
   if (!base)
     base = advance(sharedMemory,
                    builder.createOrFold<arith::XOrIOp>(cursor.offset, integer(builder, flipped)));
@@ -103,8 +103,7 @@ Value Thread::startOf(Value buffer, Value stage) {
   if (!stage)
     return start;
   Value stageBytes = integer(builder, countBytes(buffer) / countStages(buffer));
-  return arith::AddIOp::create(builder, start,
-                               arith::MulIOp::create(builder, stage, stageBytes));
+  return arith::AddIOp::create(builder, start, arith::MulIOp::create(builder, stage, stageBytes));
 }
 
 SharedAccess Thread::openAccess(Value buffer, Value stage, Layout layout, bool byMatrices,
@@ -152,9 +151,15 @@ Values Thread::loadShared(const SharedLayout &layout, Value address, Type type, 
                 count);
 }
 
+void Thread::fenceAsyncProxy() {
+  NVVM::FenceProxyOp::create(
+      builder, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(builder.getContext(), NVVM::SharedSpace::shared_cta));
+}
+
 void Thread::publish(ValueRange buffers) {
   if (llvm::any_of(buffers, isReadInPlace))
-    emitStatement(builder, "fence.proxy.async.shared::cta;", {});
+    fenceAsyncProxy();
 }
 
 void Thread::emit(WriteOp write) {

@@ -122,14 +122,15 @@ private:
 
   // SharedMemory.cpp
   SharedCursor openCursor(mlir::Value buffer, mlir::Value stage, const Layout &layout);
-  SharedAccess openAccess(mlir::Value buffer, mlir::Value stage, Layout layout,
-                          bool byMatrices, bool columnsFirst);
+  SharedAccess openAccess(mlir::Value buffer, mlir::Value stage, Layout layout, bool byMatrices,
+                          bool columnsFirst);
   /// Elements as a store takes them: in words for PTX, and otherwise as they are.
   Values toStored(mlir::ValueRange values);
   void storeShared(mlir::Value address, mlir::ValueRange stored);
   Values loadShared(const SharedLayout &layout, mlir::Value address, mlir::Type type, int count);
   /// Makes this thread's writes visible to what reads `buffers` in place.
   void publish(mlir::ValueRange buffers);
+  void fenceAsyncProxy();
   void emit(tile::WriteOp write);
   void open(tile::ReadOp read);
   void readAround(tile::ReadOp read, const Point &point);

@@ -37,8 +37,7 @@ SmallVector<TmaCopy> findTmaCopies(KernelOp kernel) {
 void Thread::forEachBox(
     MappedOp access, Value stage,
     llvm::function_ref<void(const TmaCopy &, Values, const std::string &)> body) {
-  const TmaCopy &tma =
-      *llvm::find_if(tmaCopies, [&](auto &each) { return each.access == access; });
+  const TmaCopy &tma = *llvm::find_if(tmaCopies, [&](auto &each) { return each.access == access; });
   SharedLayout layout = sharedLayoutOf(tma.shared);
   std::vector<Index> map;
   std::string source = "[$1, {";

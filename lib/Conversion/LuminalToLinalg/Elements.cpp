@@ -159,12 +159,14 @@ Value ElementsAt::computePointwise(Operation *op) {
 Value ElementsAt::reduce(Operation *op, ArrayRef<int64_t> axes) {
   Value input = op->getOperand(0);
   auto sizes = llvm::map_to_vector(axes, [&](int64_t axis) { return graph.at(input).sizes[axis]; });
-  return foldOver(builder, sizes, emptyAccumulator(builder, op), [&](ValueRange reduced, Value total) {
-    SmallVector<Value> source = position;
-    for (auto [axis, coordinate] : llvm::zip(axes, reduced))
-      source.insert(source.begin() + axis, coordinate);
-    return addTerm(builder, op, total, convert(builder, elsewhere(input, source), total.getType()));
-  });
+  return foldOver(builder, sizes, emptyAccumulator(builder, op),
+                  [&](ValueRange reduced, Value total) {
+                    SmallVector<Value> source = position;
+                    for (auto [axis, coordinate] : llvm::zip(axes, reduced))
+                      source.insert(source.begin() + axis, coordinate);
+                    return addTerm(builder, op, total,
+                                   convert(builder, elsewhere(input, source), total.getType()));
+                  });
 }
 
 Value ElementsAt::move(ReshapeOp op) {

@@ -135,7 +135,7 @@ std::optional<Scan> findScan(const Graph &graph, Operation *op, int64_t axis) {
 
 /// Along `axis`, entry n is the total of the first n terms, or else of the last n.
 Value runningResults(Builder &builder, const Graph &graph, Operation *op, int64_t axis,
-                    const Scan &scan) {
+                     const Scan &scan) {
   Value one = arith::ConstantIndexOp::create(builder, 1);
   SmallVector<Value> sizes = graph.at(op->getOperand(0)).sizes;
   SmallVector<int64_t> shape(cast<ShapedType>(scan.terms.getType()).getShape());

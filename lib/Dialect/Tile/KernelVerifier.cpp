@@ -103,7 +103,8 @@ public:
     if (!mayStandIn(kernel.getForm(), op))
       return op->emitOpError() << "cannot stand in a kernel of the form '"
                                << stringifyForm(kernel.getForm()) << "'";
-    if (isa<AwaitOp, PingPongWaitOp, PingPongArriveOp>(op) && schedule.family != MatrixFamily::Wgmma)
+    if (isa<AwaitOp, PingPongWaitOp, PingPongArriveOp>(op) &&
+        schedule.family != MatrixFamily::Wgmma)
       return op->emitOpError("needs a schedule on wgmma");
     if (isa<RolesOp>(op) && !schedule.tma)
       return op->emitOpError("needs a schedule with tma");

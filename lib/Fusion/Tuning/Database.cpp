@@ -1,4 +1,4 @@
-// python/luminal_tune/schema.sql defines the database, and the view that chooses the recipes.
+// python/luminal/_tune/schema.sql defines the database, and the view that chooses the recipes.
 #include "Luminal/Fusion/Tuning.h"
 #include "Luminal/Target/Identity.h"
 #include "mlir/IR/Diagnostics.h"

@@ -53,8 +53,8 @@ struct pybind11::detail::type_caster<luminal::frontend::Size> {
 };
 
 template <>
-struct pybind11::detail::type_caster<luminal::frontend::ElementType> {
-  using ElementType = luminal::frontend::ElementType;
+struct pybind11::detail::type_caster<luminal::ElementType> {
+  using ElementType = luminal::ElementType;
   PYBIND11_TYPE_CASTER(ElementType, const_name("str"));
 
   bool load(handle source, bool) {

@@ -8,9 +8,9 @@
 //   (x / r)^p           rescalings by   (r / r')^p
 //
 // Products add the powers, a root halves them, and exp2(k * log2(u)) multiplies them by k. Powers
-// are positive and the analysis has shown that r bounds x. So no normaliser and no rescaling exceeds
-// its bound, whichever part of the axis has been seen. A `k` that is known only at run time may be
-// negative: terms then only grow as r does, and no rescaling exceeds a term of the source.
+// are positive and the analysis has shown that r bounds x. So no normaliser and no rescaling
+// exceeds its bound, whichever part of the axis has been seen. A `k` that is known only at run time
+// may be negative: terms then only grow as r does, and no rescaling exceeds a term of the source.
 //
 // Where k * x is known to be small, a term is exp2(k * x - round(k * r)), which takes one FMA. The
 // rescalings use the same rounded products, and the accumulator is rid of the last one's rounding.
@@ -89,12 +89,13 @@ public:
       rescaling = rescaling ? times(*rescaling, own) : own;
     }
     TermId accumulator = kernel.add({Op::Fold, sum.type, sum.payload, sum.exclusiveId},
-                              {terms.term, rescaling.value_or(number(1))});
+                                    {terms.term, rescaling.value_or(number(1))});
     for (auto [basis, power] : terms.powers)
       accumulator = finish(accumulator, basis, power);
     if (terms.mask)
-      accumulator = kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
-                            accumulator, number(0));
+      accumulator =
+          kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
+                        accumulator, number(0));
     return unlessEmpty(kernel, sum.axis(), accumulator);
   }
 
@@ -280,8 +281,8 @@ private:
     if (!isFree(operands[0]) || algebra.factsOf(operands[3 - side]).constant != 0.0)
       return std::nullopt;
     std::optional<Running> running = separate(operands[side]);
-    // A NaN that only a masked position has would not reach a divisor that is chosen. A rescaling at a
-    // negative rate could overflow before any term has.
+    // A NaN that only a masked position has would not reach a divisor that is chosen. A rescaling
+    // at a negative rate could overflow before any term has.
     if (!running || std::ranges::any_of(running->powers, [&](const auto &entry) {
           return kernel[entry.first.by].op != Op::Max || entry.first.rate;
         }))
@@ -346,7 +347,8 @@ private:
   }
 
   TermId rescalingOf(const Basis &basis, double exponent, bool isMasked) {
-    // A maximum that stays at an infinity would rescaling by NaN. Unless masked, that is the result.
+    // A maximum that stays at an infinity would rescaling by NaN. Unless masked, that is the
+    // result.
     auto ifMoved = [&](TermId previous, TermId running, TermId rescaling) {
       return kernel.select(less(previous, running), rescaling, number(1));
     };
@@ -374,7 +376,8 @@ private:
       return unfused(accumulator, kernel.apply(Op::Exp2, scaled(lost, exponent / unit)));
     }
     if (basis.kind != Normaliser::MinusMaximum) {
-      // From the floor to the true divisor. If that is 0, so is the accumulator, and the result is NaN.
+      // From the floor to the true divisor. If that is 0, so is the accumulator, and the result is
+      // NaN.
       TermId floor = floorOf(basis), rest = power(quotient(floor, basis.by, basis), exponent);
       accumulator = kernel.select(less(basis.by, floor), unfused(accumulator, rest), accumulator);
     }

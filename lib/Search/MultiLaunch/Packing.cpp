@@ -67,7 +67,8 @@ std::vector<Kernel> regroup(const Kernel &form, int axis, int64_t unrolled, int6
                               draft.at(sum.operands, axis, start + step));
       accumulator = step == 0 ? part : draft.apply(Op::Add, accumulator, part);
     }
-    sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {accumulator}) : accumulator;
+    sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {accumulator})
+                     : accumulator;
   }
   for (TermId &store : draft.stores)
     store = draft.replaced(store, sums);

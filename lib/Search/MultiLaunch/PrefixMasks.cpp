@@ -14,8 +14,9 @@ constexpr int kDeepest = 8;
 
 /// Whether `type` holds every whole number in `range`.
 bool holdsExactly(ElementType type, Interval range) {
-  constexpr std::array kBits = {0, 7, 31, 48, 11, 8, 24, 48};
-  int64_t end = int64_t{1} << kBits[static_cast<int>(type)];
+  constexpr int kMostBits = 48;
+  int bits = isFloat(type) ? infoOf(type).fractionBits + 1 : 8 * bytesOf(type) - 1;
+  int64_t end = int64_t{1} << std::min(bits, kMostBits);
   return type != ElementType::I1 && range.low >= -end && range.high < end + isFloat(type);
 }
 

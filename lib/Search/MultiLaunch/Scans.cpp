@@ -24,7 +24,8 @@ class Blocker {
 public:
   /// There are `lowDigits` of fixed radix, and one for the rest.
   Blocker(const Kernel &form, int axis, int lowDigits, bool storesAccumulators)
-      : draft(form), axis(axis), length(form.axes()[axis].extent), storesAccumulators(storesAccumulators) {
+      : draft(form), axis(axis), length(form.axes()[axis].extent),
+        storesAccumulators(storesAccumulators) {
     // A scan of totals has the guess of the scan that they come from.
     if (!length.asConstant() && length.countQuotients() == 0)
       draft.planForLongInputs();

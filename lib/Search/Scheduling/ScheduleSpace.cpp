@@ -64,8 +64,8 @@ ScheduleSpace::~ScheduleSpace() {
 ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
     : kernel(kernel), options(options), model(kernel, options.chip, options.allowTf32),
       reduced(kernel.reducedAxes()), order(kernel.rank()), together(kernel.rank()),
-      inOneResult(kernel.rank()), vectorBits(kernel.rank()),
-      identity(identify(kernel)), known(options.memory ? options.memory->recall(identity) : KnownCycles()) {
+      inOneResult(kernel.rank()), vectorBits(kernel.rank()), identity(identify(kernel)),
+      known(options.memory ? options.memory->recall(identity) : KnownCycles()) {
   std::vector<double> traffic(kernel.rank());
   for (TermId id = 0; id < kernel.size(); ++id) {
     for (int axis : kernel[id].domain())

@@ -26,7 +26,9 @@ namespace {
 bool isModest(double number) { return std::abs(number) >= 0x1p-20 && std::abs(number) <= 0x1p20; }
 
 /// Values of 16 bits are rounded before a maximum, and their numbers have too few bits to merge.
-bool isWideFloat(Value tensor) { return elementOf(tensor.getType()) >= ElementType::F32; }
+bool isWideFloat(Value tensor) {
+  return llvm::isa<Float32Type, Float64Type>(getElementTypeOrSelf(tensor));
+}
 
 /// What a view or a product with a number takes. Null for any other op.
 Value sourceOfMultiple(Operation *op) {

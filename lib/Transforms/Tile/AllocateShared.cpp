@@ -1,13 +1,8 @@
 // --luminal-allocate-shared: addresses by liveness, then a barrier wherever two accesses conflict.
-#include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Transforms/Passes.h"
+#include "Rewrites.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALALLOCATESHARED
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
 
 using namespace mlir;
 using namespace luminal;
@@ -202,7 +197,9 @@ private:
   SmallVector<Value> storing, multiplying;
 };
 
-LogicalResult allocate(KernelOp kernel) {
+} // namespace
+
+LogicalResult tile::allocateShared(KernelOp kernel) {
   int64_t bytes = assignOffsets(kernel);
   if (std::optional<Chip> chip = findChipOf(kernel); chip && bytes > chip->sharedBytesPerBlock)
     return emitError(kernel.getLoc())
@@ -212,12 +209,3 @@ LogicalResult allocate(KernelOp kernel) {
   kernel.setForm(Form::Allocated);
   return success();
 }
-
-struct LuminalAllocateShared : luminal::impl::LuminalAllocateSharedBase<LuminalAllocateShared> {
-  void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), Form::Pipelined, allocate)))
-      signalPassFailure();
-  }
-};
-
-} // namespace

@@ -3,15 +3,10 @@
 // Reductions, matmuls and loop-carried values are anchors: they have the schedule's home layout.
 // Everything else is made anew in each layout that a user asks for, back to the loads. The
 // block plan says which loads, stores, operands and other values go through shared memory, and how.
-#include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Transforms/Passes.h"
+#include "Rewrites.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALLAYOUT
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
 
 using namespace mlir;
 using namespace luminal;
@@ -125,8 +120,8 @@ private:
     return made[key] = result;
   }
 
-  /// Thread-local accumulators become whole ones. An accumulator that only its loop reads is combined once,
-  /// after the loop.
+  /// Thread-local accumulators become whole ones. An accumulator that only its loop reads is
+  /// combined once, after the loop.
   void combine(Operation *step, Reduction kind, unsigned threads) {
     Value partial = step->getResult(0);
     anchor(partial);
@@ -249,15 +244,9 @@ private:
   DenseMap<Value, Operation *> lastWrite;
 };
 
-struct LuminalLayOut : luminal::impl::LuminalLayOutBase<LuminalLayOut> {
-  void runOnOperation() override {
-    auto layOut = [](KernelOp kernel) {
-      LayoutAssigner(kernel).run();
-      return success();
-    };
-    if (failed(forEachKernel(getOperation(), Form::Tiled, layOut)))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+LogicalResult tile::layOut(KernelOp kernel) {
+  LayoutAssigner(kernel).run();
+  return success();
+}

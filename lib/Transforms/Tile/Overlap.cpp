@@ -3,7 +3,7 @@
 // The last matmuls of a loop's body stay in flight into the next iteration. With one matmul, the
 // tensor cores then always have the next one queued. With pointwise work between two, the second
 // and the next iteration's first are issued together, and two warpgroups take turns at that.
-#include "Pipeline.h"
+#include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -122,7 +122,8 @@ private:
                                [&](Operation *user) {
                                  return first->isBeforeInBlock(block.findAncestorOpInBlock(*user));
                                })
-                : accumulator.hasOneUse() && accumulator == matmul.getAccumulator() && asInPlace(matmul.getLhs());
+                : accumulator.hasOneUse() && accumulator == matmul.getAccumulator() &&
+                      asInPlace(matmul.getLhs());
       if (!isSafe)
         return false;
       carried.push_back(accumulator);

@@ -1,13 +1,8 @@
 // --luminal-peel-masks: a loop's full tiles get a loop of their own, without masks.
-#include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Transforms/Passes.h"
+#include "Rewrites.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALPEELMASKS
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
 
 using namespace mlir;
 using namespace luminal;
@@ -54,16 +49,10 @@ void peel(scf::ForOp loop) {
   }
 }
 
-struct LuminalPeelMasks : luminal::impl::LuminalPeelMasksBase<LuminalPeelMasks> {
-  void runOnOperation() override {
-    auto peelLoops = [](KernelOp kernel) {
-      kernel.walk(peel);
-      eraseDeadOps(*kernel.getBody());
-      return success();
-    };
-    if (failed(forEachKernel(getOperation(), Form::Allocated, peelLoops)))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+LogicalResult tile::peelMasks(KernelOp kernel) {
+  kernel.walk(peel);
+  eraseDeadOps(*kernel.getBody());
+  return success();
+}

@@ -2,18 +2,12 @@
 //
 //   fetch 0 .. stages - 2
 //   for i:  wait for i;  fetch i + stages - 1;  work on i
-#include "Pipeline.h"
+#include "Rewrites.h"
 
-#include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALPIPELINE
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
 
 using namespace mlir;
 using namespace luminal;
@@ -33,7 +27,8 @@ bool isFetchable(Value value, scf::ForOp loop, DenseSet<Value> &seen) {
 
 class Pipeliner {
 public:
-  Pipeliner(scf::ForOp loop, int stages) : loop(loop), stages(stages), builder(loop.getLoc(), loop) {
+  Pipeliner(scf::ForOp loop, int stages)
+      : loop(loop), stages(stages), builder(loop.getLoc(), loop) {
     for (WriteOp write : loop.getBody()->getOps<WriteOp>())
       if (DenseSet<Value> seen; write.getValue().getDefiningOp<LoadOp>() && !write.getTma() &&
                                 isFetchable(write.getValue(), loop, seen))
@@ -77,7 +72,8 @@ private:
       builder.restoreInsertionPoint(atYield.saveInsertionPoint());
       Value next = arith::AddIOp::create(builder, carried[0], number(1));
       Value wraps = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, next, number(stages));
-      return SmallVector<Value>{arith::SelectOp::create(builder, wraps, number(0), next), carried[0]};
+      return SmallVector<Value>{arith::SelectOp::create(builder, wraps, number(0), next),
+                                carried[0]};
     };
     IRRewriter rewriter(loop.getContext());
     SmallVector<Value> initial{number(0), number(stages - 1)};
@@ -137,7 +133,9 @@ void waitBeforeUse(WriteOp write) {
   WaitOp::create(builder, write.getLoc(), later, write.getBuffer());
 }
 
-LogicalResult pipeline(KernelOp kernel) {
+} // namespace
+
+LogicalResult tile::pipeline(KernelOp kernel) {
   if (int stages = kernel.readSchedule().stages; stages > 1)
     kernel.walk([&](scf::ForOp loop) {
       if (loop.getBody()->getOps<scf::ForOp>().empty())
@@ -156,12 +154,3 @@ LogicalResult pipeline(KernelOp kernel) {
   kernel.setForm(Form::Pipelined);
   return success();
 }
-
-struct LuminalPipeline : luminal::impl::LuminalPipelineBase<LuminalPipeline> {
-  void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), Form::LaidOut, pipeline)))
-      signalPassFailure();
-  }
-};
-
-} // namespace

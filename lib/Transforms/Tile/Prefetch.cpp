@@ -2,13 +2,7 @@
 //
 // The commits stay where they are. A write that moves joins the first group, and whatever waited
 // for its own group waits for that one too.
-#include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Transforms/Passes.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALPREFETCH
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
+#include "Rewrites.h"
 
 using namespace mlir;
 using namespace luminal;
@@ -16,7 +10,7 @@ using namespace luminal::tile;
 
 namespace {
 
-void prefetch(KernelOp kernel) {
+void fetchEarly(KernelOp kernel) {
   Block &body = *kernel.getBody();
   DenseSet<Operation *> mayMove, needed;
   auto operandsMayMove = [&](Operation &op) {
@@ -46,16 +40,10 @@ void prefetch(KernelOp kernel) {
       op.moveBefore(await);
 }
 
-struct LuminalPrefetch : luminal::impl::LuminalPrefetchBase<LuminalPrefetch> {
-  void runOnOperation() override {
-    auto step = [](KernelOp kernel) {
-      if (kernel.readSchedule().task && kernel.getBody()->getOps<AwaitProducersOp>().empty())
-        prefetch(kernel);
-      return success();
-    };
-    if (failed(forEachKernel(getOperation(), Form::Pipelined, step)))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+LogicalResult tile::prefetch(KernelOp kernel) {
+  if (kernel.readSchedule().task && kernel.getBody()->getOps<AwaitProducersOp>().empty())
+    fetchEarly(kernel);
+  return success();
+}

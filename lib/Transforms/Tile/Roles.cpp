@@ -2,7 +2,7 @@
 // and the consumers are the same nest without them:
 //
 //   for i:  stage = reserve;  write tile i to stage        for i:  stage = acquire;  work;  release
-#include "Pipeline.h"
+#include "Rewrites.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"

@@ -1,11 +1,5 @@
 // --luminal-tensor-cores: a sum(expand(a) * expand(b)) that is planned as a matmul becomes one mma.
-#include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Transforms/Passes.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALTENSORCORES
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
+#include "Rewrites.h"
 
 using namespace mlir;
 using namespace luminal;
@@ -21,7 +15,7 @@ Value operandOf(Value factor, const MatrixInstruction &instruction) {
                                                                          : factor;
 }
 
-LogicalResult useTensorCores(ReduceOp sum, MatmulAttr matmul, const Schedule &schedule) {
+LogicalResult replaceByMma(ReduceOp sum, MatmulAttr matmul, const Schedule &schedule) {
   auto product = sum.getInput().getDefiningOp<MulOp>();
   if (sum.getKind() != Reduction::Sum || !product || product.getExact())
     return sum.emitOpError("is planned as a matmul, but is no sum of products");
@@ -33,24 +27,18 @@ LogicalResult useTensorCores(ReduceOp sum, MatmulAttr matmul, const Schedule &sc
       fragments && fragments->swapped)
     std::swap(lhs, rhs);
   OpBuilder builder(sum);
-  sum->replaceAllUsesWith(
-      MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs, sum.getAccumulator(), matmul, false));
+  sum->replaceAllUsesWith(MmaOp::create(builder, sum.getLoc(), sum.getType(), lhs, rhs,
+                                        sum.getAccumulator(), matmul, false));
   return success();
 }
 
-struct LuminalTensorCores : luminal::impl::LuminalTensorCoresBase<LuminalTensorCores> {
-  void runOnOperation() override {
-    auto rewrite = [](KernelOp kernel) {
-      WalkResult walk = kernel.walk([&](ReduceOp sum) -> WalkResult {
-        auto matmul = sum->getAttrOfType<MatmulAttr>(matmulAttrName);
-        return matmul ? useTensorCores(sum, matmul, kernel.readSchedule()) : success();
-      });
-      eraseDeadOps(*kernel.getBody());
-      return failure(walk.wasInterrupted());
-    };
-    if (failed(forEachKernel(getOperation(), Form::Tiled, rewrite)))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+LogicalResult tile::useTensorCores(KernelOp kernel) {
+  WalkResult walk = kernel.walk([&](ReduceOp sum) -> WalkResult {
+    auto matmul = sum->getAttrOfType<MatmulAttr>(matmulAttrName);
+    return matmul ? replaceByMma(sum, matmul, kernel.readSchedule()) : success();
+  });
+  eraseDeadOps(*kernel.getBody());
+  return failure(walk.wasInterrupted());
+}

@@ -1,17 +1,12 @@
 // --luminal-tile: derives a block's loop nest from a kernel's graph and its block plan.
 #include "BlockOrder.h"
 #include "Dependences.h"
+#include "Rewrites.h"
 #include "Trips.h"
 
-#include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
-
-namespace luminal {
-#define GEN_PASS_DEF_LUMINALTILE
-#include "Luminal/Transforms/Passes.h.inc"
-} // namespace luminal
 
 using namespace mlir;
 using namespace luminal;
@@ -346,9 +341,10 @@ private:
     scope.initial.push_back(splat(scope.parent->builder, identity, axesOf(result)));
     Value accumulator = scope.block->addArgument(typeOf(result), result.getLoc());
     if (factor)
-      accumulator = MulOp::create(scope.builder, result.getLoc(), accumulator.getType(), accumulator, factor, false);
-    auto step =
-        ReduceOp::create(scope.builder, result.getLoc(), accumulator.getType(), kind, terms, accumulator);
+      accumulator = MulOp::create(scope.builder, result.getLoc(), accumulator.getType(),
+                                  accumulator, factor, false);
+    auto step = ReduceOp::create(scope.builder, result.getLoc(), accumulator.getType(), kind, terms,
+                                 accumulator);
     scope.yielded.push_back(step);
     return step;
   }
@@ -477,12 +473,6 @@ private:
   SmallVector<Value> counts, blockTiles;
 };
 
-struct LuminalTile : luminal::impl::LuminalTileBase<LuminalTile> {
-  void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), Form::Graph,
-                             [](KernelOp kernel) { return Tiler(kernel).run(); })))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+LogicalResult tile::cutIntoTiles(KernelOp kernel) { return Tiler(kernel).run(); }

@@ -1,6 +1,6 @@
 // From global memory through shared memory to an mma of 16 x 16 x 16, which is two instructions.
 // RUN: luminal-opt %s --convert-luminal-to-gpu | FileCheck %s --check-prefixes=CHECK,F16
-// RUN: sed s/xf16/xbf16/ %s | luminal-opt --convert-luminal-to-gpu | FileCheck %s --check-prefixes=CHECK,BF16
+// RUN: sed "s/xf16/xbf16/; s/mma.f16/mma.bf16/" %s | luminal-opt --convert-luminal-to-gpu | FileCheck %s --check-prefixes=CHECK,BF16
 
 // A copy under a condition has a source size, and one of 0 fills with zeros.
 // CHECK: %[[BYTES:.*]] = arith.select %{{.*}}, %c16_i32{{.*}}, %c0_i32
@@ -52,7 +52,7 @@ func.func @main(%x: !buffer, %y: tensor<16x16xf32>) -> tensor<16x16xf32> {
     %a = luminal_tile.read %as : !a_shared -> !a
     %b = luminal_tile.read %bs : !b_shared -> !b
     %zeros = arith.constant dense<0.0> : !c
-    %c = luminal_tile.mma %a, %b into %zeros : !a, !b -> !c
+    %c = luminal_tile.mma <instruction = mma.f16> %a, %b into %zeros : !a, !b -> !c
     luminal_tile.store %c, %out at affine_map<(d0, d1, d2) -> (d0 * 16 + d1)> tiles(%zero, %zero)
         : !c, tensor<16x16xf32>
   }

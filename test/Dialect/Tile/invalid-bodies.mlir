@@ -89,7 +89,7 @@ func.func @main(%y: tensor<8xf32>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<8xf32>) extents affine_map<() -> (8, 8)>
       schedule #luminal_tile.schedule<[grid 8, loop 8] warps 1 stages 1> {
   ^bb0(%out: tensor<8xf32>):
-    // expected-error @below {{must be memref of slots of a tile in #luminal_tile.shared}}
+    // expected-error @below {{must be memref of stages of a tile in #luminal_tile.shared}}
     %s = luminal_tile.shared : memref<1x8xindex, #shared>
   }
   return
@@ -152,7 +152,7 @@ func.func @main(%y: tensor<8xf32>) {
     %b = arith.constant dense<1.0> : tensor<16x16xf16, #d1d2>
     %c = arith.constant dense<0.0> : tensor<16x16xf32, #d0d1>
     // expected-error @below {{has operands whose axes or layouts do not match its own}}
-    %d = luminal_tile.mma %a, %b into %c
+    %d = luminal_tile.mma <instruction = mma.f16> %a, %b into %c
         : tensor<16x16xf16, #d0d2>, tensor<16x16xf16, #d1d2> -> tensor<16x16xf32, #d0d1>
   }
   return

@@ -2,9 +2,9 @@
 
 module attributes {luminal.chip = "sm_80"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_80 has no warpgroups}}
+    // expected-error @below {{cannot run on the module's chip: sm_80 has no wgmma}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
-        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
     ^bb0(%out: tensor<512xf16>):
     }
     return
@@ -15,9 +15,9 @@ module attributes {luminal.chip = "sm_80"} {
 
 module attributes {luminal.chip = "sm_90"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_90 has no warpgroups}}
+    // expected-error @below {{cannot run on the module's chip: sm_90 has no wgmma}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
-        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
     ^bb0(%out: tensor<512xf16>):
     }
     return
@@ -28,7 +28,7 @@ module attributes {luminal.chip = "sm_90"} {
 
 module attributes {luminal.chip = "sm_100"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_100 has no clusters}}
+    // expected-error @below {{cannot run on the module's chip: sm_100 has no multicast}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
         schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 cluster d0> {
     ^bb0(%out: tensor<512xf16>):
@@ -41,9 +41,9 @@ module attributes {luminal.chip = "sm_100"} {
 
 module attributes {luminal.chip = "sm_90a"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_90a has no opaque fragments}}
+    // expected-error @below {{cannot run on the module's chip: sm_90a has no simdgroup}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
-        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 opaque> {
+        schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on simdgroup> {
     ^bb0(%out: tensor<512xf16>):
     }
     return
@@ -94,7 +94,7 @@ module attributes {luminal.chip = "apple"} {
 
 module attributes {luminal.chip = "sm_86"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_86 has no tma copies}}
+    // expected-error @below {{cannot run on the module's chip: sm_86 has no TMA}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
         schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1> {
     ^bb0(%out: tensor<512xf16>):

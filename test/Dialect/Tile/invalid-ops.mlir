@@ -199,8 +199,8 @@ func.func @main(%y: tensor<8xf32>) {
     %a = arith.constant dense<1.0> : tensor<16x16xf16, #d0d2>
     %b = arith.constant dense<1.0> : tensor<16x16xbf16, #d1d2>
     %c = arith.constant dense<0.0> : tensor<16x16xf32, #d0d1>
-    // expected-error @below {{multiplies f16, bf16 or f32 operands of one type into f32}}
-    %d = luminal_tile.mma %a, %b into %c
+    // expected-error @below {{takes mma.f16, which multiplies f16 into f32}}
+    %d = luminal_tile.mma <instruction = mma.f16> %a, %b into %c
         : tensor<16x16xf16, #d0d2>, tensor<16x16xbf16, #d1d2> -> tensor<16x16xf32, #d0d1>
   }
   return
@@ -219,7 +219,7 @@ func.func @main(%y: tensor<8xf32>) {
     %b = arith.constant dense<1.0> : tensor<16x16xf16, #d1d2>
     %c = arith.constant dense<0.0> : tensor<16x16xf32, #d0d1>
     // expected-error @below {{needs a schedule that lays its result out as fragments, rows from lhs}}
-    %d = luminal_tile.mma %a, %b into %c
+    %d = luminal_tile.mma <instruction = mma.f16> %a, %b into %c
         : tensor<16x16xf16, #d0d2>, tensor<16x16xf16, #d1d2> -> tensor<16x16xf32, #d0d1>
   }
   return
@@ -240,7 +240,7 @@ func.func @main(%y: tensor<8xf32>) {
     %b = arith.constant dense<1.0> : tensor<16x16xf16, #d0d2>
     %c = arith.constant dense<0.0> : tensor<16x16xf32, #d0d1>
     // expected-error @below {{needs a schedule that lays its result out as fragments, rows from lhs}}
-    %d = luminal_tile.mma %a, %b into %c
+    %d = luminal_tile.mma <instruction = mma.f16> %a, %b into %c
         : tensor<16x16xf16, #d1d2>, tensor<16x16xf16, #d0d2> -> tensor<16x16xf32, #d0d1>
   }
   return
@@ -253,7 +253,7 @@ func.func @main(%y: tensor<8xf32>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<8xf32>) extents affine_map<() -> (8, 8)>
       schedule #luminal_tile.schedule<[grid 8, loop 8] warps 1 stages 1> {
   ^bb0(%out: tensor<8xf32>):
-    // expected-error @below {{must be memref of slots of a tile in #luminal_tile.shared}}
+    // expected-error @below {{must be memref of stages of a tile in #luminal_tile.shared}}
     %s = luminal_tile.shared : memref<8xf32, #shared>
   }
   return
@@ -277,7 +277,7 @@ func.func @main(%y: tensor<8xf32>) {
       schedule #luminal_tile.schedule<[grid 8, loop 8] warps 1 stages 1> {
   ^bb0(%out: tensor<8xf32>):
     %s = luminal_tile.shared : memref<1x8xf32, #shared>
-    // expected-error @below {{needs a buffer whose slots have its tile's type}}
+    // expected-error @below {{needs a buffer whose stages have its tile's type}}
     %v = luminal_tile.read %s : memref<1x8xf32, #shared> -> tensor<8xf32, #d1>
   }
   return
@@ -307,7 +307,7 @@ func.func @main(%y: tensor<8xf32>) {
       schedule #luminal_tile.schedule<[grid 8, loop 8] warps 4 stages 1> {
   ^bb0(%out: tensor<8xf32>):
     %v = arith.constant dense<1.0> : tensor<8xf32, #d0>
-    // expected-error @below {{combines 4 warps, and needs a slot for each}}
+    // expected-error @below {{combines 4 warps, and needs a place for each}}
     %w = luminal_tile.combine sum %v threads 96 -> tensor<8xf32, #d0>
   }
   return

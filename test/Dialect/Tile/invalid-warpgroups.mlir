@@ -1,9 +1,9 @@
 // RUN: luminal-opt %s --split-input-file --verify-diagnostics
 
 func.func @main(%y: tensor<256xf16>) {
-  // expected-error @below {{has 2 warps; warpgroups need 4 or 8}}
+  // expected-error @below {{has 2 warps; with tma it needs 4 or 8}}
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 2 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 2 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
   }
   return
@@ -14,7 +14,7 @@ func.func @main(%y: tensor<256xf16>) {
 func.func @main(%y: tensor<256xf16>) {
   // expected-error @below {{needs an even number of blocks, and of tiles along its cluster's grid axis}}
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups cluster d0> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma cluster d0> {
   ^bb0(%out: tensor<256xf16>):
   }
   return
@@ -26,7 +26,7 @@ func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel pipelined outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
       schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1> {
   ^bb0(%out: tensor<256xf16>):
-    // expected-error @below {{needs a schedule with warpgroups}}
+    // expected-error @below {{needs a schedule on wgmma}}
     luminal_tile.ping_pong_wait
   }
   return
@@ -38,7 +38,7 @@ func.func @main(%y: tensor<256xf16>) {
 #plain = #luminal_tile.shared<[d0, d1] inner d1>
 func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
     %zero = arith.constant 0 : i32
     %s = luminal_tile.shared : memref<1x16x16xf16, #plain>
@@ -55,12 +55,12 @@ func.func @main(%y: tensor<256xf16>) {
 #swizzled = #luminal_tile.shared<[d0, d1] inner d1 swizzle [d0:2 = 16]>
 func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
     %zero = arith.constant 0 : i32
     %s = luminal_tile.shared : memref<1x16x16xf16, #swizzled>
     %v = luminal_tile.read in_place %s : memref<1x16x16xf16, #swizzled> -> tensor<16x16xf16, #both>
-    // expected-error @below {{is a tma copy, and needs an aligned box of a strided array}}
+    // expected-error @below {{is a TMA copy, and needs an aligned box of a strided array}}
     luminal_tile.store %v, %out at affine_map<(d0, d1) -> (d0 * 17 + d1)> tiles(%zero, %zero) : tensor<16x16xf16, #both>, tensor<256xf16>
   }
   return
@@ -71,7 +71,7 @@ func.func @main(%y: tensor<256xf16>) {
 #plain = #luminal_tile.shared<[d0, d1] inner d1>
 func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel pipelined outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
     %s = luminal_tile.shared : memref<1x16x16xf16, #plain>
     // expected-error @below {{needs a channel of the roles around it}}
@@ -85,7 +85,7 @@ func.func @main(%y: tensor<256xf16>) {
 #d0 = #luminal_tile.axes<[d0]>
 func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
     %v = arith.constant dense<1> : tensor<16xi32, #d0>
     // expected-error @below {{needs a tile of one element}}
@@ -99,7 +99,7 @@ func.func @main(%y: tensor<256xf16>) {
 #d0 = #luminal_tile.axes<[d0]>
 func.func @main(%y: tensor<256xf16>) {
   %0 = luminal_tile.kernel laid_out outs(%y : tensor<256xf16>) extents affine_map<() -> (16, 16)>
-      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 warpgroups> {
+      schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 on wgmma tma> {
   ^bb0(%out: tensor<256xf16>):
     %zero = arith.constant 0 : i32
     %v = arith.constant dense<1> : tensor<16xi32, #d0>

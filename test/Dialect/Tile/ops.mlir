@@ -64,7 +64,7 @@ func.func @graph(%guard: i1, %n: index, %table: tensor<50x?xf32>, %ids: tensor<8
 // In the last form a tensor is one tile, spread over the block's threads.
 // CHECK-LABEL: func.func @allocated(
 // CHECK: luminal_tile.kernel allocated ins(
-// CHECK-SAME: warps 2 stages 3 group 8 keep_in_shared all_registers tf32>
+// CHECK-SAME: warps 2 stages 3 group 8 keep_in_shared all_registers on mma.sync>
 // CHECK: %[[RING:.*]] = luminal_tile.shared at 0 : memref<3x16x32xf16, #luminal_tile.shared<[d0, d2] inner d2 swizzle [d0:1 = 16, d0:2 = 32]>>
 // CHECK: %[[SCRATCH:.*]] = luminal_tile.shared at 3072 : memref<2x16x16xf32, #luminal_tile.shared<[d0, d1] inner d1>>
 // CHECK: %[[BLOCK:.*]] = luminal_tile.block
@@ -76,7 +76,7 @@ func.func @graph(%guard: i1, %n: index, %table: tensor<50x?xf32>, %ids: tensor<8
 // CHECK: luminal_tile.commit
 // CHECK: luminal_tile.wait %[[RING]] pending 0 :
 // CHECK: %[[LHS:.*]] = luminal_tile.read %[[RING]][%[[ZERO]]] :
-// CHECK: %[[PARTIAL:.*]] = luminal_tile.mma %[[LHS]], %{{.*}} into %{{.*}} :
+// CHECK: %[[PARTIAL:.*]] = luminal_tile.mma <instruction = mma.f16> %[[LHS]], %{{.*}} into %{{.*}} :
 // CHECK: %[[WHOLE:.*]] = luminal_tile.combine sum %[[PARTIAL]] threads 32 through %[[SCRATCH]] :
 // CHECK: %[[OWN:.*]] = luminal_tile.reduce max %[[WHOLE]] into %{{.*}} :
 // CHECK: %[[MAX:.*]] = luminal_tile.combine max %[[OWN]] threads 3 ->
@@ -87,7 +87,7 @@ func.func @allocated(%a: tensor<64x32xf16>, %y: tensor<64xf32>) -> tensor<64xf32
       schedule #luminal_tile.schedule<[grid 16 threads [_, _, d0:0, d0:1, d0:2],
                                        loop 16 threads [d1:1, d1:2],
                                        loop 32 threads [d2:1, d2:2, _, _, _, d2:4]]
-                                      warps 2 stages 3 group 8 keep_in_shared all_registers tf32> {
+                                      warps 2 stages 3 group 8 keep_in_shared all_registers on mma.sync> {
   ^bb0(%in: tensor<64x32xf16>, %out: tensor<64xf32>):
     %ring = luminal_tile.shared at 0 : !ring
     %scratch = luminal_tile.shared at 3072 : !scratch
@@ -103,7 +103,7 @@ func.func @allocated(%a: tensor<64x32xf16>, %y: tensor<64xf32>) -> tensor<64xf32
     %lhs = luminal_tile.read %ring[%zero] : !ring -> !lhs
     %rhs = arith.constant dense<1.0> : !rhs
     %zeros = arith.constant dense<0.0> : !total
-    %partial = luminal_tile.mma %lhs, %rhs into %zeros : !lhs, !rhs -> !total
+    %partial = luminal_tile.mma <instruction = mma.f16> %lhs, %rhs into %zeros : !lhs, !rhs -> !total
     %whole = luminal_tile.combine sum %partial threads 32 through %scratch : !scratch -> !total
     %least = arith.constant dense<0xFF800000> : !rows
     %own = luminal_tile.reduce max %whole into %least : !total -> !rows

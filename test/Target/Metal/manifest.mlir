@@ -1,10 +1,10 @@
 // RUN: rm -f %t.metal.json && luminal-compile %s --emit=metal -o %t.metal
-// RUN: FileCheck %s < %t.metal.json
+// RUN: tr -d ' \n' < %t.metal.json | sed 's/":/": /g; s/,/, /g' | FileCheck %s
 // RUN: FileCheck %s --check-prefix=SOURCE < %t.metal
 
 // CHECK: "format": "luminal-metal",
-// CHECK-NEXT: "version": 1,
-// CHECK: {"type": "i32", "shape": [null], "place": "{{.*}}manifest.mlir:[[#@LINE+10]]:
+// CHECK-SAME: "version": 1,
+// CHECK-SAME: {"type": "i32", "shape": [null], "place": "{{.*}}manifest.mlir:[[#@LINE+10]]:
 // CHECK-DAG: {"op": "dimension", "argument": 1, "axis": 0}
 // CHECK-DAG: {"op": "check", "of": [{{[0-9]+}}],
 // CHECK: {"kernel": "main_0", "threadgroups": {{[0-9]+}},

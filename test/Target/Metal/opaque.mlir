@@ -7,7 +7,7 @@
 // RUN: sed "s/luminal_tile.warp_barrier/nvvm.cp.async.commit.group/" %t.gpu.mlir | not luminal-compile - --emit=metal 2>&1 | FileCheck %s --check-prefix=FOREIGN
 
 // Factors are widened before they reach shared memory.
-// TILES: stages 1{{.*}} opaque>
+// TILES: stages 1{{.*}} on simdgroup>
 // TILES: %[[WIDE:.*]] = luminal.cast
 // TILES: luminal_tile.write %[[WIDE]]
 // TILES: luminal_tile.mma {{.*}}xf32, {{.*}}xf32, {{.*}} -> tensor<{{.*}}xf32,
@@ -24,8 +24,8 @@
 // CHECK: luminal_tile.store_matrix
 // CHECK-NEXT: luminal_tile.warp_barrier
 
-// STAGES: is opaque, so it has one stage and no warpgroups, and is no task
-// ROWS: is opaque, so each operand needs its own read of f32 rows without swizzles
+// STAGES: apple has no asynchronous copies for several stages
+// ROWS: is opaque, so each operand needs its own read of rows without swizzles
 // FOREIGN: <stdin>:{{[0-9:]+}} error: 'nvvm.cp.async.commit.group' op has no form in Metal
 !mnk = tensor<1024x1024x512xbf16>
 func.func @main(%a: tensor<1024x512xbf16>, %b: tensor<1024x512xbf16>) -> tensor<1024x1024xbf16> {

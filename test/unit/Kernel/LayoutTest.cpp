@@ -58,6 +58,10 @@ Schedule productSchedule() {
   return schedule;
 }
 
+const MatrixInstruction &mmaSync() {
+  return *std::ranges::find(matrixInstructions(), "mma.f16", &MatrixInstruction::name);
+}
+
 // In the PTX manual's accumulator fragment, a lane has row lane / 4 and column 2 * (lane % 4).
 TEST(Fragments, LanesAreWhereTheHardwareHasThem) {
   Layout layout = productSchedule().home(kMatrix);
@@ -67,7 +71,8 @@ TEST(Fragments, LanesAreWhereTheHardwareHasThem) {
 }
 
 TEST(Fragments, OperandsFollowTheResultsWarps) {
-  Fragments found = matchFragments(productSchedule(), {kN, kK}, {kM, kK}, kK).value_or(Fragments());
+  Fragments found =
+      matchFragments(productSchedule(), mmaSync(), {kN, kK}, {kM, kK}, kK).value_or(Fragments());
   EXPECT_EQ(std::tuple(found.m, found.n, found.k, found.swapped), std::tuple(kM, kN, kK, true));
   EXPECT_EQ(moved({}, found.lhs, 0b1100101), (Point{17, 0, 2}));
   EXPECT_EQ(moved({}, found.rhs, 0b1100101), (Point{0, 17, 2}));
@@ -77,9 +82,9 @@ TEST(Fragments, NeedWholeSquaresOfTwoMatrices) {
   Schedule shallow = productSchedule(), crowded = productSchedule();
   shallow.tile[kK] = 24;
   crowded.claims[kM].moves[5] = {kM, 3};
-  EXPECT_FALSE(matchFragments(shallow, {kM, kK}, {kN, kK}, kK));
-  EXPECT_FALSE(matchFragments(crowded, {kM, kK}, {kN, kK}, kK));
-  EXPECT_FALSE(matchFragments(productSchedule(), {kM, kN, kK}, {kN, kK}, kK));
+  EXPECT_FALSE(matchFragments(shallow, mmaSync(), {kM, kK}, {kN, kK}, kK));
+  EXPECT_FALSE(matchFragments(crowded, mmaSync(), {kM, kK}, {kN, kK}, kK));
+  EXPECT_FALSE(matchFragments(productSchedule(), mmaSync(), {kM, kN, kK}, {kN, kK}, kK));
 }
 
 TEST(Fragments, LdmatrixTakes16BitTilesEitherWayRound) {
@@ -165,7 +170,8 @@ TEST(SharedLayout, AnyTileIsDenseAndItsConflictsAreCounted) {
 
 AccessPattern patternOf(const Index &offset, const std::vector<Index> &conditions = {},
                         int elementBytes = 2) {
-  return AccessPattern::analyze(offset, conditions, kMatrix, {}, elementBytes);
+  return AccessPattern::analyze(offset, conditions, std::vector<Axis>(2, {1024}), kMatrix, {},
+                                elementBytes);
 }
 
 TEST(AccessPattern, AVectorIsAlignedAndAtMost16Bytes) {
@@ -193,8 +199,14 @@ TEST(AccessPattern, AVectorIsMaskedAsAWhole) {
 
 TEST(AccessPattern, GatheredRowsAreVectorsAndGatheredElementsAreNot) {
   Index id = Index::variable(kFirstOperand);
-  EXPECT_EQ(AccessPattern::analyze(id * 64 + n, {id}, kMatrix, {kM}, 2).vector, 8);
-  EXPECT_EQ(AccessPattern::analyze(id * 64 + n, {id}, kMatrix, {kN}, 2).vector, 1);
+  EXPECT_EQ(
+      AccessPattern::analyze(id * 64 + n, {id}, std::vector<Axis>(2, {1024}), kMatrix, {kM}, 2)
+          .vector,
+      8);
+  EXPECT_EQ(
+      AccessPattern::analyze(id * 64 + n, {id}, std::vector<Axis>(2, {1024}), kMatrix, {kN}, 2)
+          .vector,
+      1);
 }
 
 TEST(AccessPattern, OnlyATileThatWouldNotCoalesceIsStaged) {

@@ -27,7 +27,10 @@ Bundle example() {
       LibraryCall{{.a = matrix, .b = matrix, .c = matrix}, buffer, buffer, buffer, buffer});
   std::get<Launch>(function.steps[0]).tensorMaps = {
       {.elementBytes = 2, .sizes = {1}, .strides = {0}, .box = {8}}};
-  return {.chip = "sm_80", .ptx = "text", .cubin = std::string("\0\1", 2), .functions = {function}};
+  return {.chip = "sm_80",
+          .ptx = "text",
+          .cubins = {{{"k"}, std::string("\0\1", 2)}},
+          .functions = {function}};
 }
 
 TensorMap &mapOf(Function &function) { return std::get<Launch>(function.steps[0]).tensorMaps[0]; }
@@ -37,7 +40,7 @@ LibraryCall &callOf(Function &function) { return std::get<LibraryCall>(function.
 TEST(Bundle, ReadsWhatWasWritten) {
   std::string bytes = writeBundle(example());
   Bundle bundle = readBundle(bytes, "file");
-  EXPECT_EQ(bundle.cubin, example().cubin);
+  EXPECT_EQ(bundle.cubins.at(0).image, example().cubins[0].image);
   EXPECT_EQ(std::get<Launch>(bundle.findFunction("").steps[0]).threads, 32U);
   EXPECT_EQ(writeBundle(bundle), bytes);
 }

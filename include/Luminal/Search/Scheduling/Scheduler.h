@@ -15,7 +15,8 @@ std::mt19937 randomFor(const std::string &subject, unsigned seed);
 enum class Effort : uint8_t { Deep, Broad };
 
 /// Less effort goes into schedules that are far slower than `toBeat` cycles.
-Scheduled findSchedule(const Kernel &kernel, const Options &options, double toBeat, Effort effort = Effort::Deep);
+Scheduled findSchedule(const Kernel &kernel, const Options &options, double toBeat,
+                       Effort effort = Effort::Deep);
 
 /// Takes the best single move until none helps, leaving the `held` knobs as they are.
 Setting settle(ScheduleSpace &space, Setting setting, const std::set<int> &held = {});

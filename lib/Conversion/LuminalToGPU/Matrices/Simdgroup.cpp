@@ -61,7 +61,8 @@ public:
     // Adding an accumulator that is in registers afterwards saves its way into matrices.
     for (const Point &point : thread.pointsOf(mma)) {
       Value matmul = thread.element(mma, point);
-      Value sum = emitReduction(builder, Reduction::Sum, thread.element(accumulator, point), matmul);
+      Value sum =
+          emitReduction(builder, Reduction::Sum, thread.element(accumulator, point), matmul);
       thread.registerOf(mma, point) = sum;
     }
     matrices.erase(mma);
@@ -151,7 +152,8 @@ private:
     Value scratch =
         advance(advance(thread.sharedMemory, integer(builder, scratchStartOf(thread.kernel))),
                 scaled(warp, kMatrixBytes));
-    StoreMatrixOp::create(builder, matrices[accumulator][placeOfMatrix(accumulator, corner)], scratch);
+    StoreMatrixOp::create(builder, matrices[accumulator][placeOfMatrix(accumulator, corner)],
+                          scratch);
     WarpBarrierOp::create(builder);
     Values pair =
         portable::load(builder, {}, advance(scratch, scaled(lane, kMatrixBytes / kWarpSize)),

@@ -56,7 +56,7 @@ std::string listNames(StringRef prefix, size_t first, size_t count) {
 /// Runs PTX whose first `count` operands are f32 results. `inputs` follow, and then `initial`,
 /// which the results start as.
 Values emitOnAccumulators(Builder &builder, StringRef text, size_t count, Values inputs,
-                    ValueRange initial) {
+                          ValueRange initial) {
   std::string constraints;
   for (size_t i = 0; i < count; ++i)
     constraints += "=f,";
@@ -114,9 +114,9 @@ struct Wgmma final : MatrixLowering {
       word = arith::AndIOp::create(builder, word, integer(builder, kAddressMask));
       word = arith::OrIOp::create(builder, word, integer(builder, descriptor.panelField()));
       word = plus(word, thread.groupNumber, groupBytes);
-      return pass(read.getStage()
-                      ? plus(word, thread.scalars.lookup(read.getStage()), descriptor.layout.bytes())
-                      : word);
+      return pass(read.getStage() ? plus(word, thread.scalars.lookup(read.getStage()),
+                                         descriptor.layout.bytes())
+                                  : word);
     };
     Descriptor columns(asInPlace(rhs).getBuffer(), k);
     size_t columnsOperand = passLowWord(asInPlace(rhs), columns, 0), rowsOperand = 0;
@@ -159,8 +159,8 @@ struct Wgmma final : MatrixLowering {
                               schedule.threads());
     text = "{\n.reg .b32 low, high;\n.reg .b64 rows, columns;\n" + copies +
            "wgmma.fence.sync.aligned;\n" + text + "wgmma.commit_group.sync.aligned;\n}";
-    for (auto [point, accumulator] :
-         llvm::zip(accumulators, emitOnAccumulators(builder, text, accumulators.size(), inputs, initial)))
+    for (auto [point, accumulator] : llvm::zip(
+             accumulators, emitOnAccumulators(builder, text, accumulators.size(), inputs, initial)))
       thread.registerOf(mma, point) = accumulator;
   }
 
@@ -168,7 +168,8 @@ struct Wgmma final : MatrixLowering {
   /// write to a matmul in flight. So they are put in their registers before it.
   Values flatten(scf::ForOp, size_t, Value tile, bool isInitial) override {
     Values accumulators = thread.elements(tile);
-    return isInitial ? emitOnAccumulators(builder, "wgmma.fence.sync.aligned;", accumulators.size(), {}, accumulators)
+    return isInitial ? emitOnAccumulators(builder, "wgmma.fence.sync.aligned;", accumulators.size(),
+                                          {}, accumulators)
                      : accumulators;
   }
 };
@@ -199,10 +200,13 @@ Value Thread::pingPongBarrier(bool own) {
   return arith::AddIOp::create(builder, group, integer(builder, kFirstPingPongBarrier));
 }
 
-void Thread::pingPongWait() { emitNamedBarrier(builder, pingPongBarrier(true), schedule.threads()); }
+void Thread::pingPongWait() {
+  emitNamedBarrier(builder, pingPongBarrier(true), schedule.threads());
+}
 
 void Thread::pingPongArrive() {
-  NVVM::BarrierArriveOp::create(builder, pingPongBarrier(false), integer(builder, schedule.threads()));
+  NVVM::BarrierArriveOp::create(builder, pingPongBarrier(false),
+                                integer(builder, schedule.threads()));
 }
 
 } // namespace luminal::lowering

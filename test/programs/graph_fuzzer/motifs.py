@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from luminal_graphs import DType, Size, Tensor, bf16, concat, f16, f32, f64, i8, i32, iota, layers
+from luminal._graphs import DType, Size, Tensor, bf16, concat, f16, f32, f64, i8, i32, iota, layers
 
 from .builder import MAX_ELEMENTS, MAX_RANK, Builder
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .driver import Array
+from luminal._driver import Array
 
 # A longer buffer repeats. The period is a prime, so that no stride lines up with it.
 PERIOD = 262139

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from luminal_graphs import DType, bf16, f16, f32, f64, i1
-from luminal_graphs.dtypes import Array
+from luminal._graphs import DType, bf16, f16, f32, f64, i1
+from luminal._graphs.dtypes import Array
 from numpy.typing import ArrayLike
 
 # The largest relative error of a rounding, the smallest positive number, and the largest finite.

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 import numpy as np
-from luminal_graphs import DType, Program, Tensor, f32, f64, i1
-from luminal_graphs.dtypes import Array
-from luminal_graphs.evaluator import Evaluator, cast, gather, is_product, without_repeats
+from luminal._graphs import DType, Program, Tensor, f32, f64, i1
+from luminal._graphs.dtypes import Array
+from luminal._graphs.evaluator import Evaluator, cast, gather, is_product, without_repeats
 
 from . import intervals, sums
 from .chains import VIEWS, Chains, holds_sum, is_link

@@ -1,20 +1,17 @@
-"""The runtime's C API, and the driver's description of the GPU, through ctypes."""
+"""The runtime's C API through ctypes."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
-from dataclasses import dataclass
+from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
+
+from luminal._driver import LuminalError
 
 # In the order of LuminalElementType, under PyTorch's names.
 ELEMENT_TYPES = ("float64", "float32", "float16", "bfloat16", "int64", "int32", "int8", "bool")
-
-
-class LuminalError(Exception):
-    pass
 
 
 class Tensor(ctypes.Structure):
@@ -86,42 +83,3 @@ class Program:
     ) -> None:
         lists = (arguments, len(arguments), results, len(results))
         self.check(self.api.luminalRun(self.handle, *lists, workspace, workspace_bytes, stream))
-
-
-@dataclass
-class Gpu:
-    name: str
-    capability: int
-    multiprocessors: int
-    shared_bytes: int
-    emulated: bool
-
-
-def find_gpu() -> Gpu:
-    """The first GPU of the system's driver."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
-        raise LuminalError(f"cannot load the CUDA driver: {error}") from None
-
-    def call(entry_point: str, *arguments: object) -> None:
-        if code := getattr(driver, entry_point)(*arguments):
-            raise LuminalError(f"{entry_point} failed with CUDA error {code}")
-
-    def attribute(number: int) -> int:
-        value = c_int()
-        call("cuDeviceGetAttribute", byref(value), number, device)
-        return value.value
-
-    device, name = c_int(), ctypes.create_string_buffer(256)
-    call("cuInit", 0)
-    call("cuDeviceGet", byref(device), 0)
-    call("cuDeviceGetName", name, len(name), device)
-    # The numbers are those of CUdevice_attribute in cuda.h.
-    return Gpu(
-        name=name.value.decode(errors="replace"),
-        capability=10 * attribute(75) + attribute(76),
-        multiprocessors=attribute(16),
-        shared_bytes=attribute(97),
-        emulated=hasattr(driver, "luminalEmulatorConfigure"),
-    )

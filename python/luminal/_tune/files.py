@@ -24,14 +24,16 @@ Record = TypeVar("Record", Target, Candidate, Job, Result)
 
 
 def copy_runtime(build: Path, folder: Path) -> None:
-    """All that `python -m luminal_tune time` needs in that folder, but for NumPy."""
+    """All that `python -m luminal._tune time` needs in that folder, but for NumPy."""
     parts = ["bin/luminal-run", "lib/libLuminalRuntime.so", "lib/emulator/libcuda.so.1"]
     for part in parts if (build / parts[2]).exists() else parts[:2]:
         (folder / part).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(build / part, folder / part)
-    package = Path(__file__).parent
-    shutil.copytree(package, folder / package.name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(package.with_name("luminal_runtime.py"), folder)
+    package = Path(__file__).parents[1]
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(package / "_tune", folder / "luminal/_tune", ignore=ignored)
+    for module in ("__init__", "_c_api", "_driver", "_home"):
+        shutil.copy(package / f"{module}.py", folder / "luminal")
 
 
 def parse(path: Path, text: bytes, kind: str) -> dict[str, Any]:

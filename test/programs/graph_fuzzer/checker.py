@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from luminal_graphs.dtypes import Array
+from luminal._graphs.dtypes import Array
 
 from .bounds import Bounds
 from .cases import Case, inputs_of

@@ -14,11 +14,11 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from luminal_runtime import Gpu, LuminalError, find_gpu
+from luminal._driver import Gpu, LuminalError, find_gpu
+from luminal._home import HOME
 
 from .jobs import (
     EMULATOR,
-    HOME,
     LIBRARY_RECIPE,
     Job,
     Outcome,
@@ -80,7 +80,7 @@ class WorkerProcess:
         def prepend(name: str, folder: Path) -> dict[str, str]:
             return {name: os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))}
 
-        environment = os.environ | prepend("PYTHONPATH", Path(__file__).resolve().parents[1])
+        environment = os.environ | prepend("PYTHONPATH", Path(__file__).resolve().parents[2])
         if not device.gpu:
             environment.pop("LUMINAL_EMULATOR_BLOCKS", None)
             environment |= prepend("LD_LIBRARY_PATH", HOME / "lib/emulator") | {

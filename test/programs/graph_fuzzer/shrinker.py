@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from luminal_graphs import Tensor, argument
-from luminal_graphs.sizes import Dynamic, resolve
+from luminal._graphs import Tensor, argument
+from luminal._graphs.sizes import Dynamic, resolve
 
 from .cases import Case, inputs_of
 

@@ -13,7 +13,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .jobs import HOME, Target
+from luminal._home import HOME
+
+from .jobs import Target
 
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 31
 # After the fewest rounds a race ends in this time, and those this much behind leave it.

@@ -5,9 +5,9 @@ of thousands, so sums that are exact in every order, such as those of small inte
 """
 
 import numpy as np
-from luminal_graphs import DType, f32, f64
-from luminal_graphs.dtypes import Array
-from luminal_graphs.evaluator import sum_of_products, without_repeats
+from luminal._graphs import DType, f32, f64
+from luminal._graphs.dtypes import Array
+from luminal._graphs.evaluator import sum_of_products, without_repeats
 
 from .intervals import (
     LARGEST,

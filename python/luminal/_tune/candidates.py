@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from luminal._home import HOME
+
 from .comparer import comparer_text
-from .jobs import HOME, Candidate, Job, Settled, Target, TuneError
+from .jobs import Candidate, Job, Settled, Target, TuneError
 from .progress import Progress
 
 LISTING_VERSION = 1

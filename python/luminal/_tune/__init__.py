@@ -6,5 +6,5 @@
     outputs     writes files whole
 
 Timing needs only NumPy and the runtime, so only `candidates` and `comparer` may use the compiler
-or `luminal_graphs`.
+or `luminal._graphs`.
 """

@@ -12,7 +12,7 @@ from .cases import Case, for_metal, generate
 from .checker import PATHS, Checker, Failure
 from .shrinker import shrink
 
-BUILD = Path(__file__).parents[2] / "build"
+BUILD = Path(__file__).parents[3] / "build"
 SLOW_SECONDS, STUCK_SECONDS = 5, 20
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from luminal_graphs import DTYPES, DType, Program, Symbol, Tensor, argument, f16, f32, f64
+from luminal._graphs import DTYPES, DType, Program, Symbol, Tensor, argument, f16, f32, f64
 
 from .jobs import ROW
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
-from luminal_graphs import (
+from luminal._graphs import (
     DTYPES,
     DType,
     Size,
@@ -26,8 +26,8 @@ from luminal_graphs import (
     iota,
     size_tensor,
 )
-from luminal_graphs.dtypes import Array
-from luminal_graphs.sizes import Shape, resolve
+from luminal._graphs.dtypes import Array
+from luminal._graphs.sizes import Shape, resolve
 
 from .intervals import LARGEST, TINIEST
 

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from pathlib import Path
 
-# The folder with bin/ and lib/. On a cluster, this package lies beside them.
-HOME = Path(os.environ.get("LUMINAL_BUILD_DIR") or Path(__file__).resolve().parents[1]).absolute()
 LIBRARY_RECIPE = "cublaslt"
 # The comparer takes buffers in rows of this many elements.
 ROW = 256

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from luminal_graphs import Program, Symbol, Tensor, argument, f64, i8
-from luminal_graphs.dtypes import Array
-from luminal_graphs.sizes import Formula
+from luminal._graphs import Program, Symbol, Tensor, argument, f64, i8
+from luminal._graphs.dtypes import Array
+from luminal._graphs.sizes import Formula
 
 from .builder import Builder
 from .motifs import MOTIFS

@@ -17,10 +17,10 @@ from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from luminal_runtime import LuminalError, Program
+from luminal._c_api import Program
+from luminal._driver import Driver, LuminalError
 
 from .data import DATA, Data
-from .driver import Driver
 from .jobs import EMULATOR, LIBRARY_RECIPE, Candidate, Job, Outcome, Result, make_result
 from .scores import Score, count_work, estimate, race
 from .scratch import Scratch, load
@@ -33,6 +33,7 @@ LEAST_TELLING_SHARE = 0.2
 class Worker:
     def __init__(self, connection: Connection, folder: Path, device: str) -> None:
         self.connection, self.folder, self.driver = connection, folder, Driver()
+        self.driver.use_primary_context()
         self.device, self.emulated = device, device == EMULATOR
         self.flush = 0 if self.emulated else self.driver.allocate(FLUSH_BYTES)
         self.find_comparer = cache(self.load_comparer)

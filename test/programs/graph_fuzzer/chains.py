@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from luminal_graphs import Tensor, f32, f64
-from luminal_graphs.dtypes import Array
-from luminal_graphs.evaluator import Evaluator, without_repeats
+from luminal._graphs import Tensor, f32, f64
+from luminal._graphs.dtypes import Array
+from luminal._graphs.evaluator import Evaluator, without_repeats
 
 from . import sums
 from .intervals import LARGEST, NAN, ROUNDOFF, TINIEST, Interval, choose

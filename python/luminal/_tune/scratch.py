@@ -8,11 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from luminal_runtime import ELEMENT_TYPES, LuminalError, Program, Tensor
+
+from luminal._c_api import ELEMENT_TYPES, Program, Tensor
+from luminal._driver import Array, Driver, LuminalError
+from luminal._home import HOME
 
 from .data import Data
-from .driver import Array, Driver
-from .jobs import HOME, ROW, Job
+from .jobs import ROW, Job
 
 ELEMENT_BYTES = (8, 4, 2, 2, 8, 4, 1, 1)
 # The comparer's function for each element type.

@@ -14,8 +14,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from luminal._home import HOME
+
 from .files import copy_runtime
-from .jobs import HOME, Job, Result, TuneError
+from .jobs import Job, Result, TuneError
 from .supervisor import Device, Supervisor
 
 # For a worker to start, while no other is left to do the work.

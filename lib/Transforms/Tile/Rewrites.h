@@ -1,0 +1,26 @@
+// What each pass does to one kernel. Passes.cpp says in which form it takes it.
+#ifndef LUMINAL_LIB_TRANSFORMS_TILE_REWRITES_H
+#define LUMINAL_LIB_TRANSFORMS_TILE_REWRITES_H
+
+#include "Luminal/Dialect/Tile/Utils.h"
+
+namespace luminal::tile {
+
+mlir::LogicalResult cutIntoTiles(KernelOp kernel);
+mlir::LogicalResult useTensorCores(KernelOp kernel);
+mlir::LogicalResult layOut(KernelOp kernel);
+mlir::LogicalResult pipeline(KernelOp kernel);
+mlir::LogicalResult prefetch(KernelOp kernel);
+mlir::LogicalResult allocateShared(KernelOp kernel);
+mlir::LogicalResult peelMasks(KernelOp kernel);
+
+// The steps of `pipeline` that only kernels with TMA or `wgmma` take.
+
+/// Moves the kernel's TMA loads to a producer. Its consumers acquire and release their stages.
+void assignRoles(KernelOp kernel);
+/// Awaits each matmul of a warpgroup as late as it can, and releases its stages only then.
+void overlapMatmuls(KernelOp kernel);
+
+} // namespace luminal::tile
+
+#endif // LUMINAL_LIB_TRANSFORMS_TILE_REWRITES_H
