@@ -103,7 +103,7 @@ int BlockPlanner::openLoop(int axis, int parent) {
   return static_cast<int>(result.loops.size()) - 1;
 }
 
-void BlockPlanner::visit(TermId id, int userLoop, Layout layout) {
+void BlockPlanner::visit(TermId id, int userLoop, Layout layout, bool mustStage) {
   const Term &term = kernel[id];
   if (term.op == Op::Constant)
     return;
@@ -125,7 +125,7 @@ void BlockPlanner::visit(TermId id, int userLoop, Layout layout) {
             .loop = loop,
             .layout = layout,
             .isHoisted = loop != userLoop};
-  if (term.op == Op::Load && patterns[id].needsStaging(layout, schedule, true)) {
+  if (term.op == Op::Load && (mustStage || patterns[id].needsStaging(layout, schedule, true))) {
     stage(id, loop, false);
     step.kind = Step::Read;
     step.inner = patterns[id].stagingAxis(schedule.tile);
@@ -155,15 +155,15 @@ const std::optional<TensorCopy> &BlockPlanner::tensorCopyOf(TermId access) {
                                               term.op == Op::Store);
 }
 
-/// If so, it has taken one of the tensor maps.
-bool BlockPlanner::takesTma(TermId access) {
+bool BlockPlanner::fitsTma(TermId access) {
   if (!schedule.tma || tensorMaps >= kMostTensorMaps)
     return false;
   const std::optional<TensorCopy> &copy = tensorCopyOf(access);
-  bool fits = copy && copy->inner() == patterns[access].stagingAxis(schedule.tile);
-  tensorMaps += fits;
-  return fits;
+  return copy && copy->inner() == patterns[access].stagingAxis(schedule.tile);
 }
+
+/// If so, it has taken one of the tensor maps.
+bool BlockPlanner::takesTma(TermId access) { return fitsTma(access) && ++tensorMaps > 0; }
 
 void BlockPlanner::stage(TermId load, int loop, bool isReadInPlace) {
   const AccessPattern &pattern = patterns[load];
@@ -295,8 +295,8 @@ bool BlockPlanner::visitMatmul(TermId sum, int loop) {
       continue;
     auto [rows, columns] =
         fragments->swapped ? std::pair(factors->second, factors->first) : *factors;
-    Operand lhs = visitOperand(rows, loop, fragments->lhs, k, instruction.lhs);
-    Operand rhs = visitOperand(columns, loop, fragments->rhs, k, instruction.rhs);
+    Operand lhs = visitOperand(rows, loop, fragments->lhs, k, instruction, instruction.lhs);
+    Operand rhs = visitOperand(columns, loop, fragments->rhs, k, instruction, instruction.rhs);
     result.matmuls.push_back({&instruction, fragments->m, fragments->n, lhs, rhs});
     result.steps.push_back({.kind = Step::Matmul,
                             .term = sum,
@@ -307,11 +307,24 @@ bool BlockPlanner::visitMatmul(TermId sum, int loop) {
   return false;
 }
 
+/// The instruction would truncate to TF32, which biases a sum. Only TMA rounds a tile on its way to
+/// shared memory, and it may only if nothing but matmuls uses the load.
+bool BlockPlanner::mayReadInPlace(TermId load, int k, const MatrixInstruction &instruction) {
+  if (!instruction.isAsync() || !instruction.roundsToTf32())
+    return true;
+  for (TermId id = load; id < kernel.size(); ++id)
+    for (TermId operand : kernel[id].operands)
+      if (operand == load ? kernel[id].op != Op::Mul
+                          : std::ranges::count(kernel[operand].operands, load) > 0 && !operands[id])
+        return false;
+  return fitsTma(load) && patterns[load].stagingAxis(schedule.tile) == k;
+}
+
 BlockPlan::Operand BlockPlanner::visitOperand(TermId id, int loop, const Layout &fragments, int k,
-                                              Storage storage) {
+const MatrixInstruction &instruction, Storage storage) {
   const Term &term = kernel[id];
   Operand operand{id, fragments, placeOf(id, loop)};
-  bool isLoad = term.op == Op::Load, isInvariant = operand.loop != loop;
+  bool isLoad = term.op == Op::Load && mayReadInPlace(id, k, instruction), isInvariant = operand.loop != loop;
   bool isKept = isInvariant && schedule.keepInShared;
   if (storage == Storage::Opaque)
     operand.source = isInvariant && !isKept ? Source::ReadOnce : Source::ReadAtUse;
@@ -325,10 +338,11 @@ BlockPlan::Operand BlockPlanner::visitOperand(TermId id, int loop, const Layout 
     return Layout::coalesced(term.axes, schedule.tile, k, kVectorBytes / 2, schedule.threadBits());
   };
   auto writeFrom = [&](const Layout &layout) {
-    write(operand, k, layout, longestRunAxis(term.axes, layout, schedule.tile));
+    bool mayTurn = !instruction.isAsync() || instruction.transposes();
+    write(operand, k, layout, mayTurn ? longestRunAxis(term.axes, layout, schedule.tile) : k);
   };
   if (operand.source == Source::Registers) {
-    visit(id, loop, fragments);
+    visit(id, loop, fragments, /*mustStage=*/instruction.isAsync());
   } else if (isLoad && storage != Storage::Opaque) {
     stage(id, operand.loop, operand.source == Source::InPlace);
     operand.inner = patterns[id].stagingAxis(schedule.tile);

@@ -53,9 +53,11 @@ std::optional<Fragments> matchFragments(const Schedule &schedule,
           AxisBit(m, log2Of(instruction.m / instruction.warps) + bit - kLaneBits))
         return std::nullopt;
   }
+  // Registers may hold k in any order, unless the other operand is in shared memory.
+  int laneBit = instruction.isAsync() ? log2Of(instruction.elementsPerRegister()) : 1;
   auto operand = [&](int rows) {
     return fragmentRows(rows)
-        .filledFrom(fragmentColumns(k))
+        .filledFrom({{{{k, laneBit}, {k, laneBit + 1}}}})
         .filledFrom(warps.restrictedTo({rows, k}));
   };
   return Fragments{m, n, k, swapped, operand(m), operand(n)};

@@ -24,6 +24,8 @@ void fields(Is<Constant> auto &x, auto &visit) { visit(x.bytes, x.data); }
 void fields(Is<Operand> auto &x, auto &visit) { visit(x.kind, x.index); }
 void fields(Is<TensorMap> auto &x, auto &visit) {
   visit(x.operand, x.elementBytes, x.offset, x.sizes, x.strides, x.box, x.swizzleBytes);
+  if (visit.version >= 5)
+    visit(x.roundsToTf32);
 }
 void fields(Is<TaskTimes> auto &x, auto &visit) { visit(x.start, x.ready, x.end); }
 void fields(Is<Task> auto &x, auto &visit) {

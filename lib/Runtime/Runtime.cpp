@@ -212,9 +212,10 @@ LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elemen
     requirePointer(sizes, "sizes");
     requirePointer(strides, "strides");
     requirePointer(box, "box");
-    TensorView view{.elementBytes = elementBytes,
+    bool rounds = elementBytes == LUMINAL_TF32_ELEMENTS;
+    TensorView view{.elementBytes = rounds ? 4 : elementBytes,
                     .rank = static_cast<size_t>(rank),
-                    .swizzleBytes = swizzleBytes};
+                    .swizzleBytes = swizzleBytes, .roundsToTf32 = rounds};
     if (view.rank < 1 || view.rank > kMaxTensorMapRank)
       throw Error("a tensor map has ", rank, " axes; expected 1 to ", kMaxTensorMapRank);
     std::copy_n(sizes, rank, view.sizes.begin());

@@ -154,7 +154,7 @@ TensorView CallSizes::viewOf(const TensorMap &map) const {
   TensorView view{.elementBytes = map.elementBytes,
                   .offset = values[map.offset],
                   .rank = map.box.size(),
-                  .swizzleBytes = map.swizzleBytes};
+                  .swizzleBytes = map.swizzleBytes, .roundsToTf32 = map.roundsToTf32};
   for (size_t axis = 0; axis < view.rank; ++axis) {
     view.sizes[axis] = values[map.sizes[axis]];
     view.strides[axis] = values[map.strides[axis]];

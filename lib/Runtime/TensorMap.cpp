@@ -14,6 +14,7 @@ constexpr int64_t kAlignment = 16;
 
 // CU_TENSOR_MAP_DATA_TYPE_UINT8, 16, 32 and 64: a copy needs only the elements' size.
 constexpr std::array kDataTypes = {0, 1, 2, 4};
+constexpr int kTf32DataType = 11;
 // Values of CUtensorMapInterleave, CUtensorMapL2promotion and CUtensorMapFloatOOBfill.
 constexpr int kNoInterleave = 0, kPromote128Bytes = 2, kFillWithZeros = 0;
 
@@ -26,7 +27,7 @@ bool isOneOf(int64_t value, std::initializer_list<int64_t> list) {
 bool TensorView::isEmpty() const { return std::count(sizes.begin(), sizes.begin() + rank, 0) != 0; }
 
 std::string TensorView::findProblem() const {
-  if (!isOneOf(elementBytes, {1, 2, 4, 8}))
+  if (!isOneOf(elementBytes, {1, 2, 4, 8}) || (roundsToTf32 && elementBytes != 4))
     return concat("has elements of ", elementBytes, " bytes; expected 1, 2, 4 or 8");
   if (!isOneOf(swizzleBytes, {0, 32, 64, 128}))
     return concat("has a swizzle of ", swizzleBytes, " bytes; expected 0, 32, 64 or 128");
@@ -65,7 +66,7 @@ EncodedTensorMap encodeTensorMap(const Driver &driver, DevicePointer buffer,
   auto elementBytes = static_cast<uint64_t>(view.elementBytes);
   // CUtensorMapSwizzle numbers the spans 0, 32, 64 and 128 from 0 to 3.
   auto swizzle = static_cast<int>(std::bit_width(static_cast<uint64_t>(view.swizzleBytes) / 32));
-  driver.encodeTensorMap(&map, kDataTypes.at(std::countr_zero(elementBytes)), view.rank,
+  driver.encodeTensorMap(&map, view.roundsToTf32 ? kTf32DataType : kDataTypes.at(std::countr_zero(elementBytes)), view.rank,
                          buffer + view.offset * elementBytes, sizes.data(), strideBytes.data(),
                          box.data(), steps.data(), kNoInterleave, swizzle, kPromote128Bytes,
                          kFillWithZeros);

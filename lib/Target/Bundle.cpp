@@ -326,7 +326,8 @@ private:
                                    .sizes = sizesOf(map.sizes),
                                    .strides = sizesOf(map.strides),
                                    .box = {map.box.begin(), map.box.end()},
-                                   .swizzleBytes = static_cast<uint32_t>(map.swizzleBytes)});
+                                   .swizzleBytes = static_cast<uint32_t>(map.swizzleBytes),
+.roundsToTf32 = map.roundsToTf32});
     function.steps.emplace_back(std::move(launch));
     return success();
   }

@@ -9,6 +9,7 @@ std::span<const luminal::MatrixInstruction> luminal::matrixInstructions() {
     // name           family     operands     m   n  most k   warps lhs              rhs        accumulator cost
     {"wgmma.f16",     Wgmma,     F16,  "f16",   64, 8, 256, 16, 4, RegistersOrShared, Shared,    Registers, 1},
     {"wgmma.bf16",    Wgmma,     BF16, "bf16",  64, 8, 256, 16, 4, RegistersOrShared, Shared,    Registers, 1},
+    {"wgmma.tf32",    Wgmma,     F32,  "tf32",  64, 8, 256, 8,  4, RegistersOrShared, Shared,    Registers, 2},
     {"mma.f16",       MmaSync,   F16,  "f16",   16, 8, 8,   16, 1, Registers,         Registers, Registers, 1},
     {"mma.bf16",      MmaSync,   BF16, "bf16",  16, 8, 8,   16, 1, Registers,         Registers, Registers, 1},
     {"mma.tf32",      MmaSync,   F32,  "tf32",  16, 8, 8,   8,  1, Registers,         Registers, Registers, 2},

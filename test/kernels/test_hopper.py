@@ -197,3 +197,31 @@ def test_attention_with_an_operand_that_the_consumers_fetch(hopper, kind, odd_on
         operands.append(tile.reshape(1, rows, 128))
     _, ptx = hopper(arguments, [layers.attention(*operands)])
     assert WGMMA in ptx
+
+
+def run_with_tf32(folder, program, *inputs):
+    runner, flags = Runner("emulator", folder), [*HOPPER, "--sm-count=2", "--allow-tf32"]
+    got = runner(program.mlir(), *inputs, results=len(program.results), flags=flags)
+    command = [BUILD / "bin/luminal-compile", folder / "program.mlir", "--emit=ptx", *flags]
+    return got, subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("turn_a", [False, True])
+@pytest.mark.parametrize("turn_b", [False, True])
+def test_tf32_operands_are_rounded_and_never_truncated(tmp_path, turn_a, turn_b):
+    (x, a), (y, b) = operand(256, 520, turn_a, f32), operand(520, 256, turn_b, f32)
+    program, random = Program([x, y], [a @ b]), np.random.default_rng(0)
+    whole = [random.integers(1, 8, each.shape).astype(np.float32) for each in (x, y)]
+    # Each lies just under a whole number, which truncation would miss.
+    got, ptx = run_with_tf32(tmp_path, program, *(np.nextafter(w, 0) for w in whole))
+    assert_same(got, program.evaluate(whole)[0])
+    assert "k8.f32.tf32.tf32" in ptx and (WGMMA in ptx or (turn_a and not turn_b))
+
+
+def test_a_load_that_tf32_shares_keeps_its_bits(tmp_path):
+    a, b = argument((256, 512), f32), argument((256, 512), f32)
+    program = Program([a, b], [a @ b.permute(1, 0), a.max(1)])
+    inputs = program.random_inputs()
+    (product, largest), _ = run_with_tf32(tmp_path, program, *inputs)
+    assert_close(product, program.evaluate(inputs)[0], 2**-9)
+    assert_same(largest, inputs[0].max(1))

@@ -134,14 +134,16 @@ private:
   bool isFirst(TermId id, const Visit &visit);
   int placeOf(TermId id, int loop) const;
   int openLoop(int axis, int parent);
-  void visit(TermId id, int userLoop, Layout layout);
+  void visit(TermId id, int userLoop, Layout layout, bool mustStage = false);
+  bool fitsTma(TermId access);
   bool takesTma(TermId access);
   void stage(TermId load, int loop, bool isReadInPlace);
   void visitStore(TermId store, int loop);
   void visitReductions(TermId first, int loop);
   void visitReduction(TermId id, int loop);
   bool visitMatmul(TermId sum, int loop);
-  Operand visitOperand(TermId id, int loop, const Layout &fragments, int k, Storage storage);
+  Operand visitOperand(TermId id, int loop, const Layout &fragments, int k, const MatrixInstruction &instruction, Storage storage);
+  bool mayReadInPlace(TermId load, int k, const MatrixInstruction &instruction);
   void write(Operand &operand, int k, const Layout &layout, int inner);
   std::optional<TermId> findLoadUnder(TermId id) const;
 

@@ -112,6 +112,7 @@ struct TensorMap {
   std::vector<SizeId> sizes, strides;
   std::vector<uint32_t> box;
   uint32_t swizzleBytes = 0;
+  bool roundsToTf32 = false;
 };
 
 /// When a task started, when its wait ended and when it ended, in nanoseconds.

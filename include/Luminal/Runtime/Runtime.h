@@ -84,6 +84,9 @@ LUMINAL_API LuminalStatus luminalRun(LuminalProgram *program, const LuminalTenso
 /// Waits for the default stream. `address` is any in that GPU's memory, or 0.
 LUMINAL_API LuminalStatus luminalAwaitDefaultStream(uint64_t address);
 
+/// In place of `elementBytes`: f32 that a load rounds to TF32.
+#define LUMINAL_TF32_ELEMENTS (-4)
+
 /// Writes the 128 bytes of a tiled tensor map through the system's
 /// driver. The lists have `rank` entries that count elements, innermost axis first, and
 /// `strides[0]` is ignored. With a size of 0 the map is all zeros.

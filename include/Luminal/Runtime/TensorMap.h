@@ -17,6 +17,7 @@ struct TensorView {
   /// `strides[0]` is ignored.
   std::array<int64_t, kMaxTensorMapRank> sizes{}, strides{}, box{};
   int64_t swizzleBytes = 0;
+  bool roundsToTf32 = false;
 
   /// No map describes such a view, and no kernel uses one.
   bool isEmpty() const;

@@ -44,6 +44,10 @@ struct MatrixInstruction {
   bool roundsToTf32() const { return typeName == "tf32"; }
   /// It runs in the background, since it reads shared memory itself.
   bool isAsync() const { return rhs == Storage::Shared; }
+  /// A lane's register holds this many neighbours along k.
+  int elementsPerRegister() const { return 4 / bytesOf(operands); }
+  /// Whether it can read from shared memory an operand that is not contiguous along k.
+  bool transposes() const { return bytesOf(operands) == 2; }
   /// Each warp takes opaque accumulators apart through this much shared memory.
   int scratchBytes() const { return accumulator == Storage::Opaque ? m * n * 4 : 0; }
 };

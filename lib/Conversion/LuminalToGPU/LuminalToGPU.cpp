@@ -54,7 +54,8 @@ SmallVector<plan::TensorMap> buildTensorMaps(ImplicitLocOpBuilder &builder, Kern
     plan::TensorMap map{.operand = cast<BlockArgument>(tma.global).getArgNumber(),
                         .offset = size(tma.copy.start),
                         .box = tma.box,
-                        .swizzleBytes = sharedLayoutOf(tma.shared).panelBytes()};
+                        .swizzleBytes = sharedLayoutOf(tma.shared).panelBytes(),
+.roundsToTf32 = lowering::holdsTf32(tma.shared)};
     for (const TensorCopy::Dimension &dimension : tma.copy.dimensions) {
       map.sizes.push_back(size(dimension.size));
       if (Ranges().bounds(dimension.size).high > kMaxSize)

@@ -131,6 +131,17 @@ static Point cornerOf(Point first, std::array<int, 2> quadrants, size_t number) 
   return first;
 }
 
+Value roundToTf32(Builder &builder, Value number) {
+  return NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), number, NVVM::FPRoundingMode::RNA);
+}
+
+bool holdsTf32(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [](Operation *read) {
+    auto mma = isa<ReadOp>(read) && asInPlace(read->getResult(0)) ? dyn_cast<MmaOp>(*read->user_begin()) : MmaOp();
+    return mma && mma.getInstruction().roundsToTf32();
+  });
+}
+
 Values Thread::toStored(ValueRange values) {
   return isPortable ? Values(values) : pack(builder, values);
 }
@@ -176,10 +187,14 @@ void Thread::emit(WriteOp write) {
   auto [cursor, matrix, quadrants] =
       openAccess(write.getBuffer(), write.getStage(), layout, schedule.tma, false);
   int axis = cursor.layout.inner, width = cursor.layout.vectorWidth(layout);
+  bool rounds = holdsTf32(write.getBuffer());
   emitIf(isFirst, [&] {
     for (const Point &point : pointsOf(value)) {
       if (!matrix && (width == 1 || point[axis] % width == 0)) {
-        Values stored = toStored(run(value, point, axis, width));
+        Values stored = run(value, point, axis, width);
+        for (Value &number : rounds ? MutableArrayRef(stored) : MutableArrayRef<Value>())
+          number = roundToTf32(builder, number);
+        stored = toStored(stored);
         storeShared(addressAt(cursor, point), stored);
       } else if (matrix && (point[quadrants[0]] | point[quadrants[1]]) % kWarpTileSide == 0) {
         Values words;

@@ -56,6 +56,11 @@ struct Surroundings {
 
 class MatrixLowering;
 
+/// Gives the bits.
+mlir::Value roundToTf32(Builder &builder, mlir::Value number);
+/// Whether a matmul reads the buffer in place as TF32. Whatever fills it must then round.
+bool holdsTf32(mlir::Value buffer);
+
 class Thread {
 public:
   /// `parameters` stand for the kernel's block arguments and then the tensor maps of its tma

@@ -2,7 +2,6 @@
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Runtime/Runtime.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -199,7 +198,7 @@ private:
     SmallVector<Value> arguments = {
         encoded,
         kernelOperand(start),
-        constant(elementBytes, 32),
+        constant(map.roundsToTf32 ? LUMINAL_TF32_ELEMENTS : elementBytes, 32),
         constant(std::ssize(map.box), 32),
         spill(map.sizes),
         spill(map.strides),

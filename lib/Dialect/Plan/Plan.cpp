@@ -30,7 +30,7 @@ int64_t luminal::plan::elementBytes(ShapedType type) {
 }
 
 LogicalResult TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError, unsigned,
-                                    ArrayRef<int64_t> box, int64_t swizzleBytes) {
+                                    ArrayRef<int64_t> box, int64_t swizzleBytes, bool) {
   if (box.empty() || box.size() > 5)
     return emitError() << "a tensor map has " << box.size() << " axes; expected 1 to 5";
   for (int64_t size : box)
@@ -116,7 +116,7 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state, SymbolRefAttr ke
   SmallVector<Value> mapOperands;
   for (const TensorMap &map : tensorMaps) {
     maps.push_back(
-        TensorMapAttr::get(builder.getContext(), map.operand, map.box, map.swizzleBytes));
+        TensorMapAttr::get(builder.getContext(), map.operand, map.box, map.swizzleBytes, map.roundsToTf32));
     mapOperands.push_back(map.offset);
     mapOperands.append(map.sizes);
     mapOperands.append(map.strides);
@@ -138,7 +138,7 @@ SmallVector<TensorMap> LaunchOp::getTensorMaps() {
   for (auto map : getMapsAttr().getAsRange<TensorMapAttr>()) {
     size_t rank = map.getBox().size();
     maps.push_back({map.getOperand(), rest.front(), rest.slice(1, rank), rest.slice(1 + rank, rank),
-                    llvm::to_vector(map.getBox()), map.getSwizzleBytes()});
+                    llvm::to_vector(map.getBox()), map.getSwizzleBytes(), map.getTf32()});
     rest = rest.drop_front(1 + 2 * rank);
   }
   return maps;
@@ -152,7 +152,7 @@ static LogicalResult verifyTensorMaps(LaunchOp op) {
     auto map = cast<TensorMapAttr>(attribute);
     // The builder does not check it, since MLIR's assertions are off.
     if (failed(TensorMapAttr::verify([&] { return op.emitError(); }, map.getOperand(), map.getBox(),
-                                     map.getSwizzleBytes())))
+                                     map.getSwizzleBytes(), map.getTf32())))
       return failure();
     indices += 1 + 2 * map.getBox().size();
     auto type = map.getOperand() < operands.size()

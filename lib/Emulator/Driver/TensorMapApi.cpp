@@ -67,6 +67,9 @@ extern "C" Result cuTensorMapEncodeTiled(void *target, unsigned dataType, uint32
       throw Error(Result::NotSupported, "tensor maps need compute capability 90 or later");
     requireValid(target && reinterpret_cast<uintptr_t>(target) % TensorMap::kAlignment == 0,
                  "the CUtensorMap must be at a multiple of 64 bytes in the host's memory");
+    constexpr unsigned kFloat32 = 7, kTf32 = 11;
+    bool rounds = dataType == kTf32;
+    dataType = rounds ? kFloat32 : dataType;
     requireKnown("tensorDataType", dataType, kDataTypes.size(), 15);
     requireKnown("interleave", interleave, 1, 2);
     requireKnown("swizzle", swizzle, 4, 6);
@@ -78,6 +81,7 @@ extern "C" Result cuTensorMapEncodeTiled(void *target, unsigned dataType, uint32
                   .strides = {kDataTypes[dataType].bytes},
                   .rank = static_cast<uint8_t>(rank),
                   .filler = fill ? kPoison : uint8_t{0},
+                  .roundsToTf32 = rounds,
                   .swizzle = {kChunkBytes << swizzle}};
     requireWholeChunks("globalAddress", map.address);
     encodeAxes(map, sizes, strides, box, steps);

@@ -23,7 +23,19 @@ struct Transfer {
   Swizzle swizzle;
   uint8_t filler;
   std::vector<GlobalRun> runs;
+  bool roundsToTf32 = false;
 };
+
+/// To the nearest, ties to even. Infinities and NaN stay.
+void roundToTf32(std::vector<uint8_t> &box) {
+  constexpr uint32_t kExponent = 0x7f800000, kDropped = 0x1fff;
+  for (uint32_t at = 0, bits = 0; at < box.size(); at += sizeof bits) {
+    std::memcpy(&bits, &box[at], sizeof bits);
+    if ((bits & kExponent) != kExponent)
+      bits = (bits + kDropped / 2 + (bits >> 13 & 1)) & ~kDropped;
+    std::memcpy(&box[at], &bits, sizeof bits);
+  }
+}
 
 Transfer planRange(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {
   uint32_t bytes = site.operand(0);
@@ -61,7 +73,7 @@ Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSid
   SharedPlace place = locateShared(site, sharedSide, map.boxBytes(), map.swizzle.period(),
                                    map.swizzle.isOn() ? "the swizzled box" : "the box");
   return {place, static_cast<uint32_t>(map.boxBytes()), map.swizzle, map.filler,
-          map.locateBox(site, corner)};
+          map.locateBox(site, corner), map.roundsToTf32};
 }
 
 Transfer plan(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {
@@ -107,6 +119,8 @@ void load(const Site &site) {
     std::memcpy(&box[run.position], run.data(), run.bytes);
     launch.counters.globalLoadBytes += run.bytes;
   }
+  if (transfer.roundsToTf32)
+    roundToTf32(box);
   auto data = std::make_shared<const std::vector<uint8_t>>(swizzled(box.data(), transfer));
   forEachLane(receivers(site, transfer.shared.block, barrier.block), [&](unsigned rank) {
     Block &block = warp.block.cluster.blocks[rank];

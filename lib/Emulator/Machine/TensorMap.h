@@ -34,6 +34,7 @@ struct TensorMap {
   uint8_t rank = 0;
   /// The value of each byte that a load finds outside the tensor.
   uint8_t filler = 0;
+  bool roundsToTf32 = false;
   Swizzle swizzle;
 };
 static_assert(sizeof(TensorMap) <= TensorMap::kBytes - sizeof(uint64_t));

@@ -381,6 +381,9 @@ void CostModel::countMatmul(const Step &step, const BlockPlan::Matmul &matmul) {
   double count = flops / (2 * rows * columns * instruction->k);
   double lhsRegisters = registersOf(lhs.term, lhs.fragments);
 
+  for (const BlockPlan::Operand *operand : {&lhs, &rhs})
+    if (instruction->roundsToTf32() && (operand->source != Source::InPlace || operand->writing))
+      countInstructions(registersOf(operand->term, instruction->isAsync() ? operand->writing.value_or(operand->fragments) : operand->fragments), scope, true);
   if (instruction->isAsync()) {
     bool rowsInPlace = lhs.source == Source::InPlace;
     // All of an operand's registers are in use until the last instruction is done.
@@ -396,8 +399,6 @@ void CostModel::countMatmul(const Step &step, const BlockPlan::Matmul &matmul) {
     return countInstructions(kWgmmaInstructions * count + kWgmmaGroupInstructions, scope, false);
   }
   countInstructions(count, scope, false);
-  if (instruction->roundsToTf32())
-    countInstructions(lhsRegisters + registersOf(rhs.term, rhs.fragments), scope, true);
   if (int scratchBytes = instruction->scratchBytes(); scratchBytes == 0) {
     // One step's fragments of the rows, and the next ones on their way.
     registers.operands =

@@ -78,6 +78,16 @@ TEST(BlockPlan, TensorCoresNeedAFamilyAndTf32NeedsLeave) {
   EXPECT_TRUE(exact.plan(tilesOf64(MatrixFamily::MmaSync, false)).matmuls.empty());
 }
 
+TEST(BlockPlan, ThreadsTurnATf32OperandThatIsNotContiguousAlongK) {
+  Schedule schedule = tilesOf64(MatrixFamily::Wgmma, true);
+  BlockPlan::Matmul straight = planOn("sm_90a", matmul(ElementType::F32), schedule).matmuls.at(0);
+  EXPECT_EQ(straight.instruction->name, "wgmma.tf32");
+  EXPECT_FALSE(straight.rhs.writing);
+  BlockPlan::Matmul turned = planOn("sm_90a", matmul(ElementType::F32, k * kSide + n), schedule).matmuls.at(0);
+  EXPECT_TRUE(turned.rhs.writing);
+  EXPECT_EQ(turned.rhs.inner, kK);
+}
+
 TEST(BlockPlan, AMaskBoundsItsLoopAndStartsTheLongestBlocksFirst) {
   Kernel kernel = matmul(ElementType::BF16, n * kSide + k, /*isCausal=*/true);
   BlockPlanner planner(kernel, chipNamed("sm_90a"), false);

@@ -26,6 +26,7 @@ struct TensorMap {
   llvm::SmallVector<int64_t> box;
   /// 0, 32, 64 or 128.
   int64_t swizzleBytes;
+  bool roundsToTf32 = false;
 };
 
 } // namespace luminal::plan

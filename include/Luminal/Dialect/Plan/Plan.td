@@ -27,12 +27,13 @@ def Plan_TensorMapAttr : AttrDef<Plan_Dialect, "TensorMap"> {
   let description = [{
     `operand` is the position, among a launch's `ins` and then `outs`, of the buffer that the map
     describes. `box` is the tile that one copy moves, innermost axis first. `swizzle` is the span
-    in bytes of the tile's swizzle in shared memory: 0, 32, 64 or 128.
+    in bytes of the tile's swizzle in shared memory: 0, 32, 64 or 128. With `tf32` a load rounds.
   }];
   let parameters = (ins "unsigned":$operand, ArrayRefParameter<"int64_t">:$box,
-                        "int64_t":$swizzleBytes);
+                        "int64_t":$swizzleBytes, DefaultValuedParameter<"bool", "false">:$tf32);
   let assemblyFormat = [{
-    `<` `operand` `=` $operand `,` `box` `=` `[` $box `]` `,` `swizzle` `=` $swizzleBytes `>`
+    `<` `operand` `=` $operand `,` `box` `=` `[` $box `]` `,` `swizzle` `=` $swizzleBytes
+    (`,` `tf32` `=` $tf32^)? `>`
   }];
   let genVerifyDecl = 1;
 }

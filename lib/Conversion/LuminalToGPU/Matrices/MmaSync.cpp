@@ -31,10 +31,9 @@ struct MmaSync final : MatrixLowering {
       Value &word = operandRegisters[{isLhs, row, point[k]}];
       if (word)
         return word;
-      Values values = thread.run(isLhs ? lhs : rhs, point, k, isTf32 ? 1 : 2);
+      Values values = thread.run(isLhs ? lhs : rhs, point, k, instruction.elementsPerRegister());
       if (isTf32)
-        return word = NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), values[0],
-                                                         NVVM::FPRoundingMode::RNA);
+        return word = roundToTf32(builder, values[0]);
       word = pack(builder, values)[0];
       if (type.isF16())
         word = builder.createOrFold<LLVM::BitcastOp>(VectorType::get(2, type), word);

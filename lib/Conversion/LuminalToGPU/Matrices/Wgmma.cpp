@@ -135,24 +135,23 @@ struct Wgmma final : MatrixLowering {
         std::string first = "rows", transposes;
         if (sharedRows) {
           text += sharedRows->moveTo(first, rowsOperand, pointAt(row, 0, depth));
-          transposes = sharedRows->isTransposed ? "1, " : "0, ";
+          transposes = sharedRows->isTransposed ? ", 1" : ", 0";
         } else {
           // Until the wait nothing may even read these registers, so the matmul gets its own.
           first = listNames("a", copied, 4);
           for (int corner = 0; corner < 4; ++corner) {
             Point point =
                 pointAt(row + corner % 2 * warpRows / 2, 0, depth + corner / 2 * instruction.k / 2);
+            Values held = thread.run(lhs, point, k, instruction.elementsPerRegister());
             copies += llvm::formatv(".reg .b32 a{0}; mov.b32 a{0}, ${1};\n", copied++,
-                                    pass(pack(builder, thread.run(lhs, point, k, 2))[0]));
+                pass(instruction.roundsToTf32() ? roundToTf32(builder, held[0]) : pack(builder, held)[0]));
           }
         }
+        transposes += columns.isTransposed ? ", 1" : ", 0";
         text += columns.moveTo("columns", columnsOperand, pointAt(0, 0, depth));
-        text += llvm::formatv("wgmma.mma_async.sync.aligned.m{7}n{0}k{8}.f32.{1}.{1} {2}, {3}, "
-                              "columns, {4}, 1, 1, {5}{6};\n",
-                              schedule.tile[n], instruction.typeName,
-                              listNames("$", number * perRow, perRow), first,
-                              int{depth > 0 || !startsAtZero}, transposes,
-                              int{columns.isTransposed}, instruction.m, instruction.k);
+        text += llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} {4}, {5}, columns, {6}, 1, 1{7};\n",
+            instruction.m, schedule.tile[n], instruction.k, instruction.typeName, listNames("$", number * perRow, perRow), first,
+            int{depth > 0 || !startsAtZero}, instruction.transposes() ? transposes : "");
       }
     if (mma.getPingPong())
       copies += llvm::formatv("bar.sync ${0}, {1};\n", pass(thread.pingPongBarrier(true)),
