@@ -36,8 +36,8 @@ constexpr std::array kChips = {
   Chip{"sm_100", "sm_90",  78, 100, 148, 227 * kKiB, 228 * kKiB, 2048, {2048},       128, 27.5, 40, 1.97, &kUntimed, kAmpere}, // B200
   Chip{"sm_103", "sm_90",  78, 103, 148, 227 * kKiB, 228 * kKiB, 2048, {2048},       128, 27.5, 40, 1.97, &kUntimed, kAmpere}, // B300
   Chip{"sm_110", "sm_90",  78, 110, 20,  227 * kKiB, 228 * kKiB, 1536, {2048},       128, 8.7,  24, 1.57, &kUntimed, kAmpere}, // AGX Thor
-  Chip{"sm_120", "sm_90",  78, 120, 170, 99 * kKiB,  100 * kKiB, 1536, {512},        128, 4.4,  18, 2.41, &kUntimed, kAmpere}, // RTX 5090
-  Chip{"sm_121", "sm_90",  78, 121, 48,  99 * kKiB,  100 * kKiB, 1536, {1024},       128, 2.3,  18, 2.47, &kUntimed, kAmpere}, // GB10
+  Chip{"sm_120", "sm_90",  86, 120, 170, 99 * kKiB,  100 * kKiB, 1536, {512},        128, 4.4,  18, 2.41, &kUntimed, kAmpere | kTma}, // RTX 5090
+  Chip{"sm_121", "sm_90",  86, 121, 48,  99 * kKiB,  100 * kKiB, 1536, {1024},       128, 2.3,  18, 2.47, &kUntimed, kAmpere | kTma}, // GB10
   Chip{kAppleChip, "",     0,  0,   32,  32 * kKiB,  64 * kKiB,  2048, {0, 0, 256},  128, 9.6,  24, 1.30, &kUntimed, 0, // M1 Max
        Language::Metal, /*mostBuffers=*/31, /*registersPerThread=*/192},
 };

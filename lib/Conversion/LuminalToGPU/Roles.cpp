@@ -108,7 +108,7 @@ void Thread::emit(RolesOp roles) {
   auto branch = scf::IfOp::create(builder, isEqual(builder, groupNumber, groups), true);
   auto enter = [&](Block *block, int registers, NVVM::SetMaxRegisterAction action) {
     builder.setInsertionPointToStart(block);
-    if (groups > 1)
+    if (groups > 1 && chip.has(kSetMaxRegisters))
       NVVM::SetMaxRegisterOp::create(builder, registers, action);
   };
 

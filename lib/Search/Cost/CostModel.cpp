@@ -232,7 +232,7 @@ double CostModel::findExcess() const {
   int available =
       std::min(chip.registersPerThread - kRegisterMargin, kRegisterFile / schedule.threads());
   if (plan->hasProducer && schedule.threads() > kGroupThreads)
-    available = kConsumerRegisters - kRegisterMargin;
+    available = (chip.has(kSetMaxRegisters) ? kConsumerRegisters : kLaunchRegisters) - kRegisterMargin;
   int mostShared =
       schedule.task ? sharedBytesOfTask(chip.sharedBytesPerBlock) : chip.sharedBytesPerBlock;
   bool unrolls = false;

@@ -145,7 +145,7 @@ private:
         stalls += rates.memoryLatency * scope.runs;
       // Without a pipeline, a block computes only when its tiles have come. A producer's next are
       // on their way.
-      if (!runsAhead && (scope.isLoop() || !work.usesWgmma || scope.stagesLoads))
+      if (!runsAhead && (scope.isLoop() || !(work.usesWgmma || hasProducer) || scope.stagesLoads))
         stalls += std::min(cacheCyclesOf(scope.cacheBytes), compute);
       if (scope.stagesLoads)
         stalls += rates.barrierLatency * scope.runs * (runsAhead ? 1 : 2);

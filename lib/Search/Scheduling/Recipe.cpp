@@ -46,6 +46,8 @@ std::string describe(const Kernel &kernel, const Schedule &schedule) {
     text.append(" on ").append(nameOf(*schedule.family));
   else if (kernel.rank())
     text += " over " + threads + " threads";
+  if (schedule.tma && schedule.family != MatrixFamily::Wgmma)
+    text += " with TMA";
   text += ", " + counted(schedule.warps, "warp");
   if (schedule.stages > 1)
     text += ", " + counted(schedule.stages, "stage");

@@ -122,10 +122,13 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
       columnsByRow[longest(second - first)].insert(longest(first - second));
     }
   std::vector<TensorCoreUse> uses;
-  for (MatrixFamily family : {MatrixFamily::Wgmma, options.chip.warpFamily()}) {
+  // TMA feeds the fastest family. A tuning database's recipes keep the numbers of this order.
+  MatrixFamily warp = options.chip.warpFamily();
+  bool hasWgmma = options.chip.has(MatrixFamily::Wgmma);
+  for (auto [family, tma] : {std::pair(MatrixFamily::Wgmma, true), {warp, false}, {warp, true}}) {
+    if (family == warp && tma && hasWgmma)
+      continue;
     const MatrixInstruction &shape = firstOf(family);
-    // An instruction that reads shared memory is fed by TMA.
-    bool tma = shape.isAsync();
     for (auto [row, columns] : columnsByRow)
       if (options.chip.has(family) && (!tma || (mayUseTma() && extentBits(row) >= log2Of(shape.m))))
         uses.push_back({row, (columns | reduced).without(row), family, tma});
