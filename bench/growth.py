@@ -4,11 +4,13 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from large_programs import GRAPHS, donations, plan_of, save_inputs
+from luminal._graphs import Program, argument, f32, layers
 from toolchain import call
 
 SMALL, LARGE = 10_000, 100_000
@@ -56,9 +58,21 @@ def _measure(name: str, texts: list[str], words: Callable[[Path], list[str | Pat
         return Growth(name, Cost(*map(fmean, zip(*repeats, strict=True))), pending.result())
 
 
+def _compiling(build: Path, folder: Path) -> list[str | Path]:
+    return [build / "bin/luminal-compile", "-o", folder / "program.bundle"]
+
+
+def measure_kernels(build: Path) -> Growth:
+    """Of softmaxes that all differ in width, and so each need a kernel of their own."""
+    texts = []
+    for count in (100, 1000):
+        rows = [argument((64, 100 + number * 3001 % 4001), f32) for number in range(count)]
+        texts.append(Program(rows, [layers.softmax(x) for x in rows]).mlir())
+    return _measure("softmaxes", texts, partial(_compiling, build))
+
+
 def measure(build: Path) -> Iterator[Growth]:
-    def compiling(folder: Path) -> list[str | Path]:
-        return [build / "bin/luminal-compile", "-o", folder / "program.bundle"]
+    compiling = partial(_compiling, build)
 
     def on_the_cpu(folder: Path) -> list[str | Path]:
         return [build / "bin/luminal-run", "--device=cpu", *save_inputs(folder)]

@@ -14,6 +14,7 @@ from toolchain import ROOT
 from verdicts import Table
 
 MOST_GROWTH = 15
+MOST_KERNEL_GROWTH, MOST_KERNEL_MIB = 11, 1024
 MOST_TOKEN_SECONDS, MOST_INTERRUPT_SECONDS, MOST_STALLED_SECONDS = 30, 10, 20
 MOST_REGISTER_MIB, MOST_BUFFER_MIB = 200, 32
 
@@ -39,6 +40,18 @@ def _growth(build: Path) -> Iterator[Limit]:
         peaks = f"{small.peak_bytes / 1e6:.0f} to {large.peak_bytes / 1e6:.0f} MB"
         ratio = large.peak_bytes / small.peak_bytes
         yield Limit(f"Memory: {name}", ratio, MOST_GROWTH, "times", peaks)
+
+
+def _kernels(build: Path) -> Iterator[Limit]:
+    _, small, large = growth.measure_kernels(build)
+    seconds = f"{spell(small.seconds)} to {spell(large.seconds)} s"
+    ratio = large.seconds / small.seconds
+    yield Limit(
+        "Time: 1000 different softmaxes, over 100", ratio, MOST_KERNEL_GROWTH, "times", seconds
+    )
+    yield Limit(
+        "Memory: 1000 different softmaxes", large.peak_bytes / 2**20, MOST_KERNEL_MIB, "MiB"
+    )
 
 
 def _stalls(build: Path) -> Iterator[Limit]:
@@ -86,6 +99,7 @@ def _emulator(build: Path) -> Iterator[Limit]:
 GROUPS: dict[str, Callable[[Path], Iterator[Limit]]] = {
     "calls": _calls,
     "growth": _growth,
+    "softmaxes": _kernels,
     "stalls": _stalls,
     "token": _token,
     "interrupt": _interrupt,

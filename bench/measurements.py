@@ -20,7 +20,7 @@ KEPT = Path(__file__).with_name("measurements.jsonl")
 
 class Launch(TypedDict):
     schedule: str
-    # See lib/Search/Work.h. A megakernel's task or a library's call has none.
+    # See include/Luminal/Search/Cost/Work.h. A megakernel's task or a library's call has none.
     counts: dict[str, Any] | None
     runs: int
 

@@ -92,6 +92,28 @@ def a_maximum_finds_its_element(machine: Machine) -> None:
     torch.testing.assert_close(of_bias.sum(1), inputs.tangent(result))
 
 
+def tf32_is_rounded(machine: Machine) -> None:
+    """Each operand lies just under a whole number, which truncation would miss."""
+    ours = machine.compile(lambda a, b: (a @ b, a @ b.T, a.T @ b, a.T @ b.T), allow_tf32=True)
+    side = 256 if machine.gpu.emulated else 2048
+    a, b = torch.randint(1, 8, (2, side, side), device=machine.device).double()
+    results = ours(*(x.float().nextafter(x.new_zeros((), dtype=F32)) for x in (a, b)))
+    for got, want in zip(results, (a @ b, a @ b.T, a.T @ b, a.T @ b.T), strict=True):
+        require(torch.equal(got.double(), want), f"it is off by {(got - want).abs().max()}")
+
+
+def tma_feeds_mma_sync(machine: Machine) -> None:
+    """The PTX for sm_120 runs on every card from Hopper on."""
+    rows = 200 if machine.gpu.emulated else 3000
+    for function, arguments in (
+        (torch.matmul, [normal(rows, 1032), normal(1032, 520)]),
+        (layers.attention, [normal(2, rows, 128)] * 3),
+    ):
+        inputs = Inputs.of(Case(function, arguments, tolerance=0.02), machine.device)
+        chip = "sm_120" if machine.gpu.capability >= 90 else machine.chip
+        Reference(inputs).check(inputs.outcome(machine.compile(function, chip=chip)))
+
+
 def _histogram(at: Tensor, x: Tensor) -> Tensor:
     return x.new_zeros(4).index_add(0, at, x)
 
@@ -142,6 +164,8 @@ CHECKS: list[Callable[[Machine], None]] = [
     attention_of_dynamic_sizes,
     layer_norm_of_dynamic_sizes,
     softmax_in_f64,
+    tf32_is_rounded,
+    tma_feeds_mma_sync,
     column_sums,
     movement,
     pointwise_functions,

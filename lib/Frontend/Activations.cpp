@@ -1,7 +1,6 @@
 // The functions that networks put between their layers.
 #include "Series.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace luminal::frontend {

@@ -1,8 +1,6 @@
 // Diagonals and triangles of matrices.
 #include "Luminal/Frontend/Node.h"
 
-#include <algorithm>
-
 namespace luminal::frontend {
 
 static std::vector<Tensor> diagonalIndices(const Size &count, int64_t offset) {

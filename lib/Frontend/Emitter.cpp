@@ -1,6 +1,5 @@
 #include "Luminal/Frontend/Emitter.h"
 
-#include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

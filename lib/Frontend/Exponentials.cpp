@@ -1,7 +1,6 @@
 // Powers and logarithms.
 #include "Series.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace luminal::frontend {

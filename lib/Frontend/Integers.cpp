@@ -2,7 +2,6 @@
 #include "Luminal/Frontend/Node.h"
 
 #include <cmath>
-#include <cstring>
 
 namespace luminal::frontend {
 

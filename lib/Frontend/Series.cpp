@@ -1,6 +1,5 @@
 #include "Series.h"
 
-#include <cmath>
 #include <mutex>
 #include <numbers>
 

@@ -1,7 +1,6 @@
 // Circular and hyperbolic functions, and their inverses.
 #include "Series.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace luminal::frontend {

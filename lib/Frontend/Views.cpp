@@ -1,8 +1,6 @@
 // Ops that only name, move or convert elements.
 #include "Luminal/Frontend/Node.h"
 
-#include <cmath>
-
 namespace luminal::frontend {
 
 static Numbers asNumbers(const Axes &axes) { return {axes.begin(), axes.end()}; }

@@ -1,11 +1,5 @@
-luminal_mlir_library(LuminalFusion
-  Export.cpp ExportBlockPlan.cpp ExportLibraryCall.cpp FormKernels.cpp Graph.cpp Grouping.cpp Import.cpp MemoryOrder.cpp
-  Partition.cpp  Places.cpp PlanWriter.cpp
-  Explain/Classes.cpp Explain/Counts.cpp Explain/Explain.cpp Explain/Launches.cpp Explain/Page.cpp
-  Explain/Remarks.cpp Explain/Text.cpp Explain/Values.cpp Explain/WorkJson.cpp
-  Extensions/BlockSites.cpp Extensions/BlockSource.cpp Extensions/ExportBlockOp.cpp
-  Extensions/Formula.cpp Extensions/Rewrite.cpp Extensions/Table.cpp
-  Tuning/CandidatePrograms.cpp Tuning/Database.cpp
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+luminal_mlir_library(LuminalFusion ${sources}
   LINK LuminalIdentity LuminalPlanDialect LuminalSearch LuminalTileDialect)
 target_include_directories(LuminalFusion PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 find_package(SQLite3 3.25 REQUIRED)

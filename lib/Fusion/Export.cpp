@@ -2,8 +2,6 @@
 
 #include "ExportBlockPlan.h"
 
-#include "Luminal/Dialect/Luminal/Utils.h"
-#include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

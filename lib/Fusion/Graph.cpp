@@ -2,7 +2,6 @@
 
 #include "Extensions/BlockSites.h"
 
-#include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -5,7 +5,6 @@
 #include "Extensions/Formula.h"
 
 #include "Luminal/Dialect/Luminal/Utils.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace luminal::search {

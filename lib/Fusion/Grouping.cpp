@@ -1,6 +1,5 @@
 #include "Grouping.h"
 
-#include "Extensions/BlockSites.h"
 #include "Import.h"
 
 #include "Luminal/Target/Rates.h"

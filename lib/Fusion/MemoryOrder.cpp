@@ -2,8 +2,6 @@
 
 #include "Graph.h"
 
-#include <set>
-
 using namespace mlir;
 
 namespace luminal::search {

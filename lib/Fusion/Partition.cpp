@@ -5,7 +5,6 @@
 #include "Extensions/Rewrite.h"
 #include "Extensions/Table.h"
 #include "Grouping.h"
-#include "Import.h"
 
 #include "Luminal/Dialect/Luminal/Parallel.h"
 #include "Luminal/Search/Scheduling/Scheduler.h"

@@ -4,7 +4,6 @@
 #include "ExportLibraryCall.h"
 #include "Graph.h"
 
-#include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Search/ShortSizes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,7 +1,5 @@
 #include "Luminal/Kernel/Access.h"
 
-#include <algorithm>
-
 namespace luminal {
 
 std::vector<Index> edgeConditions(const Schedule &schedule, int axis, const Axis &bounds,

@@ -2,7 +2,6 @@
 // needs.
 #include "Luminal/Kernel/BlockPlan.h"
 
-#include <algorithm>
 #include <cassert>
 
 namespace luminal {
@@ -321,10 +320,12 @@ bool BlockPlanner::mayReadInPlace(TermId load, int k, const MatrixInstruction &i
 }
 
 BlockPlan::Operand BlockPlanner::visitOperand(TermId id, int loop, const Layout &fragments, int k,
-const MatrixInstruction &instruction, Storage storage) {
+                                              const MatrixInstruction &instruction,
+                                              Storage storage) {
   const Term &term = kernel[id];
   Operand operand{id, fragments, placeOf(id, loop)};
-  bool isLoad = term.op == Op::Load && mayReadInPlace(id, k, instruction), isInvariant = operand.loop != loop;
+  bool isLoad = term.op == Op::Load && mayReadInPlace(id, k, instruction),
+       isInvariant = operand.loop != loop;
   bool isKept = isInvariant && schedule.keepInShared;
   if (storage == Storage::Opaque)
     operand.source = isInvariant && !isKept ? Source::ReadOnce : Source::ReadAtUse;

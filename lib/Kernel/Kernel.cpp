@@ -1,6 +1,5 @@
 #include "Luminal/Kernel/Kernel.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal {

@@ -4,13 +4,6 @@
 
 namespace luminal {
 
-int64_t countElements(AxisSet axes, const Point &tile) {
-  int64_t count = 1;
-  for (int axis : axes)
-    count *= tile[axis];
-  return count;
-}
-
 AxisSet spannedAxes(AxisSet axes, const Point &tile) {
   AxisSet spanned;
   for (int axis : axes)
@@ -35,31 +28,6 @@ Layout Layout::coalesced(AxisSet axes, const Point &tile, int inner, int vector,
   return layout;
 }
 
-// The search spends much of its time in the next few functions. So they have no branches, and take
-// a layout as plain numbers.
-using Numbers = std::array<uint16_t, kMaxThreadBits>;
-
-/// No kernel has the axis that -1 becomes.
-static bool movesAlong(AxisBit move, AxisSet axes) {
-  return axes.contains(move.axis & (AxisSet::kCapacity - 1));
-}
-
-Layout Layout::restrictedTo(AxisSet axes) const {
-  const auto none = std::bit_cast<uint16_t>(AxisBit());
-  auto numbers = std::bit_cast<Numbers>(moves);
-  for (int i = 0; i < kMaxThreadBits; ++i)
-    numbers[i] = movesAlong(moves[i], axes) ? numbers[i] : none;
-  return {std::bit_cast<decltype(moves)>(numbers)};
-}
-
-Layout Layout::filledFrom(const Layout &other) const {
-  const auto none = std::bit_cast<uint16_t>(AxisBit());
-  auto own = std::bit_cast<Numbers>(moves), rest = std::bit_cast<Numbers>(other.moves);
-  for (int i = 0; i < kMaxThreadBits; ++i)
-    own[i] ^= (own[i] ^ rest[i]) & -static_cast<uint16_t>(own[i] == none);
-  return {std::bit_cast<decltype(moves)>(own)};
-}
-
 unsigned Layout::threadBitsOn(int axis) const {
   unsigned mask = 0;
   for (int i = 0; i < kMaxThreadBits; ++i)
@@ -78,13 +46,6 @@ unsigned Layout::ownedBits(int axis) const {
 
 int Layout::contiguity(int axis, const Point &tile) const {
   return axis < 0 ? 1 : 1 << std::countr_zero(ownedBits(axis) | tile[axis]);
-}
-
-int64_t Layout::countRegisters(AxisSet axes, const Point &tile) const {
-  int threadBits = 0;
-  for (AxisBit move : moves)
-    threadBits += static_cast<int>(movesAlong(move, axes));
-  return countElements(axes, tile) >> threadBits;
 }
 
 std::vector<Point> Layout::registerPoints(AxisSet axes, const Point &tile) const {

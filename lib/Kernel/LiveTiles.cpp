@@ -2,7 +2,6 @@
 
 #include "Silence.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal {

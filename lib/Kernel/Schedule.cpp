@@ -1,7 +1,5 @@
 #include "Luminal/Kernel/Schedule.h"
 
-#include <algorithm>
-
 namespace luminal {
 
 Layout Schedule::home(AxisSet axes) const {

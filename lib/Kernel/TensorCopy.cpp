@@ -1,7 +1,5 @@
 #include "Luminal/Kernel/TensorCopy.h"
 
-#include <algorithm>
-
 namespace luminal {
 namespace {
 

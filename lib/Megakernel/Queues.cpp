@@ -3,8 +3,6 @@
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
-
 namespace luminal::megakernel {
 namespace {
 

@@ -2,8 +2,6 @@
 
 #include "Luminal/Kernel/Tasks.h"
 
-#include <algorithm>
-
 namespace luminal::megakernel {
 namespace {
 

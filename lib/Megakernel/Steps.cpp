@@ -3,7 +3,6 @@
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 

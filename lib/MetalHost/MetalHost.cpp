@@ -7,7 +7,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <span>

@@ -1,8 +1,6 @@
-#include "Luminal/Pipelines/Registration.h"
-
-#include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Tile.h"
+#include "Luminal/Pipelines/Registration.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

@@ -4,7 +4,6 @@
 #include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Dialect/Plan/Passes.h"
 #include "Luminal/Search/Options.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;

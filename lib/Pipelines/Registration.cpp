@@ -4,7 +4,6 @@
 #include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Dialect/Plan/Passes.h"
 #include "Luminal/Pipelines/Pipelines.h"
-#include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"

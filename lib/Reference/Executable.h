@@ -5,8 +5,6 @@
 #include "Jit.h"
 #include "Stages.h"
 
-#include "mlir/IR/BuiltinOps.h"
-
 #include <list>
 
 namespace luminal::cpu {

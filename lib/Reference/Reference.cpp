@@ -7,10 +7,8 @@
 #include "Luminal/Dialect/Luminal/Passes.h"
 #include "Luminal/Dialect/Luminal/Source.h"
 #include "Luminal/Pipelines/Registration.h"
-
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/SourceMgr.h"
 
 #include <set>
 

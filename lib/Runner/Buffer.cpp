@@ -2,8 +2,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>

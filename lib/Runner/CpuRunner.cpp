@@ -3,9 +3,7 @@
 #include "Luminal/Runner/Interrupt.h"
 #include "Luminal/Runner/Report.h"
 #include "Luminal/Runner/Runner.h"
-#include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
 #include <dlfcn.h>
 #include <span>
 

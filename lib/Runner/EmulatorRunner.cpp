@@ -2,9 +2,6 @@
 #include "Staging.h"
 
 #include "Luminal/Runner/Interrupt.h"
-#include "Luminal/Runner/Report.h"
-
-#include <map>
 
 namespace luminal::runtime {
 

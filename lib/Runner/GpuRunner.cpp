@@ -2,10 +2,6 @@
 #include "Staging.h"
 
 #include "Luminal/Runner/Interrupt.h"
-#include "Luminal/Runner/Report.h"
-#include "Luminal/Runtime/Error.h"
-
-#include <algorithm>
 
 namespace luminal::runtime {
 

@@ -3,7 +3,6 @@
 #include "Luminal/Runtime/Error.h"
 
 #include <future>
-#include <utility>
 
 namespace luminal::runtime {
 

@@ -1,9 +1,5 @@
 #include "Luminal/Runner/Runner.h"
 
-#include "Luminal/Runtime/Error.h"
-
-#include <algorithm>
-
 namespace luminal::runtime {
 
 void Call::placeResult(const Function &function, size_t index, const TensorType &type) {

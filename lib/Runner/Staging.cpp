@@ -1,7 +1,5 @@
 #include "Staging.h"
 
-#include <list>
-
 namespace luminal::runtime {
 
 void runStaged(const Device &device, Program &program, const Function &function, const Call &call,

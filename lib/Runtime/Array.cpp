@@ -2,8 +2,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 
 namespace luminal::runtime {

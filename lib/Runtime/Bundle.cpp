@@ -3,8 +3,6 @@
 #include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/TensorMap.h"
 
-#include <algorithm>
-
 namespace luminal::runtime {
 namespace {
 

@@ -2,7 +2,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <dlfcn.h>
 #include <numeric>

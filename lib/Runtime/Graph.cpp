@@ -1,6 +1,5 @@
 #include "Luminal/Runtime/Graph.h"
 
-#include <algorithm>
 #include <tuple>
 
 namespace luminal::runtime {

@@ -2,11 +2,8 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstring>
-#include <optional>
 
 namespace luminal::runtime {
 namespace {

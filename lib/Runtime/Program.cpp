@@ -2,10 +2,7 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <tuple>
-#include <utility>
 
 namespace luminal::runtime {
 namespace {

@@ -1,7 +1,5 @@
 #include "Luminal/Runtime/RecentCalls.h"
 
-#include <algorithm>
-
 namespace luminal::runtime {
 namespace {
 

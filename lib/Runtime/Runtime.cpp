@@ -4,7 +4,6 @@
 #include "Luminal/Runtime/Files.h"
 #include "Luminal/Runtime/Program.h"
 
-#include <algorithm>
 #include <cstring>
 
 using namespace luminal;
@@ -215,7 +214,8 @@ LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elemen
     bool rounds = elementBytes == LUMINAL_TF32_ELEMENTS;
     TensorView view{.elementBytes = rounds ? 4 : elementBytes,
                     .rank = static_cast<size_t>(rank),
-                    .swizzleBytes = swizzleBytes, .roundsToTf32 = rounds};
+                    .swizzleBytes = swizzleBytes,
+                    .roundsToTf32 = rounds};
     if (view.rank < 1 || view.rank > kMaxTensorMapRank)
       throw Error("a tensor map has ", rank, " axes; expected 1 to ", kMaxTensorMapRank);
     std::copy_n(sizes, rank, view.sizes.begin());

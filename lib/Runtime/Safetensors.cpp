@@ -3,11 +3,8 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <nlohmann/json.hpp>
-
-#include <algorithm>
 #include <cstring>
-#include <optional>
+#include <nlohmann/json.hpp>
 
 namespace luminal::runtime {
 namespace {

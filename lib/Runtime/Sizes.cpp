@@ -2,7 +2,6 @@
 
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
 #include <limits>
 
 namespace luminal::runtime {
@@ -154,7 +153,8 @@ TensorView CallSizes::viewOf(const TensorMap &map) const {
   TensorView view{.elementBytes = map.elementBytes,
                   .offset = values[map.offset],
                   .rank = map.box.size(),
-                  .swizzleBytes = map.swizzleBytes, .roundsToTf32 = map.roundsToTf32};
+                  .swizzleBytes = map.swizzleBytes,
+                  .roundsToTf32 = map.roundsToTf32};
   for (size_t axis = 0; axis < view.rank; ++axis) {
     view.sizes[axis] = values[map.sizes[axis]];
     view.strides[axis] = values[map.strides[axis]];

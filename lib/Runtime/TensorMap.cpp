@@ -66,10 +66,10 @@ EncodedTensorMap encodeTensorMap(const Driver &driver, DevicePointer buffer,
   auto elementBytes = static_cast<uint64_t>(view.elementBytes);
   // CUtensorMapSwizzle numbers the spans 0, 32, 64 and 128 from 0 to 3.
   auto swizzle = static_cast<int>(std::bit_width(static_cast<uint64_t>(view.swizzleBytes) / 32));
-  driver.encodeTensorMap(&map, view.roundsToTf32 ? kTf32DataType : kDataTypes.at(std::countr_zero(elementBytes)), view.rank,
-                         buffer + view.offset * elementBytes, sizes.data(), strideBytes.data(),
-                         box.data(), steps.data(), kNoInterleave, swizzle, kPromote128Bytes,
-                         kFillWithZeros);
+  driver.encodeTensorMap(
+      &map, view.roundsToTf32 ? kTf32DataType : kDataTypes.at(std::countr_zero(elementBytes)),
+      view.rank, buffer + view.offset * elementBytes, sizes.data(), strideBytes.data(), box.data(),
+      steps.data(), kNoInterleave, swizzle, kPromote128Bytes, kFillWithZeros);
   return map;
 }
 

@@ -1,7 +1,5 @@
 #include "Luminal/Search/Axes.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 
 namespace {

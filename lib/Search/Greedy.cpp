@@ -9,8 +9,6 @@
 #include "Luminal/Search/Scheduling/Scheduler.h"
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

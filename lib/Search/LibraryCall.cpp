@@ -1,10 +1,6 @@
 // Reads a matmul's sizes and strides off the offsets of its two loads and its store.
 #include "Luminal/Search/LibraryCall.h"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-
 namespace luminal::search {
 namespace {
 

@@ -4,7 +4,6 @@
 
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 namespace luminal::search {

@@ -4,10 +4,13 @@
 
 namespace luminal::search {
 
-static const std::map<std::string, Strategy> kStrategies = {
-    {"greedy", Strategy::Greedy}, {"random", Strategy::Random}, {"mcts", Strategy::Tree}};
-static const std::map<std::string, Megakernels> kMegakernels = {
-    {"off", Megakernels::Off}, {"auto", Megakernels::Auto}, {"on", Megakernels::On}};
+// In the order of their enums.
+constexpr std::array<std::string_view, 3> kStrategies = {"greedy", "random", "mcts"},
+                                          kMegakernels = {"off", "auto", "on"};
+
+static size_t placeIn(const auto &names, const std::string &name) {
+  return std::ranges::find(names, name) - names.begin();
+}
 
 std::string findProblem(const CompileOptions &options) {
   std::optional<Chip> chip = findChip(options.chip);
@@ -21,12 +24,12 @@ std::string findProblem(const CompileOptions &options) {
   if (options.multiprocessors < 0)
     return "sm-count is " + std::to_string(options.multiprocessors) +
            "; expected a positive number";
-  if (!kStrategies.contains(options.strategy))
+  if (placeIn(kStrategies, options.strategy) == kStrategies.size())
     return "search is '" + options.strategy + "'; expected mcts, greedy or random";
   if (options.steps > kMostSearchSteps)
     return "search-steps is " + std::to_string(options.steps) + "; expected at most " +
            std::to_string(kMostSearchSteps);
-  if (!kMegakernels.contains(options.megakernel))
+  if (placeIn(kMegakernels, options.megakernel) == kMegakernels.size())
     return "megakernel is '" + options.megakernel + "'; expected auto, on or off";
   if (options.megakernel == "on" && options.useCublas)
     return "a megakernel cannot call cuBLASLt; leave out use-cublas or megakernel=on";
@@ -43,11 +46,12 @@ Options resolve(const CompileOptions &options) {
           .allowTf32 = options.allowTf32,
           .randomSeed = options.randomSeed,
           .useCublas = options.useCublas,
-          .strategy = kStrategies.at(options.strategy),
+          .strategy = static_cast<Strategy>(placeIn(kStrategies, options.strategy)),
           .steps = options.steps,
           .seed = options.seed,
-          .megakernels = chip.has(kCooperativeLaunch) ? kMegakernels.at(options.megakernel)
-                                                      : Megakernels::Off};
+          .megakernels = chip.has(kCooperativeLaunch)
+                             ? static_cast<Megakernels>(placeIn(kMegakernels, options.megakernel))
+                             : Megakernels::Off};
 }
 
 } // namespace luminal::search

@@ -4,8 +4,6 @@
 #include "Luminal/Search/Scheduling/Candidates.h"
 #include "Luminal/Search/ShortSizes.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 
 static Options withMemory(Options options) {

@@ -1,8 +1,6 @@
 #include "Luminal/Search/Strategy.h"
 
-#include <algorithm>
 #include <cmath>
-#include <memory>
 
 namespace luminal::search {
 namespace {

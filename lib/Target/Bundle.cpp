@@ -8,7 +8,6 @@
 #include "Luminal/Target/Time.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -327,7 +326,7 @@ private:
                                    .strides = sizesOf(map.strides),
                                    .box = {map.box.begin(), map.box.end()},
                                    .swizzleBytes = static_cast<uint32_t>(map.swizzleBytes),
-.roundsToTf32 = map.roundsToTf32});
+                                   .roundsToTf32 = map.roundsToTf32});
     function.steps.emplace_back(std::move(launch));
     return success();
   }

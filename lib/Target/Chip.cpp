@@ -2,8 +2,6 @@
 
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
-#include <array>
 #include <cassert>
 
 namespace luminal {

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from itertools import starmap
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack, get_type_hints
 
 from luminal import _runtime
 from luminal._devices import Gpu, choose_device
@@ -28,6 +28,9 @@ class CompileOptions(TypedDict, total=False):
     search_steps: int | None
     search_seed: int | None
     no_cache: bool | None
+
+
+_OPTION_TYPES = get_type_hints(CompileOptions)
 
 
 class Module:
@@ -107,7 +110,7 @@ def check_options(options: Mapping[str, object]) -> None:
 
 
 def _check_option(name: str, value: object) -> None:
-    known = CompileOptions.__annotations__
+    known = _OPTION_TYPES
     if name not in known:
         raise Error(f"there is no option {name!r}; expected one of {', '.join(known)}")
     is_switch = known[name] == bool | None

@@ -36,6 +36,8 @@ def test_the_library_calls_nothing_that_prints_or_ends_the_process():
         *("std::cout", "std::cerr", "std::clog", "llvm::outs", "llvm::dbgs"),
         *("rand", "srand", "llvm::cl::ParseCommandLineOptions"),
     }
+    if "LUMINAL_ENABLE_ASSERTIONS:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text():
+        forbidden -= {"__assert_fail", "llvm::dbgs"}
     assert needed & forbidden == set()
     # MLIR's headers bring `errs` in by themselves, for `dump`.
     sources = list((ROOT / "lib").rglob("*.cpp"))

@@ -113,7 +113,7 @@ def test_sixteen_blocks_after_opting_in(hopper):
     [
         ("misalignment", 64, 32, "multiple of 64 bytes in the host's memory"),
         ("type", 7, 16, "tensorDataType is 16"),
-        ("type", 9, 11, "NOT_SUPPORTED"),
+        ("type", 11, 12, "NOT_SUPPORTED"),
         ("rank", 1, 0, "tensorRank is 0"),
         ("rank", 2, 6, "tensorRank is 6"),
         ("address", 16, 8, "globalAddress is 8 but must be a multiple of 16"),
@@ -158,6 +158,14 @@ def fetch_box(gpu, tensor_map, corner):
     box = np.zeros((4, 8), np.float32)
     gpu.launch(function, [box, np.array(tensor_map)], shared=136)
     return box
+
+
+def test_a_box_of_tf32_rounds_to_the_nearest_even(hopper):
+    ulp = 2.0**-10
+    given = [1 + ulp / 2, 1 + 3 * ulp / 2, 1 + 0.6 * ulp, -2 + ulp / 4, 1.25, np.inf, np.nan, 0]
+    rounded = [1, 1 + 2 * ulp, 1 + ulp, -2, 1.25, np.inf, np.nan, 0]
+    tensor_map = hopper.tensor_map(hopper.upload(np.float32([given] * 4)), (4, 8), (4, 8), type=11)
+    np.testing.assert_array_equal(fetch_box(hopper, tensor_map, "0, 0"), [rounded] * 4)
 
 
 def test_a_box_with_steps_and_nan_outside(hopper):

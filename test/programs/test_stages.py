@@ -219,7 +219,7 @@ PROPERTIES = {
 
 
 def test_every_rule_has_a_property():
-    table = (ROOT / "lib/Search/Stages/Stages.cpp").read_text()
+    table = (ROOT / "lib/Search/MultiLaunch/MultiLaunch.cpp").read_text()
     assert set(re.findall(r'StageRule\{"([^"]+)"', table)) == set(PROPERTIES)
 
 

@@ -27,11 +27,11 @@ def refusal(tools: Tools, text: str, chip: str) -> str:
 @pytest.mark.parametrize(
     ("planned", "chip", "lack"),
     [
-        ("sm_90a", "sm_80", "warpgroups"),
-        ("sm_90a", "sm_90", "warpgroups"),
-        ("sm_90a", "apple", "warpgroups"),
-        ("apple", "sm_80", "opaque fragments"),
-        ("sm_80", "apple", "asynchronous copies"),
+        ("sm_90a", "sm_80", "wgmma"),
+        ("sm_90a", "sm_90", "wgmma"),
+        ("sm_90a", "apple", "wgmma"),
+        ("apple", "sm_80", "simdgroup"),
+        ("sm_80", "apple", "mma.sync"),
     ],
 )
 def test_another_chips_schedule(
@@ -45,7 +45,7 @@ def test_another_chips_schedule(
 
 def test_fragments_on_a_chip_that_has_only_opaque_ones(tools: Tools) -> None:
     text = re.sub(r"stages \d", "stages 1", product_for(tools, "sm_80"))
-    assert "apple has no fragments that are not opaque" in refusal(tools, text, "apple")
+    assert "apple has no mma.sync" in refusal(tools, text, "apple")
 
 
 def test_f64_in_a_kernel_for_metal(tools: Tools) -> None:

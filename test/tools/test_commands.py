@@ -215,7 +215,7 @@ def test_luminal_run_needs_no_llvm(tools):
 
 def test_python_has_every_option_of_the_compiler():
     table = (ROOT / "include/Luminal/Support/CompileOptions.h").read_text()
-    options = set(re.findall(r'\{"([a-z0-9-]+)", "[^"]*",\s*"(?!internal)', table))
+    options = set(re.findall(r'\{"([a-z0-9-]+)", (?:"[^"]*"|nullptr),\s*"(?!internal)', table))
     assert {name.replace("_", "-") for name in CompileOptions.__annotations__} == {
         *options,
         "no-cache",

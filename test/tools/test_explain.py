@@ -124,7 +124,7 @@ def test_types_that_tensor_cores_do_not_take(tools, first, second, wide, flags, 
     reasons = facts(explain(tools, program.mlir(), "--sm-count=1", *flags), "no tensor cores")
     assert ("mma.sync" in (tools.folder / "out.ptx").read_text()) == (reason is None)
     assert [text.split(";")[0] for text in reasons] == (
-        [f"a product of 128x64 by 64x96: {reason}"] if reason else []
+        [f"a matmul of 128x64 by 64x96: {reason}"] if reason else []
     )
 
 
@@ -136,7 +136,7 @@ def test_shapes_that_tensor_cores_do_not_suit(tools):
     a, b = argument((4096, 2, 2), bf16), argument((4096, 2, 2), bf16)
     text = explain(tools, Program([a, b], [a @ b]).mlir(), "--sm-count=1")
     (reason,) = facts(text, "no tensor cores")
-    with_them, without = numbers(reason.removeprefix("a product of 2x2 by 2x2: "))
+    with_them, without = numbers(reason.removeprefix("a matmul of 2x2 by 2x2: "))
     assert with_them > without == numbers(facts(text, "cost")[0])[0]
     assert "modelled" in reason
 

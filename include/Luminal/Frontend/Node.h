@@ -4,8 +4,6 @@
 
 #include "Luminal/Frontend/Ops.h"
 
-#include <algorithm>
-#include <functional>
 #include <limits>
 #include <utility>
 

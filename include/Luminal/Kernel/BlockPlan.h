@@ -142,7 +142,8 @@ private:
   void visitReductions(TermId first, int loop);
   void visitReduction(TermId id, int loop);
   bool visitMatmul(TermId sum, int loop);
-  Operand visitOperand(TermId id, int loop, const Layout &fragments, int k, const MatrixInstruction &instruction, Storage storage);
+  Operand visitOperand(TermId id, int loop, const Layout &fragments, int k,
+                       const MatrixInstruction &instruction, Storage storage);
   bool mayReadInPlace(TermId load, int k, const MatrixInstruction &instruction);
   void write(Operand &operand, int k, const Layout &layout, int inner);
   std::optional<TermId> findLoadUnder(TermId id) const;

@@ -9,8 +9,6 @@
 
 #include "Luminal/Kernel/AxisSet.h"
 
-#include <compare>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>

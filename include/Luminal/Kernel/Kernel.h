@@ -10,9 +10,6 @@
 #define LUMINAL_KERNEL_KERNEL_H
 
 #include "Luminal/Kernel/Access.h"
-#include "Luminal/Support/ElementType.h"
-
-#include <span>
 
 namespace luminal {
 

@@ -37,7 +37,12 @@ using Point = std::array<int, kMaxKernelAxes>;
 
 inline int log2Of(int64_t powerOfTwo) { return std::countr_zero<uint64_t>(powerOfTwo); }
 inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t countElements(AxisSet axes, const Point &tile);
+inline int64_t countElements(AxisSet axes, const Point &tile) {
+  int64_t count = 1;
+  for (int axis : axes)
+    count *= tile[axis];
+  return count;
+}
 /// Those of `axes` along which the tile has more than one element.
 AxisSet spannedAxes(AxisSet axes, const Point &tile);
 
@@ -46,6 +51,8 @@ struct alignas(2) AxisBit {
   AxisBit() = default;
   AxisBit(int axis, int bit) : axis(static_cast<int8_t>(axis)), bit(static_cast<int8_t>(bit)) {}
   explicit operator bool() const { return axis >= 0; }
+  /// No kernel has the axis that -1 becomes.
+  bool isAlong(AxisSet axes) const { return axes.contains(axis & (AxisSet::kCapacity - 1)); }
   auto operator<=>(const AxisBit &) const = default;
 };
 
@@ -55,9 +62,29 @@ struct Layout {
   /// Neighbouring threads take neighbouring runs of `vector` elements along `inner`.
   static Layout coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits);
 
-  Layout restrictedTo(AxisSet axes) const;
+  // The search spends much of its time in these. So they have no branches, and work on numbers.
+  using Numbers = std::array<uint16_t, kMaxThreadBits>;
+  Layout restrictedTo(AxisSet axes) const {
+    auto numbers = std::bit_cast<Numbers>(moves);
+    for (int i = 0; i < kMaxThreadBits; ++i)
+      numbers[i] = moves[i].isAlong(axes) ? numbers[i] : std::bit_cast<uint16_t>(AxisBit());
+    return {std::bit_cast<decltype(moves)>(numbers)};
+  }
   /// This layout, with the thread bits that it leaves free taken from `other`.
-  Layout filledFrom(const Layout &other) const;
+  Layout filledFrom(const Layout &other) const {
+    const auto none = std::bit_cast<uint16_t>(AxisBit());
+    auto own = std::bit_cast<Numbers>(moves), rest = std::bit_cast<Numbers>(other.moves);
+    for (int i = 0; i < kMaxThreadBits; ++i)
+      own[i] ^= (own[i] ^ rest[i]) & -static_cast<uint16_t>(own[i] == none);
+    return {std::bit_cast<decltype(moves)>(own)};
+  }
+  int64_t countRegisters(AxisSet axes, const Point &tile) const {
+    int threadBits = 0;
+    for (AxisBit move : moves)
+      threadBits += static_cast<int>(move.isAlong(axes));
+    return countElements(axes, tile) >> threadBits;
+  }
+
   /// The mask of thread bits that move along `axis`, or along any axis.
   unsigned threadBitsOn(int axis) const;
   unsigned usedThreadBits() const;
@@ -65,7 +92,6 @@ struct Layout {
   unsigned ownedBits(int axis) const;
   /// How many neighbours along `axis` one thread holds, as a power of two.
   int contiguity(int axis, const Point &tile) const;
-  int64_t countRegisters(AxisSet axes, const Point &tile) const;
   /// The positions that thread 0 holds, in row-major order. Another thread adds its own start.
   std::vector<Point> registerPoints(AxisSet axes, const Point &tile) const;
   /// The place of `point` in `registerPoints`. Other axes than `axes` are ignored.

@@ -5,9 +5,6 @@
 #include "Luminal/Kernel/Layout.h"
 #include "Luminal/Target/MatrixInstructions.h"
 
-#include <algorithm>
-#include <optional>
-
 namespace luminal {
 
 struct Schedule {

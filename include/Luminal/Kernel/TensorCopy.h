@@ -1,4 +1,4 @@
-// A load or store as a box in a strided array, which is what one TMA copy (TMA) moves. Internal.
+// A load or store as a box in a strided array, which is what one TMA copy moves. Internal.
 #ifndef LUMINAL_KERNEL_TENSORCOPY_H
 #define LUMINAL_KERNEL_TENSORCOPY_H
 

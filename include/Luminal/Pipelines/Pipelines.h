@@ -2,7 +2,7 @@
 #ifndef LUMINAL_PIPELINES_PIPELINES_H
 #define LUMINAL_PIPELINES_PIPELINES_H
 
-#include "Luminal/Runtime/Bundle.h"
+#include "Luminal/Target/Ptx.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -37,6 +37,10 @@ void addPlanPasses(mlir::OpPassManager &passes, const std::string &tensors = "ho
 void addPatternPasses(mlir::OpPassManager &passes);
 
 void registerPipelines();
+
+/// It takes the kernels out of their module.
+mlir::FailureOr<DeviceCode> compileToPtx(mlir::gpu::GPUModuleOp kernels, const Chip &chip,
+                                         bool assembles);
 
 /// How much of a bundle is wanted: its launches, its PTX or Metal source too, or also its cubins.
 enum class Output : uint8_t { Plan, Source, Binary };

@@ -5,8 +5,6 @@
 #include "Luminal/Runner/Gpu.h"
 #include "Luminal/Runtime/Tensor.h"
 
-#include <memory>
-
 namespace luminal::runtime {
 
 /// In place of a GPU's ordinal.

@@ -5,7 +5,6 @@
 
 #include "Luminal/Runtime/Matmul.h"
 
-#include <optional>
 #include <variant>
 
 namespace luminal::runtime {

@@ -1,4 +1,4 @@
-// Matrix matmuls through cuBLASLt, opened with dlopen. Internal.
+// Matmuls through cuBLASLt, opened with dlopen. Internal.
 #ifndef LUMINAL_RUNTIME_CUBLAS_H
 #define LUMINAL_RUNTIME_CUBLAS_H
 

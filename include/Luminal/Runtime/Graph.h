@@ -4,8 +4,6 @@
 
 #include "Luminal/Runtime/Command.h"
 
-#include <memory>
-
 namespace luminal::runtime {
 
 /// A chain, since temporaries share the workspace in the order of the steps. Changing or destroying

@@ -7,9 +7,7 @@
 #include "Luminal/Runtime/RecentCalls.h"
 #include "Luminal/Runtime/Sizes.h"
 
-#include <deque>
 #include <functional>
-#include <memory>
 #include <set>
 #include <unordered_map>
 

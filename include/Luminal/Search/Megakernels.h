@@ -4,8 +4,6 @@
 
 #include "Luminal/Search/Plan.h"
 
-#include <functional>
-
 namespace luminal::search {
 
 /// The plans as tasks at the wanted positions, and null at the others.

@@ -4,8 +4,6 @@
 
 #include "Luminal/Search/Plan.h"
 
-#include <functional>
-
 namespace luminal::search {
 
 class Planner {

@@ -4,7 +4,6 @@
 
 #include "Luminal/Target/Chip.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal {

@@ -1,8 +1,7 @@
 // --convert-luminal-kernels-to-nvvm: upstream's patterns, with libdevice as the last resort.
-#include "Luminal/Conversion/Passes.h"
-
 #include "Lines.h"
 
+#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -17,7 +16,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Transforms/DialectConversion.h"
 

@@ -1,6 +1,5 @@
 #include "Lines.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/BinaryFormat/Dwarf.h"
 
 using namespace mlir;

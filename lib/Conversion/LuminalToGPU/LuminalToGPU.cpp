@@ -6,16 +6,11 @@
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
-#include "Luminal/Dialect/Plan/Plan.h"
-#include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
@@ -55,7 +50,7 @@ SmallVector<plan::TensorMap> buildTensorMaps(ImplicitLocOpBuilder &builder, Kern
                         .offset = size(tma.copy.start),
                         .box = tma.box,
                         .swizzleBytes = sharedLayoutOf(tma.shared).panelBytes(),
-.roundsToTf32 = lowering::holdsTf32(tma.shared)};
+                        .roundsToTf32 = lowering::holdsTf32(tma.shared)};
     for (const TensorCopy::Dimension &dimension : tma.copy.dimensions) {
       map.sizes.push_back(size(dimension.size));
       if (Ranges().bounds(dimension.size).high > kMaxSize)

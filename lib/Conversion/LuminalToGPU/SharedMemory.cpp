@@ -132,12 +132,15 @@ static Point cornerOf(Point first, std::array<int, 2> quadrants, size_t number) 
 }
 
 Value roundToTf32(Builder &builder, Value number) {
-  return NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), number, NVVM::FPRoundingMode::RNA);
+  return NVVM::ConvertFloatToTF32Op::create(builder, builder.getI32Type(), number,
+                                            NVVM::FPRoundingMode::RNA);
 }
 
 bool holdsTf32(Value buffer) {
   return llvm::any_of(buffer.getUsers(), [](Operation *read) {
-    auto mma = isa<ReadOp>(read) && asInPlace(read->getResult(0)) ? dyn_cast<MmaOp>(*read->user_begin()) : MmaOp();
+    auto mma = isa<ReadOp>(read) && asInPlace(read->getResult(0))
+                   ? dyn_cast<MmaOp>(*read->user_begin())
+                   : MmaOp();
     return mma && mma.getInstruction().roundsToTf32();
   });
 }

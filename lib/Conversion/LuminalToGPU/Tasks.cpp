@@ -2,7 +2,6 @@
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 using namespace luminal::tile;

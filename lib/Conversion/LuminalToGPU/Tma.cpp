@@ -72,8 +72,11 @@ void Thread::emitTmaLoad(WriteOp write) {
   Value channel = write.getStage().getDefiningOp<ReserveOp>().getChannel();
   Value barrier = barrierOf(channel, scalars.lookup(write.getStage()), /*full=*/true);
   auto fetch = [&](const TmaCopy &tma, Values operands, const std::string &source) {
-    std::string text = llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{1}.global.mbarrier::complete_tx::bytes{2} [$0], {3}, [${4}]",
-        tma.box.size(), chip.has(kMulticast) ? "cluster" : "cta", tma.isMulticast ? ".multicast::cluster" : "", source, operands.size());
+    std::string text =
+        llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{1}.global.mbarrier::complete_tx::bytes{2}"
+                      " [$0], {3}, [${4}]",
+                      tma.box.size(), chip.has(kMulticast) ? "cluster" : "cta",
+                      tma.isMulticast ? ".multicast::cluster" : "", source, operands.size());
     if (tma.isMulticast)
       text += ", " + std::to_string((1 << kClusterBlocks) - 1);
     operands.push_back(barrier);

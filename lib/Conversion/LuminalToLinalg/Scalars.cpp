@@ -1,7 +1,5 @@
 #include "Scalars.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-
 #include <cmath>
 
 using namespace mlir;

@@ -4,10 +4,8 @@
 // with dynamic sizes also stands for a check of those sizes, so it goes only where what replaces it
 // checks the same.
 #include "Luminal/Dialect/Luminal/Luminal.h"
-
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
 using namespace luminal;

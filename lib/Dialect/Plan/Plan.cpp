@@ -1,6 +1,5 @@
 #include "Luminal/Dialect/Plan/Plan.h"
 
-#include "Luminal/Kernel/Layout.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Builders.h"
@@ -115,8 +114,8 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state, SymbolRefAttr ke
   SmallVector<Attribute> maps;
   SmallVector<Value> mapOperands;
   for (const TensorMap &map : tensorMaps) {
-    maps.push_back(
-        TensorMapAttr::get(builder.getContext(), map.operand, map.box, map.swizzleBytes, map.roundsToTf32));
+    maps.push_back(TensorMapAttr::get(builder.getContext(), map.operand, map.box, map.swizzleBytes,
+                                      map.roundsToTf32));
     mapOperands.push_back(map.offset);
     mapOperands.append(map.sizes);
     mapOperands.append(map.strides);

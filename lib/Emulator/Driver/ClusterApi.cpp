@@ -3,8 +3,6 @@
 #include "Driver/Device.h"
 #include "Machine/Mbarrier.h"
 
-#include <span>
-
 namespace luminal::emulator {
 namespace {
 

@@ -6,13 +6,8 @@
 
 #include "Driver/Graph.h"
 #include "Error.h"
-#include "Luminal/Emulator/Extensions.h"
 #include "Machine/Launch.h"
 #include "Ptx/Module.h"
-
-#include <chrono>
-#include <functional>
-#include <memory>
 
 namespace luminal::emulator {
 

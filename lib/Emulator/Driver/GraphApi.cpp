@@ -2,9 +2,6 @@
 
 #include "Driver/Device.h"
 
-#include <queue>
-#include <set>
-#include <span>
 #include <utility>
 
 using namespace luminal::emulator;

@@ -1,12 +1,10 @@
 // Entry points: modules, functions and launches.
 
 #include "Driver/Device.h"
-#include "Machine/Launch.h"
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <span>
 
 using namespace luminal::emulator;
 

@@ -2,7 +2,6 @@
 
 #include "Instructions/Lanewise.h"
 #include "Instructions/Opcodes.h"
-#include "Machine/GlobalMemory.h"
 
 #include <algorithm>
 

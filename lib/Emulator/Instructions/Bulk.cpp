@@ -72,8 +72,8 @@ Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSid
   // Without a swizzle the period is 128 bytes, which every box needs.
   SharedPlace place = locateShared(site, sharedSide, map.boxBytes(), map.swizzle.period(),
                                    map.swizzle.isOn() ? "the swizzled box" : "the box");
-  return {place, static_cast<uint32_t>(map.boxBytes()), map.swizzle, map.filler,
-          map.locateBox(site, corner), map.roundsToTf32};
+  return {place,      static_cast<uint32_t>(map.boxBytes()), map.swizzle,
+          map.filler, map.locateBox(site, corner),           map.roundsToTf32};
 }
 
 Transfer plan(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {

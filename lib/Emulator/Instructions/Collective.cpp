@@ -4,7 +4,6 @@
 #include "Instructions/Opcodes.h"
 #include "Machine/Block.h"
 
-#include <functional>
 #include <numeric>
 
 namespace luminal::emulator {

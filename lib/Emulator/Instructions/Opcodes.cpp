@@ -1,7 +1,5 @@
 #include "Instructions/Opcodes.h"
 
-#include <unordered_map>
-
 namespace luminal::emulator {
 
 using Table = std::unordered_map<std::string_view, void (*)(Form &)>;

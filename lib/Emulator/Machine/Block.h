@@ -6,8 +6,6 @@
 #include "Sanitizer/AsyncShadow.h"
 #include "Sanitizer/Visitors.h"
 
-#include <deque>
-
 namespace luminal::emulator {
 
 class Cluster;

@@ -3,7 +3,6 @@
 #include "Machine/Shuffle.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 namespace luminal::emulator {

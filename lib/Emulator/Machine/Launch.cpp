@@ -1,13 +1,11 @@
 #include "Machine/Launch.h"
 
-#include "Error.h"
 #include "Machine/Cluster.h"
 #include "Machine/Shuffle.h"
 
 #include <algorithm>
 #include <cfenv>
 #include <list>
-#include <set>
 #include <utility>
 
 namespace luminal::emulator {

@@ -3,7 +3,6 @@
 
 #include "Luminal/Emulator/Extensions.h"
 #include "Machine/GlobalMemory.h"
-#include "Machine/Kernel.h"
 
 #include <chrono>
 

@@ -1,11 +1,8 @@
 // Turns a kernel's statements into instructions. Control flow is handled here, and every other
 // opcode in Instructions/. Calls are inlined, so the machine needs no stack.
 
-#include "Error.h"
 #include "Instructions/Opcodes.h"
 #include "Machine/Warpgroup.h"
-#include "Ptx/Symbols.h"
-#include "Sanitizer/Fragments.h"
 #include "Sanitizer/Hazards.h"
 
 #include <algorithm>

@@ -2,9 +2,6 @@
 #define LUMINAL_EMULATOR_PTX_MODULE_H
 
 #include "Machine/GlobalMemory.h"
-#include "Machine/Kernel.h"
-
-#include <map>
 
 namespace luminal::emulator {
 

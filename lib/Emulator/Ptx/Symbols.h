@@ -4,7 +4,6 @@
 #include "Ptx/Module.h"
 
 #include <deque>
-#include <unordered_map>
 
 namespace luminal::emulator {
 

@@ -6,8 +6,6 @@
 
 #include "Sanitizer/Ordering.h"
 
-#include <span>
-
 namespace luminal::emulator {
 
 /// The history of some bytes that have only been accessed together.

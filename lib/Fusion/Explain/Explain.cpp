@@ -1,8 +1,6 @@
 // Gathers a function's values, groups and kernels, and the fusions that were passed over.
 #include "Parts.h"
 
-#include "Extensions/BlockSites.h"
-
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 

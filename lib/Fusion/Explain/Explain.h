@@ -5,8 +5,6 @@
 #include "Import.h"
 #include "Partition.h"
 
-#include "Luminal/Fusion/Fusion.h"
-
 namespace luminal::search {
 
 /// What became of one group.

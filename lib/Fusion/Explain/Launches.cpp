@@ -75,8 +75,9 @@ std::vector<std::string> explainMatmuls(const Launch &launch, const Plan &plan,
     AxisSet rows = first.axes - second.axes, columns = second.axes - first.axes;
     std::string depth = describeSize(kernel, {kernel[id].axis()}), reason;
     if (rows.empty() || columns.empty() || !(first.axes & second.axes).contains(kernel[id].axis()))
-      reason = "a sum of " + (depth == "?" ? "" : depth + " ") +
-               "matmuls has no matrix shape, in which each factor has an axis that the other lacks";
+      reason =
+          "a sum of " + (depth == "?" ? "" : depth + " ") +
+          "products has no matrix shape, in which each factor has an axis that the other lacks";
     else
       reason = llvm::formatv("a matmul of {0}x{1} by {1}x{2}: {3}", describeSize(kernel, rows),
                              depth, describeSize(kernel, columns),

@@ -6,7 +6,6 @@
 #include "Table.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 #include "mlir/IR/Matchers.h"

@@ -5,7 +5,6 @@
 #ifndef LUMINAL_LIB_FUSION_EXTENSIONS_REWRITE_H
 #define LUMINAL_LIB_FUSION_EXTENSIONS_REWRITE_H
 
-#include "Formula.h"
 #include "Import.h"
 
 #include "Luminal/Search/Planner.h"

@@ -2,8 +2,6 @@
 
 #include "BlockSource.h"
 
-#include "Luminal/Dialect/Luminal/Luminal.h"
-
 using namespace mlir;
 using luminal::search::ExtensionTable;
 

@@ -2,10 +2,6 @@
 
 #include "DLPack.h"
 
-#include "Luminal/Runtime/Error.h"
-
-#include <algorithm>
-
 namespace py = pybind11;
 
 namespace luminal::python {

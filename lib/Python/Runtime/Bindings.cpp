@@ -1,12 +1,10 @@
 // The module luminal._runtime. python/luminal/_runtime.pyi describes it.
 #include "Arguments.h"
-#include "DLPack.h"
 #include "Gil.h"
 #include "Launcher.h"
 
 #include "Luminal/Runner/Interrupt.h"
 #include "Luminal/Runtime/Array.h"
-#include "Luminal/Runtime/Error.h"
 #include "Luminal/Runtime/Files.h"
 #include "Luminal/Target/Chip.h"
 

@@ -5,8 +5,6 @@
 #include "Luminal/Runtime/Array.h"
 #include "Luminal/Runtime/Error.h"
 
-#include <algorithm>
-#include <array>
 #include <dlpack/dlpack.h>
 
 namespace py = pybind11;

@@ -3,11 +3,6 @@
 #include "Arguments.h"
 #include "Gil.h"
 
-#include "Luminal/Runtime/Error.h"
-#include "Luminal/Runtime/Program.h"
-
-#include <algorithm>
-#include <array>
 #include <pybind11/stl.h>
 
 namespace py = pybind11;

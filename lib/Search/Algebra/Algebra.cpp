@@ -1,8 +1,6 @@
 // Keeps a kernel's terms and their e-graph in step, and extracts.
 #include "Luminal/Search/Algebra/Algebra.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 
 Algebra::Algebra(const Kernel &original) : kernel(original) { equate({}); }

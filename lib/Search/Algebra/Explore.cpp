@@ -1,8 +1,6 @@
 // Runs the rules phase by phase, and extracts the forms that are worth scheduling.
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

@@ -1,8 +1,6 @@
 // Matches a rule's left side in the e-graph, and builds its right side.
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 
 template <typename Bindings>

@@ -1,8 +1,6 @@
 // The rewrite rules. docs/search.md says why each is allowed.
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

@@ -4,8 +4,6 @@
 
 #include "Luminal/Search/Algebra/Algebra.h"
 
-#include <span>
-
 namespace luminal::search {
 
 /// What a rule's left side matched.

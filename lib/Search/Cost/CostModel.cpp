@@ -4,7 +4,6 @@
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {
@@ -232,7 +231,8 @@ double CostModel::findExcess() const {
   int available =
       std::min(chip.registersPerThread - kRegisterMargin, kRegisterFile / schedule.threads());
   if (plan->hasProducer && schedule.threads() > kGroupThreads)
-    available = (chip.has(kSetMaxRegisters) ? kConsumerRegisters : kLaunchRegisters) - kRegisterMargin;
+    available =
+        (chip.has(kSetMaxRegisters) ? kConsumerRegisters : kLaunchRegisters) - kRegisterMargin;
   int mostShared =
       schedule.task ? sharedBytesOfTask(chip.sharedBytesPerBlock) : chip.sharedBytesPerBlock;
   bool unrolls = false;

@@ -1,9 +1,7 @@
 // Counts the work of each step of a block plan.
 #include "Luminal/Search/Cost/CostModel.h"
-
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {
@@ -383,7 +381,11 @@ void CostModel::countMatmul(const Step &step, const BlockPlan::Matmul &matmul) {
 
   for (const BlockPlan::Operand *operand : {&lhs, &rhs})
     if (instruction->roundsToTf32() && (operand->source != Source::InPlace || operand->writing))
-      countInstructions(registersOf(operand->term, instruction->isAsync() ? operand->writing.value_or(operand->fragments) : operand->fragments), scope, true);
+      countInstructions(
+          registersOf(operand->term, instruction->isAsync()
+                                         ? operand->writing.value_or(operand->fragments)
+                                         : operand->fragments),
+          scope, true);
   if (instruction->isAsync()) {
     bool rowsInPlace = lhs.source == Source::InPlace;
     // All of an operand's registers are in use until the last instruction is done.

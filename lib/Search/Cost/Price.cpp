@@ -3,7 +3,6 @@
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {

@@ -1,6 +1,5 @@
 #include "Draft.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {

@@ -2,8 +2,6 @@
 // sum lacks m, so every block along m would compute all of it.
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

@@ -2,8 +2,6 @@
 
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

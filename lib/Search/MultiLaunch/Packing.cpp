@@ -5,8 +5,6 @@
 // each h: bytes are read once and in vectors, each h knows its half, and a scale is read once.
 #include "Rules.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

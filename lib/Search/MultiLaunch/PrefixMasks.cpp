@@ -2,7 +2,6 @@
 
 #include "Rules.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {

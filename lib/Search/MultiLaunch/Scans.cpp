@@ -10,8 +10,6 @@
 #include "Rules.h"
 #include "Sides.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

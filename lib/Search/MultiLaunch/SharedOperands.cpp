@@ -5,7 +5,6 @@
 // width, and a block computes the same columns of every slice from one tile of the operand.
 #include "Rules.h"
 
-#include <algorithm>
 #include <numeric>
 
 namespace luminal::search {

@@ -1,6 +1,5 @@
 #include "Sides.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace luminal::search {

@@ -2,8 +2,6 @@
 
 #include "Algebra/Variance.h"
 
-#include <algorithm>
-
 namespace luminal::search {
 namespace {
 

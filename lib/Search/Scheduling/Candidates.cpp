@@ -4,7 +4,6 @@
 #include "Luminal/Search/Scheduling/Scheduler.h"
 #include "Luminal/Search/Strategy.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace luminal::search {

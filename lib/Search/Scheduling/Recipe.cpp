@@ -1,6 +1,5 @@
 #include "Luminal/Search/Scheduling/Recipe.h"
 
-#include <algorithm>
 #include <charconv>
 
 namespace luminal::search {

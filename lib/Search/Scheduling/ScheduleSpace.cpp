@@ -2,7 +2,6 @@
 
 #include "Luminal/Kernel/Tasks.h"
 
-#include <algorithm>
 #include <numeric>
 
 namespace luminal::search {

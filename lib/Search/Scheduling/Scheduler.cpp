@@ -2,7 +2,6 @@
 
 #include "Luminal/Target/Rates.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 namespace luminal::search {

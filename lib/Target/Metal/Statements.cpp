@@ -2,7 +2,6 @@
 #include "Printer.h"
 
 #include "Luminal/Dialect/Tile/Tile.h"
-#include "Luminal/Kernel/Layout.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 

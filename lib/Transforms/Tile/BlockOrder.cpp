@@ -7,7 +7,6 @@
 #include "BlockOrder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <numeric>
 

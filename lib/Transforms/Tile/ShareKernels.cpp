@@ -1,7 +1,6 @@
 // --luminal-share-kernels: equal kernels become calls of one function.
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Transforms/Passes.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace luminal {

@@ -83,7 +83,8 @@ TEST(BlockPlan, ThreadsTurnATf32OperandThatIsNotContiguousAlongK) {
   BlockPlan::Matmul straight = planOn("sm_90a", matmul(ElementType::F32), schedule).matmuls.at(0);
   EXPECT_EQ(straight.instruction->name, "wgmma.tf32");
   EXPECT_FALSE(straight.rhs.writing);
-  BlockPlan::Matmul turned = planOn("sm_90a", matmul(ElementType::F32, k * kSide + n), schedule).matmuls.at(0);
+  BlockPlan::Matmul turned =
+      planOn("sm_90a", matmul(ElementType::F32, k * kSide + n), schedule).matmuls.at(0);
   EXPECT_TRUE(turned.rhs.writing);
   EXPECT_EQ(turned.rhs.inner, kK);
 }

@@ -272,7 +272,7 @@ int cublasLtMatmul(Object *, Object *operation, const void *alpha, DevicePointer
   // A graph may launch the kernel at any later time, so its module goes with the context.
   Handle module = nullptr, kernel = nullptr;
   driver.moduleLoad(&module, ptx.c_str(), 0, nullptr, nullptr);
-  driver.moduleGetFunction(&kernel, module, "matmul");
+  driver.moduleGetFunction(&kernel, module, "product");
   driver.launchKernel(kernel, (result[Rows] + kThreads - 1) / kThreads, result[Columns],
                       result[BatchCount], kThreads, 1, 1, 0, stream, nullptr, nullptr);
   return Success;

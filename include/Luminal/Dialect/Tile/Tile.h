@@ -5,7 +5,6 @@
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Kernel/Schedule.h"
 #include "mlir/IR/Builders.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace luminal {
 

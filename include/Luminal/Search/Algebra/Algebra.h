@@ -4,8 +4,6 @@
 
 #include "Luminal/Search/Algebra/Facts.h"
 
-#include <string_view>
-
 namespace luminal::search {
 
 /// A rule matched `term`, and its guard found the result unstable.

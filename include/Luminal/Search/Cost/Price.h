@@ -5,8 +5,6 @@
 #include "Luminal/Search/Cost/Work.h"
 #include "Luminal/Target/Chip.h"
 
-#include <span>
-
 namespace luminal::search {
 
 /// In cycles. `nanosecondsOf` gives their time.

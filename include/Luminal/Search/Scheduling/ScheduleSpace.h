@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <mutex>
-#include <span>
 #include <unordered_map>
 
 namespace luminal::search {

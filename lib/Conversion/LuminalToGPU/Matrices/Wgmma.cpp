@@ -144,14 +144,18 @@ struct Wgmma final : MatrixLowering {
                 pointAt(row + corner % 2 * warpRows / 2, 0, depth + corner / 2 * instruction.k / 2);
             Values held = thread.run(lhs, point, k, instruction.elementsPerRegister());
             copies += llvm::formatv(".reg .b32 a{0}; mov.b32 a{0}, ${1};\n", copied++,
-                pass(instruction.roundsToTf32() ? roundToTf32(builder, held[0]) : pack(builder, held)[0]));
+                                    pass(instruction.roundsToTf32() ? roundToTf32(builder, held[0])
+                                                                    : pack(builder, held)[0]));
           }
         }
         transposes += columns.isTransposed ? ", 1" : ", 0";
         text += columns.moveTo("columns", columnsOperand, pointAt(0, 0, depth));
-        text += llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} {4}, {5}, columns, {6}, 1, 1{7};\n",
-            instruction.m, schedule.tile[n], instruction.k, instruction.typeName, listNames("$", number * perRow, perRow), first,
-            int{depth > 0 || !startsAtZero}, instruction.transposes() ? transposes : "");
+        text += llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3} {4}, {5}, "
+                              "columns, {6}, 1, 1{7};\n",
+                              instruction.m, schedule.tile[n], instruction.k, instruction.typeName,
+                              listNames("$", number * perRow, perRow), first,
+                              int{depth > 0 || !startsAtZero},
+                              instruction.transposes() ? transposes : "");
       }
     if (mma.getPingPong())
       copies += llvm::formatv("bar.sync ${0}, {1};\n", pass(thread.pingPongBarrier(true)),

@@ -4,7 +4,6 @@
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Plan/Passes.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -13,7 +12,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 
 #include <map>
