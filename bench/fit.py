@@ -18,6 +18,7 @@ import numpy as np
 import tables
 from measurements import Measurement
 from numpy.typing import NDArray
+from programs import KERNELS
 from scipy.optimize import least_squares
 from toolchain import ROOT, BenchError, write_whole
 from verdicts import markdown
@@ -78,9 +79,14 @@ class Fit:
     overhead_seconds: float
 
 
-def can_fit(measured: Measurement) -> bool:
+def can_price(measured: Measurement) -> bool:
     counts = [launch["counts"] for launch in measured["launches"]]
     return measured["chip"] in CHIPS and bool(counts) and all(counts)
+
+
+def can_fit(measured: Measurement) -> bool:
+    """Workloads and models are held out, so they show the error on programs of other kinds."""
+    return can_price(measured) and measured["name"] in KERNELS
 
 
 def _ratios_with_overhead(model: Model, kept: Sequence[Measurement], found: Fit) -> Ratios:
@@ -136,6 +142,26 @@ def describe(model: Model, kept: Sequence[Measurement], found: Fit) -> str:
     )
 
 
+def describe_held_out(model: Model, every: Sequence[Measurement], found: Fit) -> str:
+    others = [each for each in every if can_price(each) and not can_fit(each)]
+    ratios = model.ratios(others, found.rates)
+    table = [["Program", "Card", "Commit", "Measured µs", "Modelled µs", "Error"]]
+    for each, ratio in zip(others, ratios, strict=True):
+        times = (tables.spell(1e6 * each["seconds"] * factor) for factor in (1, ratio))
+        error = f"{round(100 * (ratio - 1)):+d}%"
+        table.append([each["name"], each["card"], each["commit"], *times, error])
+    return (
+        f"On {len(others)} measurements of workloads and models, which the fit never sees, the mean "
+        f"error is **{mean_error(ratios):.1%}**\nand the median {np.median(np.abs(ratios - 1)):.1%}."
+        f"\n\n{markdown(table)}"
+    )
+
+
+def describe_all(model: Model, every: Sequence[Measurement], found: Fit) -> str:
+    fitted = describe(model, list(filter(can_fit, every)), found)
+    return f"{fitted.rstrip()}\n\n{describe_held_out(model, every, found)}"
+
+
 def rates_text(rates: Rates) -> str:
     heading = "// `./dev fit --update` writes this file from bench/measurements.jsonl.\n"
     return heading + "".join(f".{name} = {value:g},\n" for name, value in rates.items())
@@ -156,10 +182,10 @@ def main() -> None:
     with Model(options.build) as model:
         # An emulated card has no record, so a rehearsal's times are refused here.
         found = fit(model, kept)
-        text = describe(model, kept, found)
+        text = describe_all(model, every, found)
     print(text)
-    if left := [each["name"] for each in every if not can_fit(each)]:
-        print(f"\nNot fitted, for another chip or a launch without counts: {', '.join(left)}")
+    if left := [each["name"] for each in every if not can_price(each)]:
+        print(f"\nNot priced, for another chip or a launch without counts: {', '.join(left)}")
     if options.update:
         document = tables.DOCUMENT.read_text(encoding="utf-8")
         write_whole(tables.DOCUMENT, tables.with_sections(document, {"error": text}, "fit"))

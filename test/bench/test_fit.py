@@ -28,7 +28,8 @@ def test_the_compilers_error_is_within_the_target(model):
 
 def test_the_rates_and_the_docs_are_those_of_the_fit(model):
     found, document = fit.fit(model, KEPT), tables.DOCUMENT.read_text(encoding="utf-8")
-    current = tables.with_sections(document, {"error": fit.describe(model, KEPT, found)}, "fit")
+    text = fit.describe_all(model, measurements.read(), found)
+    current = tables.with_sections(document, {"error": text}, "fit")
     assert fit.RATES_FILE.read_text() == fit.rates_text(found.rates), "run `./dev fit --update`"
     assert document == current, "run `./dev fit --update`"
 

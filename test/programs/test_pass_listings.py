@@ -1,4 +1,4 @@
-"""A page's first listing is a program. Each later one is what the flag in its heading makes of it."""
+"""A page's first listing is a program. Each later one is what its heading's flag makes of it."""
 
 import re
 import subprocess
