@@ -80,7 +80,9 @@ FailureOr<DeviceCode> compileToPtx(gpu::GPUModuleOp kernels, const Chip &chip, b
     auto passes = PassManager::on<gpu::GPUModuleOp>(context);
     passes.addPass(createConvertKernelsToNVVM());
     FailureOr<std::string> text = failure();
-    if (failed(passes.run(*part)) || failed(text = translateToPtx(*part, chip, code.entryNames, i)))
+    if (succeeded(passes.run(*part)))
+      text = translateToPtx(*part, chip, code.entryNames, i);
+    if (failed(text))
       return failure();
     texts[i] = std::move(*text);
     FailureOr<Assembled> assembled =

@@ -63,7 +63,7 @@ bool holdsTf32(mlir::Value buffer);
 
 class Thread {
 public:
-  /// `parameters` stand for the kernel's block arguments and then the tensor maps of its tma
+  /// `parameters` stand for the kernel's block arguments and then the tensor maps of its TMA
   /// copies.
   Thread(Builder &builder, tile::KernelOp kernel, mlir::ValueRange parameters,
          const Surroundings &surroundings, const Chip &chip);

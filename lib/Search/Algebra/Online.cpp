@@ -4,8 +4,8 @@
 // both fit in one pass: use the maximum so far for r, and when it moves from r to r', multiply t by
 // H(r') / H(r). H is found by taking g apart down to its normalisers, each of which has a power:
 //
-//   exp2(k * (x - r))   rescalings by   exp2(k * (r - r'))
-//   (x / r)^p           rescalings by   (r / r')^p
+//   exp2(k * (x - r))   rescales by   exp2(k * (r - r'))
+//   (x / r)^p           rescales by   (r / r')^p
 //
 // Products add the powers, a root halves them, and exp2(k * log2(u)) multiplies them by k. Powers
 // are positive and the analysis has shown that r bounds x. So no normaliser and no rescaling
@@ -347,7 +347,7 @@ private:
   }
 
   TermId rescalingOf(const Basis &basis, double exponent, bool isMasked) {
-    // A maximum that stays at an infinity would rescaling by NaN. Unless masked, that is the
+    // A maximum that stays at an infinity would rescale by NaN. Unless masked, that is the
     // result.
     auto ifMoved = [&](TermId previous, TermId running, TermId rescaling) {
       return kernel.select(less(previous, running), rescaling, number(1));

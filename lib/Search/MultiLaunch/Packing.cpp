@@ -59,14 +59,13 @@ std::vector<Kernel> regroup(const Kernel &form, int axis, int64_t unrolled, int6
     const Term &sum = form[id];
     if (sum.op != Op::Sum || sum.axis() != axis)
       continue;
-    TermId accumulator = -1;
+    TermId total = -1;
     for (int step = 0; step < unrolled; ++step) {
       TermId part = draft.add({Op::Sum, sum.type, inner, step == 0 && !outer ? sum.exclusiveId : 0},
                               draft.at(sum.operands, axis, start + step));
-      accumulator = step == 0 ? part : draft.apply(Op::Add, accumulator, part);
+      total = step == 0 ? part : draft.apply(Op::Add, total, part);
     }
-    sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {accumulator})
-                     : accumulator;
+    sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {total}) : total;
   }
   for (TermId &store : draft.stores)
     store = draft.replaced(store, sums);

@@ -16,14 +16,13 @@ namespace {
 /// From the lowest digit: a thread's positions, and two steps that make a block's.
 constexpr std::array<int64_t, 3> kRadices = {8, 16, 16};
 /// Past this, the highest digit's totals are scanned by a launch of their own.
-constexpr double kMostPartialSums = 1024;
+constexpr double kMostTotals = 1024;
 
 class Blocker {
 public:
   /// There are `lowDigits` of fixed radix, and one for the rest.
-  Blocker(const Kernel &form, int axis, int lowDigits, bool storesAccumulators)
-      : draft(form), axis(axis), length(form.axes()[axis].extent),
-        storesAccumulators(storesAccumulators) {
+  Blocker(const Kernel &form, int axis, int lowDigits, bool storesTotals)
+      : draft(form), axis(axis), length(form.axes()[axis].extent), storesTotals(storesTotals) {
     // A scan of totals has the guess of the scan that they come from.
     if (!length.asConstant() && length.countQuotients() == 0)
       draft.planForLongInputs();
@@ -112,13 +111,13 @@ private:
     std::optional<TermId> result;
     for (size_t i = digits.size(); i-- > 0;) {
       TermId terms = totals[i];
-      if (storesAccumulators && i > 0)
+      if (storesTotals && i > 0)
         terms = draft.keep(terms, orderOf(kind, side, i, false), 0);
       // Higher digits leave out the step that the result is in.
       Index edge = Index::variable(digits[i].own) + (i == 0 ? lead : Index(!side.before));
       TermId part = maskedReduction(draft, kind, digits[i].other,
                                     {belowOwnDigits(terms, i), side.before}, edge);
-      if (storesAccumulators && longestOf(draft.axes()[digits[i].own].extent) > kMostPartialSums)
+      if (storesTotals && longestOf(draft.axes()[digits[i].own].extent) > kMostTotals)
         part = draft.keep(part, orderOf(kind, side, i, true), 1);
       result = combine(draft, kind, result, part);
     }
@@ -128,7 +127,7 @@ private:
   Draft draft;
   int axis;
   Index length, padded;
-  bool storesAccumulators;
+  bool storesTotals;
   std::vector<Digit> digits;
 };
 

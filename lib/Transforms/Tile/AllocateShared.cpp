@@ -59,7 +59,7 @@ int64_t assignOffsets(KernelOp kernel) {
     return std::tuple(entry.second.begin - entry.second.end, entry.second.begin,
                       -countBytes(entry.first), lives.find(entry.first) - lives.begin());
   });
-  int64_t accumulator = 0;
+  int64_t total = 0;
   for (auto *entry = order.begin(); entry != order.end(); ++entry) {
     int64_t offset = 0, bytes = countBytes(entry->first);
     int64_t alignment = alignmentOf(entry->first, kernel.readSchedule());
@@ -71,9 +71,9 @@ int64_t assignOffsets(KernelOp kernel) {
          (other = std::find_if(order.begin(), entry, collides)) != entry;)
       offset = divideUp(bytesOf(other->first).end, alignment) * alignment;
     entry->first.getDefiningOp<SharedOp>().setOffset(offset);
-    accumulator = std::max(accumulator, offset + bytes);
+    total = std::max(total, offset + bytes);
   }
-  return accumulator;
+  return total;
 }
 
 /// The accesses since the last barrier.

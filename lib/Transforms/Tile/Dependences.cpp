@@ -39,7 +39,7 @@ LogicalResult findDependences(ArrayRef<Operation *> graph, AxisSet grid,
     for (Value result : op->getResults())
       facts[result] = own;
   }
-  // Totals with few axes go first, so that their terms are dead when a large matmul starts.
+  // Reductions with few axes go first, so that their terms are dead when a large matmul starts.
   std::ranges::sort(reductions, [](Operation *a, Operation *b) {
     int more = axesOf(a->getResult(0)).size() - axesOf(b->getResult(0)).size();
     return more < 0 || (more == 0 && a != b && a->isBeforeInBlock(b));

@@ -128,7 +128,7 @@ def Tile_RunningMeanOp : Tile_Op<"running_mean", "A mean as far as a sum has com
 def Tile_FoldOp : Tile_Op<"fold", "A sum whose terms are relative to a running value",
                           [Pure, AllTypesMatch<["rescale", "result"]>]> {
   let description = [{
-    Tile by tile along the missing axis, `accumulator = accumulator * rescaling + sum(terms)`.
+    Tile by tile along the missing axis, `accumulator = accumulator * rescale + sum(terms)`.
   }];
   let arguments = (ins Tile_Tensor:$terms, Tile_Tensor:$rescale);
   let results = (outs Tile_Tensor:$result);
@@ -201,7 +201,7 @@ def Tile_CombineOp : Tile_Op<"combine", "Finishes a reduction across threads", [
     AllTypesMatch<["partial", "result"]>, MemoryEffects<[MemRead, MemWrite]>]> {
   let description = [{
     Reduces over the threads that differ only in the mask `threads`: lanes by shuffles, and warps
-    through `scratch`, which has one stage for each.
+    through `scratch`, which has a place for each.
   }];
   let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$partial, I32Attr:$threads,
                        Optional<Tile_Buffer>:$scratch);
@@ -326,7 +326,7 @@ def Tile_ReleaseOp : Tile_ChannelOp<"release", "Hands a stage back to the produc
 
 def Tile_PingPongWaitOp : Tile_Op<"ping_pong_wait", "Waits until the other warpgroup passes its turn"> {
   let description = [{
-    Two warpgroups take turns at the tensor cores, so that one's matmuls run during the other's
+    Two warpgroups play ping-pong with the tensor cores, so that one's matmuls run during the other's
     pointwise work. The first turn is the first warpgroup's.
   }];
   let assemblyFormat = "attr-dict";

@@ -10,7 +10,7 @@
 
 namespace luminal::tile {
 
-/// On a `luminal.mul` in a kernel: the matmul is rounded by itself, never fused into an addition.
+/// On a `luminal.mul` in a kernel: the product is rounded by itself, never fused into an addition.
 inline constexpr llvm::StringLiteral unfusedAttrName = "luminal_tile.unfused";
 
 /// The parts of a block plan that stand on ops of any dialect. `LoopAttr` describes the first four.

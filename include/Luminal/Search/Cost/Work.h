@@ -16,7 +16,7 @@ struct Scope {
   /// How often a block runs its body.
   double runs = 1;
   bool hasInnerLoop = false, loadsDirectly = false, stagesLoads = false, hasChannel = false;
-  /// Whether it does more with its matmuls than add them up.
+  /// Whether it does more with its accumulators than add to them.
   bool worksOnAccumulators = false;
   /// Such a tile has one iteration to arrive, however many stages there are.
   bool stagesThroughRegisters = false;

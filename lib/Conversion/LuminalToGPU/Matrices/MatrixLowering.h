@@ -20,7 +20,8 @@ public:
   virtual Values flatten(mlir::scf::ForOp loop, size_t position, mlir::Value tile, bool isInitial) {
     return thread.elements(tile);
   }
-  virtual void restore(mlir::scf::ForOp loop, size_t position, mlir::Value tile, Values values) {
+  virtual void restore(mlir::scf::ForOp loop, size_t position, mlir::Value tile,
+                       const Values &values) {
     thread.setElements(tile, values);
   }
 

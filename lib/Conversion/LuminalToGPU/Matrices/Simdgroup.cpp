@@ -82,7 +82,7 @@ public:
     return carriesMatrices(loop, position) ? matricesOf(tile) : thread.elements(tile);
   }
 
-  void restore(scf::ForOp loop, size_t position, Value tile, Values values) override {
+  void restore(scf::ForOp loop, size_t position, Value tile, const Values &values) override {
     if (carriesMatrices(loop, position))
       matrices[tile] = values;
     else

@@ -143,18 +143,18 @@ WorkspaceLayout layOutWorkspace(ImplicitLocOpBuilder &builder, ArrayRef<Temporar
     return builder.createOrFold<arith::AddIOp>(left, right, arith::IntegerOverflowFlags::nsw);
   };
   WorkspaceLayout layout{.bytes = constant(packedEnd)};
-  SmallVector<Value> stageOffsets;
+  SmallVector<Value> slotOffsets;
   for (const SetVector<Value> &sizes : slots.sizes) {
-    stageOffsets.push_back(builder.createOrFold<arith::AndIOp>(
+    slotOffsets.push_back(builder.createOrFold<arith::AndIOp>(
         add(layout.bytes, constant(kAlignment - 1)), constant(-kAlignment)));
     // The sizes of a variant that does not run may be negative.
     Value largest = constant(0);
     for (Value size : sizes)
       largest = builder.createOrFold<arith::MaxSIOp>(largest, size);
-    layout.bytes = add(stageOffsets.back(), largest);
+    layout.bytes = add(slotOffsets.back(), largest);
   }
   for (auto [index, place] : llvm::enumerate(places))
-    layout.offsets.push_back(packedBytes(index) ? constant(place) : stageOffsets[place]);
+    layout.offsets.push_back(packedBytes(index) ? constant(place) : slotOffsets[place]);
   return layout;
 }
 
