@@ -150,9 +150,10 @@ def describe_held_out(model: Model, every: Sequence[Measurement], found: Fit) ->
         times = (tables.spell(1e6 * each["seconds"] * factor) for factor in (1, ratio))
         error = f"{round(100 * (ratio - 1)):+d}%"
         table.append([each["name"], each["card"], each["commit"], *times, error])
+    median = np.median(np.abs(ratios - 1))
     return (
-        f"On {len(others)} measurements of workloads and models, which the fit never sees, the mean "
-        f"error is **{mean_error(ratios):.1%}**\nand the median {np.median(np.abs(ratios - 1)):.1%}."
+        f"On {len(others)} measurements of workloads and models, which the fit never sees, the\n"
+        f"mean error is **{mean_error(ratios):.1%}** and the median {median:.1%}."
         f"\n\n{markdown(table)}"
     )
 

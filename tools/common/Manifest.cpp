@@ -13,7 +13,7 @@ using namespace runtime;
 Json present(const Json &object) {
   Json kept = Json::object();
   for (const auto &[key, value] : object.items())
-    if (!value.is_null() && value != "")
+    if (!value.is_null() && !(value.is_string() && value.get<std::string>().empty()))
       kept[key] = value;
   return kept;
 }

@@ -268,7 +268,8 @@ Attribute ScheduleAttr::parse(AsmParser &parser, Type) {
     Choices<MatrixFamily> families;
     for (auto [number, name] : llvm::enumerate(kMatrixFamilyNames))
       families.emplace_back(name, static_cast<MatrixFamily>(number));
-    if (!(schedule.family = parseChoice(parser, families)))
+    schedule.family = parseChoice(parser, families);
+    if (!schedule.family)
       return {};
   }
   schedule.tma = !parser.parseOptionalKeyword("tma");
