@@ -37,6 +37,8 @@ function(luminal_python_module name)
   Python_add_library(${name} MODULE WITH_SOABI ${ARG_UNPARSED_ARGUMENTS})
   target_include_directories(${name} SYSTEM PRIVATE ${pybind11_folder}/include)
   target_link_libraries(${name} PRIVATE LuminalBase ${ARG_LINK})
+  # With assertions on, this check of every reference count would slow each call.
+  target_compile_definitions(${name} PRIVATE PYBIND11_NO_ASSERT_GIL_HELD_INCREF_DECREF)
   luminal_precompile(${name} <pybind11/pybind11.h>)
   # PyTorch and Triton bring their own LLVM, which must not bind to the symbols of our libraries.
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
