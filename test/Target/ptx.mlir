@@ -1,6 +1,6 @@
 // RUN: env LUMINAL_LIBDEVICE= luminal-compile %s --emit=ptx | FileCheck %s -DVERSION=7.0 -DTARGET=sm_80
 // RUN: sed s/sm_80\"/sm_90a\"/ %s | luminal-compile - --emit=ptx | FileCheck %s -DVERSION=8.0 -DTARGET=sm_90a
-// RUN: sed s/sm_80\"/sm_120\"/ %s | luminal-compile - --emit=ptx | FileCheck %s -DVERSION=7.8 -DTARGET=sm_90
+// RUN: sed s/sm_80\"/sm_120\"/ %s | luminal-compile - --emit=ptx | FileCheck %s -DVERSION=8.6 -DTARGET=sm_90
 
 // CHECK: .version [[VERSION]]
 // CHECK: .target [[TARGET]]{{$}}

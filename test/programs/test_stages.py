@@ -220,7 +220,7 @@ PROPERTIES = {
 
 def test_every_rule_has_a_property():
     table = (ROOT / "lib/Search/MultiLaunch/MultiLaunch.cpp").read_text()
-    assert set(re.findall(r'StageRule\{"([^"]+)"', table)) == set(PROPERTIES)
+    assert set(re.findall(r'MultiLaunchRule\{"([^"]+)"', table)) == set(PROPERTIES)
 
 
 def rules_applied(case):

@@ -198,7 +198,7 @@ def test_a_failure_is_reported_and_leaves_the_program_usable(pair, monkeypatch, 
     message = (
         f"{failing} failed with CUBLAS_STATUS_EXECUTION_FAILED"
         if "cublas" in failing
-        else "no algorithm for the f32 product"
+        else "no algorithm for the f32 matmul"
     )
     with pytest.raises(LuminalError, match=f"program.mlir:.*{message}"):
         run_pair(pair, recorder, pair.load(None) if failing == "cublasLtCreate" else program, 2)
