@@ -12,6 +12,7 @@
   X(Success, CUDA_SUCCESS, 0, "no error")                                                          \
   X(InvalidValue, CUDA_ERROR_INVALID_VALUE, 1, "invalid argument")                                 \
   X(OutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2, "out of memory")                                     \
+  X(Deinitialized, CUDA_ERROR_DEINITIALIZED, 4, "the driver is shutting down")                     \
   X(NotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3, "the driver is not initialised")                \
   X(InvalidDevice, CUDA_ERROR_INVALID_DEVICE, 101, "no such device")                               \
   X(InvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201, "invalid context")                            \

@@ -24,11 +24,16 @@ struct Gpu {
   Device device{driver};
 };
 
+/// Never destroyed: modules are unloaded while the process exits.
+const Gpu &getGpu() {
+  static const Gpu &gpu = *new Gpu;
+  return gpu;
+}
+
 template <typename Body>
 auto onGpu(Body body) noexcept {
   try {
-    // Never destroyed: modules are unloaded while the process exits.
-    static const Gpu &gpu = *new Gpu;
+    const Gpu &gpu = getGpu();
     Handle current = nullptr;
     if (gpu.driver.contextGetCurrent.attempt(&current) == 0 && !current)
       gpu.driver.contextSetCurrent(gpu.device.context);

@@ -43,6 +43,17 @@ def test_the_documented_example():
     assert_close(read_numbers(run_command(COMMAND)), np.full(128, state), 1e-5)
 
 
+def test_a_linked_program_exits_cleanly(tmp_path):
+    """Its modules are unloaded by a global destructor, after the driver has shut down."""
+    (tmp_path / "main.c").write_text("void example(void); int main(void) { example(); }")
+    command = f"""{COMMAND[: COMMAND.rindex("|")]} | $LLVM/bin/mlir-translate --mlir-to-llvmir |
+      sed 's/@main(/@example(/' > {tmp_path}/example.ll &&
+      $LLVM/bin/clang -w {tmp_path}/example.ll {tmp_path}/main.c -o {tmp_path}/example \\
+        -Lbuild/lib -L$LLVM/lib -lLuminalGpuWrappers -lmlir_runner_utils -lm &&
+      LD_LIBRARY_PATH=build/lib/emulator:build/lib:$LLVM/lib {tmp_path}/example"""
+    assert_close(read_numbers(run_command(command)), np.full(128, 0.6635128), 1e-5)
+
+
 def test_upstream_alone_can_finish_the_gpu_dialect():
     start, end = (
         COMMAND.index("--nvvm-attach-target"),

@@ -76,6 +76,8 @@ Result anyTime(const std::function<void(Device &)> &body) {
 
 Result onceInitialised(const std::function<void(Device &)> &body) {
   return anyTime([&](Device &device) {
+    if (device.hasShutDown)
+      throw Error(Result::Deinitialized, "the process is exiting");
     if (!device.isInitialised)
       throw Error(Result::NotInitialized, "call cuInit first");
     body(device);

@@ -3,6 +3,7 @@
 #include "Driver/Device.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 using namespace luminal::emulator;
@@ -133,9 +134,12 @@ Result cuGetErrorString(Result result, const char **text) {
 Result cuInit(unsigned flags) {
   return anyTime([&](Device &device) {
     requireValid(flags == 0, "cuInit takes no flags");
+    if (device.hasShutDown)
+      throw Error(Result::Deinitialized, "the process is exiting");
     if (device.chip.capability == 0)
       device.chip = chooseChip({});
-    device.isInitialised = true;
+    if (!std::exchange(device.isInitialised, true))
+      std::atexit([] { anyTime([](Device &exiting) { exiting.hasShutDown = true; }); });
   });
 }
 
