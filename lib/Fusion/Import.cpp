@@ -267,13 +267,15 @@ private:
 
   TermId importOp(CastOp cast, const Place &place) {
     TermId source = term(cast.getInput(), place);
-    ElementType type = elementOf(cast.getType());
+    ElementType from = elementOf(cast.getInput().getType()), type = elementOf(cast.getType());
     if (cast.getBits())
-      return kernel.add({Op::Bitcast, type},
-                        {kernel.cast(source, elementOf(cast.getInput().getType()))});
-    return kernel.cast(source, type,
-                       Graph::onlyFeedsSummedProducts(cast) ? Rounding::MayRescale
-                                                            : Rounding::Fixed);
+      return kernel.add({Op::Bitcast, type}, {kernel.cast(source, from)});
+    if (!Graph::onlyFeedsSummedProducts(cast))
+      return kernel.cast(source, type);
+    // A factor that the program widens is still one that tensor cores can take.
+    if (isHalf(from) && type == ElementType::F32)
+      source = kernel.cast(source, from, Rounding::Implicit);
+    return kernel.cast(source, type, Rounding::MayRescale);
   }
 
   TermId importOp(MulOp product, const Place &place) {

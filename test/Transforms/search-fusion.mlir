@@ -174,3 +174,23 @@ func.func @two_products(%x: !matrix, %first: !matrix, %second: !matrix) -> !matr
   %result = call @product(%hidden, %second) : (!matrix, !matrix) -> !matrix
   return %result : !matrix
 }
+
+// -----
+
+// A computed factor that the program widens reaches tensor cores without being stored.
+// CHECK-LABEL: func.func @widened_factor(
+// CHECK: tensor.empty() : tensor<256x256xf32>
+// CHECK: luminal_tile.kernel
+// CHECK: luminal.sum_reduce {{.*}}luminal_tile.matmul
+func.func @widened_factor(%a: tensor<256x64xbf16>, %b: tensor<256x64xbf16>,
+                          %w: tensor<64x256xbf16>) -> tensor<256x256xf32> {
+  %s = luminal.add %a, %b : tensor<256x64xbf16>
+  %x = luminal.cast %s : tensor<256x64xbf16> -> tensor<256x64xf32>
+  %y = luminal.cast %w : tensor<64x256xbf16> -> tensor<64x256xf32>
+  %l = luminal.expand %x axes [0, 2] : tensor<256x64xf32> -> tensor<256x256x64xf32>
+  %t = luminal.permute %y axes [1, 0] : tensor<64x256xf32> -> tensor<256x64xf32>
+  %r = luminal.expand %t axes [1, 2] : tensor<256x64xf32> -> tensor<256x256x64xf32>
+  %p = luminal.mul %l, %r : tensor<256x256x64xf32>
+  %z = luminal.sum_reduce %p axes [2] : tensor<256x256x64xf32> -> tensor<256x256xf32>
+  return %z : tensor<256x256xf32>
+}
