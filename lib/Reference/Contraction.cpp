@@ -163,7 +163,7 @@ template <typename Vector, int64_t height>
 struct Product {
   std::array<Factor, 2> factors;
   double *sums;
-  Interrupt &interrupt;
+  Interrupt isInterrupted;
   Group batch, rows, columns, depth;
 };
 
@@ -189,7 +189,7 @@ template <typename Vector, int64_t height>
         pack<tileColumns>(product.factors[1], batch.of[1][0], span(columns, 1), span(depth, 1),
                           right.data());
         for (int64_t row = 0; row < product.rows.size; row += tileRows) {
-          if (product.interrupt.poll())
+          if (product.isInterrupted())
             return false;
           product.rows.locate(row, tileRows, rows);
           pack<tileRows>(product.factors[0], batch.of[0][0], span(rows, 0), span(depth, 0),
@@ -232,8 +232,8 @@ bool multiplyOnThisProcessor(const Product &product) {
 }
 
 Product groupLoops(std::array<Factor, 2> factors, std::span<const Loop> loops, double *sums,
-                   Interrupt &interrupt) {
-  Product product{factors, sums, interrupt};
+                   Interrupt isInterrupted) {
+  Product product{factors, sums, isInterrupted};
   for (const Loop &loop : loops) {
     auto [left, right, result] = loop.strides;
     if (loop.size == 1)
@@ -251,10 +251,10 @@ Product groupLoops(std::array<Factor, 2> factors, std::span<const Loop> loops, d
 } // namespace
 
 bool addProducts(std::array<Factor, 2> factors, std::span<const Loop> loops, double *sums,
-                 Interrupt &interrupt) {
+                 Interrupt isInterrupted) {
   if (std::ranges::any_of(loops, [](const Loop &loop) { return loop.size == 0; }))
     return true;
-  Product product = groupLoops(factors, loops, sums, interrupt);
+  Product product = groupLoops(factors, loops, sums, isInterrupted);
   // Vectors run along the columns. So those should fill a tile, and be neighbours among the sums.
   auto last = std::find_if(loops.rbegin(), loops.rend(), [](const Loop &loop) {
     return loop.size > 1 && loop.strides[sumsOperand] != 0;
@@ -267,7 +267,7 @@ bool addProducts(std::array<Factor, 2> factors, std::span<const Loop> loops, dou
   std::vector<Loop> swapped(loops.begin(), loops.end());
   for (Loop &loop : swapped)
     std::swap(loop.strides[0], loop.strides[1]);
-  return multiplyOnThisProcessor(groupLoops({factors[1], factors[0]}, swapped, sums, interrupt));
+  return multiplyOnThisProcessor(groupLoops({factors[1], factors[0]}, swapped, sums, isInterrupted));
 }
 
 } // namespace luminal::cpu

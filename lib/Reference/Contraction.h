@@ -5,7 +5,7 @@
 #ifndef LUMINAL_LIB_REFERENCE_CONTRACTION_H
 #define LUMINAL_LIB_REFERENCE_CONTRACTION_H
 
-#include "Interrupt.h"
+#include "Luminal/Reference/Reference.h"
 
 #include <array>
 #include <cstdint>
@@ -28,7 +28,7 @@ struct Loop {
 /// Adds to `sums` the product of the factors at every position of the loops, in f64. The order of a
 /// sum's terms depends only on the reduced loops. Returns false if it was interrupted.
 bool addProducts(std::array<Factor, 2> factors, std::span<const Loop> loops, double *sums,
-                 Interrupt &interrupt);
+                 Interrupt isInterrupted);
 
 } // namespace luminal::cpu
 

@@ -44,9 +44,9 @@ SmallVector<int64_t> ContractionStage::resultShape(ArrayRef<Array> inputs) const
   return shape;
 }
 
-bool ContractionStage::run(ArrayRef<Array> inputs, double *sums, Interrupt &interrupt) const {
+bool ContractionStage::run(ArrayRef<Array> inputs, double *sums, Interrupt isInterrupted) const {
   SmallVector<int64_t> result = resultShape(inputs);
-  std::array<ArrayRef<int64_t>, 3> shapes{inputs[0].shape, inputs[1].shape, result};
+  std::array<std::span<const int64_t>, 3> shapes{inputs[0].shape, inputs[1].shape, result};
   SmallVector<Loop> loops(steps.size());
   for (auto [operand, shape] : llvm::enumerate(shapes)) {
     for (auto [along, size] : llvm::zip_equal(maps[operand].getResults(), shape))
@@ -57,7 +57,7 @@ bool ContractionStage::run(ArrayRef<Array> inputs, double *sums, Interrupt &inte
         loop.strides[operand] = loop.strides[operand] * size + step;
   }
   return addProducts({{{inputs[0].data, isF64[0]}, {inputs[1].data, isF64[1]}}}, loops, sums,
-                     interrupt);
+                     isInterrupted);
 }
 
 } // namespace luminal::cpu

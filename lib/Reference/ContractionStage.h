@@ -9,12 +9,6 @@
 
 namespace luminal::cpu {
 
-/// Dense row-major elements that somebody else owns.
-struct Array {
-  llvm::ArrayRef<int64_t> shape;
-  const void *data;
-};
-
 class ContractionStage {
 public:
   /// Whether this is a sum of products, the only `linalg.generic` of the lowering that has inputs.
@@ -26,7 +20,7 @@ public:
   llvm::SmallVector<int64_t> resultShape(llvm::ArrayRef<Array> inputs) const;
 
   /// `sums` must hold zeros. Returns false if it was interrupted.
-  bool run(llvm::ArrayRef<Array> inputs, double *sums, Interrupt &interrupt) const;
+  bool run(llvm::ArrayRef<Array> inputs, double *sums, Interrupt isInterrupted) const;
 
 private:
   llvm::SmallVector<int64_t> declaredShape;

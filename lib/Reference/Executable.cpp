@@ -1,7 +1,9 @@
 // Runs the stages: their buffers, and the functions that generated code calls.
 #include "Executable.h"
 
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/ScopeExit.h"
 
 #include <csetjmp>
 
@@ -12,7 +14,7 @@ namespace luminal::cpu {
 /// The run in progress. Generated code has no destructors, so a `longjmp` may leave it at any call.
 struct Run {
   DenseSet<void *> &buffers;
-  Interrupt &interrupt;
+  Interrupt isInterrupted;
   std::jmp_buf exit;
   std::optional<int32_t> failedCheck;
   size_t refusedBytes = 0;
@@ -26,7 +28,7 @@ thread_local Run *currentRun = nullptr;
 
 /// The caller's function may have made a run of its own, as a signal handler in Python can.
 bool stopsNow(Run &run) {
-  bool stops = run.interrupt.poll();
+  bool stops = run.isInterrupted();
   currentRun = &run;
   return stops;
 }
@@ -87,7 +89,7 @@ Words describe(Array array) {
   Words words{address, address, 0};
   llvm::append_range(words, array.shape);
   for (size_t axis = 0; axis < array.shape.size(); ++axis)
-    words.push_back(llvm::product_of(array.shape.drop_front(axis + 1)));
+    words.push_back(llvm::product_of(array.shape.subspan(axis + 1)));
   return words;
 }
 
@@ -103,21 +105,6 @@ bool call(Entry entry, const int64_t *inputs, int64_t *outputs, Run &run) {
 
 } // namespace
 
-Executable::Executable(Location location, FunctionType type) : location(location), type(type) {}
-
-Executable::~Executable() { freeBuffers(); }
-
-void Executable::freeBuffers() {
-  for (void *buffer : buffers)
-    std::free(buffer);
-  buffers.clear();
-}
-
-void *Executable::release(const void *data) {
-  auto *buffer = const_cast<void *>(data);
-  return buffers.erase(buffer) ? buffer : nullptr;
-}
-
 Array Executable::bytesOf(ElementsAttr constant) {
   ArrayRef<int64_t> shape = constant.getShapedType().getShape();
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant))
@@ -130,9 +117,9 @@ Array Executable::bytesOf(ElementsAttr constant) {
 }
 
 std::unique_ptr<Executable> Executable::compile(ModuleOp module, func::FuncOp function,
-                                                Interrupt &interrupt) {
+                                                Interrupt isInterrupted) {
   std::unique_ptr<Executable> self(new Executable(function.getLoc(), function.getFunctionType()));
-  std::optional<Lowered> lowered = lowerToRoutines(module, function, interrupt);
+  std::optional<Lowered> lowered = lowerToRoutines(module, function, isInterrupted);
   if (!lowered)
     return nullptr;
   self->schedule = std::move(lowered->schedule);
@@ -145,7 +132,7 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp module, func::FuncOp fu
   constexpr size_t batchSize = 16;
   for (MutableArrayRef<Routines::value_type> rest = lowered->routines; !rest.empty();) {
     size_t count = std::min(rest.size(), batchSize);
-    if (interrupt.poll() || failed(self->compileBatch(module, rest.take_front(count))))
+    if (isInterrupted() || failed(self->compileBatch(module, rest.take_front(count))))
       return nullptr;
     rest = rest.drop_front(count);
   }
@@ -181,7 +168,7 @@ bool Executable::callRoutine(const Stage &stage, Run &run) {
   SmallVector<int64_t, 64> inputs;
   for (size_t slot : stage.inputs)
     llvm::append_range(inputs, descriptors[slot]);
-  llvm::append_range(inputs, describe({std::ssize(stage.numbers), stage.numbers.data()}));
+  llvm::append_range(inputs, describe({std::array{std::ssize(stage.numbers)}, stage.numbers.data()}));
   if (!call(entries[stage.routine], inputs.data(), outputs.data(), run))
     return false;
   ArrayRef<int64_t> words = outputs;
@@ -206,17 +193,17 @@ bool Executable::contract(const Stage &stage, Run &run) {
   }
   buffers.insert(sums);
   descriptors[stage.outputs.front()] = describe({shape, sums});
-  return stage.contraction->run(inputs, static_cast<double *>(sums), run.interrupt);
+  return stage.contraction->run(inputs, static_cast<double *>(sums), run.isInterrupted);
 }
 
-FailureOr<SmallVector<Array>> Executable::run(ArrayRef<Array> arguments, Interrupt &interrupt) {
-  freeBuffers();
+FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments, Interrupt isInterrupted) {
+  llvm::scope_exit cleanUp([&] { llvm::for_each(std::exchange(buffers, {}), std::free); });
   descriptors.clear();
   for (Array array : llvm::concat<const Array>(arguments, constants))
     descriptors.push_back(describe(array));
   descriptors.resize(schedule.ranks.size());
 
-  Run run{buffers, interrupt};
+  Run run{buffers, isInterrupted};
   auto runStage = [&](const Stage &stage) {
     if (!(stage.contraction ? contract(stage, run) : callRoutine(stage, run)))
       return false;
@@ -228,21 +215,22 @@ FailureOr<SmallVector<Array>> Executable::run(ArrayRef<Array> arguments, Interru
     return true;
   };
   if (!llvm::all_of(schedule.stages, runStage)) {
-    freeBuffers();
-    if (interrupt.hasStopped())
-      return failure();
-    if (!run.failedCheck)
+    if (run.refusedBytes > 0)
       return emitError(location) << "out of memory: a tensor needs " << run.refusedBytes
                                  << " bytes";
+    if (!run.failedCheck)
+      return failure();
     const SizeCheck &failed = checks[*run.failedCheck];
     InFlightDiagnostic error = emitError(failed.location) << failed.message;
     for (auto [index, argument, declared] : llvm::enumerate(arguments, type.getInputs()))
       if (auto tensor = cast<ShapedType>(declared); !tensor.hasStaticShape())
-        error.attachNote() << "argument " << index << " is " << tensor.clone(argument.shape);
+        error.attachNote() << "argument " << index << " is " << tensor.clone({argument.shape.data(), argument.shape.size()});
     return error;
   }
 
-  auto results = llvm::map_to_vector(schedule.results, [&](size_t slot) { return arrayIn(slot); });
+  std::vector<Array> results;
+  for (size_t slot : schedule.results)
+    results.push_back(arrayIn(slot));
   for (const ValueCheck &check : valueChecks) {
     if ((*static_cast<const uint8_t *>(results[check.failed].data) & 1) == 0)
       continue;
@@ -251,7 +239,13 @@ FailureOr<SmallVector<Array>> Executable::run(ArrayRef<Array> arguments, Interru
       error << " " << *static_cast<const int64_t *>(results[*check.value].data);
     return error;
   }
-  results.truncate(type.getNumResults());
+  results.resize(type.getNumResults());
+  // A result that is in no buffer of its own, as a folded constant, is copied to one.
+  for (auto [result, declared] : llvm::zip(results, type.getResults()))
+    if (!buffers.erase(const_cast<void *>(result.data))) {
+      size_t bytes = llvm::product_of(result.shape) * luminal::bytesOf(elementOf(declared));
+      result.data = std::memcpy(llvm::safe_malloc(bytes), result.data, bytes);
+    }
   return results;
 }
 

@@ -42,7 +42,7 @@ inline constexpr llvm::StringLiteral roundToBF16Name = "luminal_round_to_bf16";
 /// Takes a module that holds only this prepared function, and leaves in it the declarations of the
 /// host's functions.
 mlir::FailureOr<Lowered> lowerToRoutines(mlir::ModuleOp module, mlir::func::FuncOp function,
-                                         Interrupt &interrupt);
+                                         Interrupt isInterrupted);
 
 /// Makes every long `scf.for` call the host's poll, and returns whether there is one.
 bool insertPolls(mlir::ModuleOp module);
@@ -61,18 +61,13 @@ class Executable {
 public:
   /// Consumes the function's body. Null on failure.
   static std::unique_ptr<Executable> compile(mlir::ModuleOp module, mlir::func::FuncOp function,
-                                             Interrupt &interrupt);
-  ~Executable();
+                                             Interrupt isInterrupted);
 
-  /// The arguments must match the function's type. The results last until the next run.
-  mlir::FailureOr<llvm::SmallVector<Array>> run(llvm::ArrayRef<Array> arguments,
-                                                Interrupt &interrupt);
-
-  /// Gives up a result of the latest run, which the caller must then `free`.
-  void *release(const void *data);
+  /// As `Reference::run`.
+  mlir::FailureOr<std::vector<Array>> run(std::span<const Array> arguments, Interrupt isInterrupted);
 
 private:
-  Executable(mlir::Location location, mlir::FunctionType type);
+  Executable(mlir::Location location, mlir::FunctionType type) : location(location), type(type) {}
   Array bytesOf(mlir::ElementsAttr constant);
   mlir::LogicalResult compileBatch(mlir::ModuleOp declarations,
                                    llvm::MutableArrayRef<Routines::value_type> routines);
@@ -80,7 +75,6 @@ private:
   // These two return whether the stage ran to its end.
   bool callRoutine(const Stage &stage, Run &run);
   bool contract(const Stage &stage, Run &run);
-  void freeBuffers();
 
   mlir::Location location;
   mlir::FunctionType type;

@@ -118,7 +118,7 @@ static void callHostToRound(ModuleOp module) {
   });
 }
 
-FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function, Interrupt &interrupt) {
+FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function, Interrupt isInterrupted) {
   function.setName("entry");
   SmallVector<ValueCheck> valueChecks = returnCheckOutcomes(function);
   copyResults(function);
@@ -128,12 +128,12 @@ FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function, Inter
 
   PassManager toLinalg(module.getContext());
   toLinalg.addPass(createConvertLuminalToLinalg());
-  if (failed(toLinalg.run(module)) || interrupt.poll())
+  if (failed(toLinalg.run(module)) || isInterrupted())
     return failure();
   // Before canonicalisation, which would merge an integer's conversion with its narrowing.
   callHostToRound(module);
   declare(module, pollName, {}, {});
-  std::optional<Schedule> schedule = splitIntoStages(function, lowered.routines, interrupt);
+  std::optional<Schedule> schedule = splitIntoStages(function, lowered.routines, isInterrupted);
   if (!schedule)
     return failure();
   lowered.schedule = std::move(*schedule);

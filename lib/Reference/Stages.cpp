@@ -131,7 +131,7 @@ std::string textOf(func::FuncOp routine) {
 } // namespace
 
 FailureOr<Schedule> splitIntoStages(func::FuncOp function, Routines &routines,
-                                    Interrupt &interrupt) {
+                                    Interrupt isInterrupted) {
   Block &body = function.front();
   std::vector<Piece> pieces = cut(body);
   DenseMap<Value, const Piece *> lastReaders;
@@ -152,7 +152,7 @@ FailureOr<Schedule> splitIntoStages(func::FuncOp function, Routines &routines,
 
   llvm::StringMap<size_t> known;
   for (const Piece &piece : pieces) {
-    if (interrupt.poll())
+    if (isInterrupted())
       return failure();
     Stage &stage = schedule.stages.emplace_back();
     SmallVector<Value> inputs;

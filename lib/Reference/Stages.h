@@ -36,7 +36,7 @@ using Routines = std::vector<mlir::OwningOpRef<mlir::func::FuncOp>>;
 /// Splits what --convert-luminal-to-linalg made. The routines have no names yet.
 /// Fails only if it is interrupted.
 mlir::FailureOr<Schedule> splitIntoStages(mlir::func::FuncOp function, Routines &routines,
-                                          Interrupt &interrupt);
+                                          Interrupt isInterrupted);
 
 } // namespace luminal::cpu
 

@@ -1,4 +1,4 @@
-// The C interface across several calls, which one run of luminal-run cannot show.
+// The interface across several calls, which one run of luminal-run cannot show.
 #include "Luminal/Reference/Reference.h"
 
 #include <gtest/gtest.h>
@@ -14,7 +14,8 @@
 
 namespace {
 
-using Program = std::unique_ptr<LuminalReference, decltype(&luminalReferenceClose)>;
+using namespace luminal::cpu;
+using Program = std::unique_ptr<Reference>;
 using Numbers = std::vector<int32_t>;
 
 constexpr std::string_view twoFunctions = R"(
@@ -26,96 +27,75 @@ func.func @nothing() {
   return
 })";
 
-Program openProgram(std::string_view source, const char *function,
-                    int (*isInterrupted)() = nullptr) {
-  return {luminalReferenceOpen(source.data(), source.size(), "test.mlir", function, isInterrupted),
-          luminalReferenceClose};
+Program openProgram(
+    std::string_view source, const char *function, Interrupt isInterrupted = [] { return 0; }) {
+  return Program(luminalReferenceOpen(source, "test.mlir", function, isInterrupted));
 }
 
 bool errorHas(const Program &program, std::string_view words) {
-  const char *error = luminalReferenceError(program.get());
-  return error && std::string_view(error).find(words) != std::string_view::npos;
+  return program->error.find(words) != std::string::npos;
 }
 
-int runSum(const Program &program, const Numbers &a, const Numbers &b, const char *type = "i32") {
+/// The only result, or nothing after a failure.
+template <typename Number>
+std::vector<Number> take(const std::vector<Array> &results) {
+  if (results.empty())
+    return {};
+  const auto *data = static_cast<const Number *>(results[0].data);
+  std::vector<Number> numbers(data, data + (results[0].shape.empty() ? 1 : results[0].shape[0]));
+  std::free(const_cast<Number *>(data));
+  return numbers;
+}
+
+std::vector<Array> runSum(const Program &program, const Numbers &a, const Numbers &b) {
   int64_t sizeA = std::ssize(a), sizeB = std::ssize(b);
-  std::array<LuminalReferenceTensor, 2> arguments{
-      {{type, 1, &sizeA, a.data()}, {type, 1, &sizeB, b.data()}}};
-  return luminalReferenceRun(program.get(), arguments.data(), arguments.size());
-}
-
-const LuminalReferenceTensor &firstResult(const Program &program) {
-  size_t count = 0;
-  return *luminalReferenceResults(program.get(), &count);
-}
-
-Numbers numbers(const LuminalReferenceTensor &tensor) {
-  const auto *data = static_cast<const int32_t *>(tensor.data);
-  return {data, data + tensor.shape[0]};
+  return program->run(std::array<Array, 2>{{{{&sizeA, 1}, a.data()}, {{&sizeB, 1}, b.data()}}});
 }
 
 TEST(Reference, DescribesTheSignature) {
   Program program = openProgram(twoFunctions, "sum");
-  ASSERT_EQ(luminalReferenceError(program.get()), nullptr);
-  size_t count = 0;
-  const LuminalReferenceTensor *arguments = luminalReferenceArguments(program.get(), &count);
-  ASSERT_EQ(count, 2U);
-  EXPECT_STREQ(arguments[1].elementType, "i32");
-  EXPECT_EQ(arguments[1].rank, 1);
-  EXPECT_EQ(arguments[1].shape[0], -1);
+  ASSERT_EQ(program->error, "");
+  const auto &arguments = program->signature.arguments;
+  ASSERT_EQ(arguments.size(), 2U);
+  EXPECT_EQ(arguments[1].type.element, luminal::ElementType::I32);
+  EXPECT_EQ(arguments[1].type.shape, std::vector<int64_t>{-1});
+  EXPECT_EQ(program->signature.results.at(0).donor, 0U);
 }
 
 TEST(Reference, RunsAgainAfterAFailedCheck) {
   Program program = openProgram(twoFunctions, "sum");
-  ASSERT_EQ(runSum(program, {1}, {2}), 0);
-  EXPECT_NE(runSum(program, {1, 2}, {3}), 0);
+  ASSERT_EQ(take<int32_t>(runSum(program, {1}, {2})), Numbers{3});
+  EXPECT_TRUE(runSum(program, {1, 2}, {3}).empty());
   EXPECT_TRUE(errorHas(program, "test.mlir:3:8: error: luminal.add: operands 0 and 1"));
-  EXPECT_EQ(firstResult(program).data, nullptr);
 
   Numbers donated{1, 2, 3};
-  ASSERT_EQ(runSum(program, donated, {10, 20, 30}), 0);
-  EXPECT_EQ(luminalReferenceError(program.get()), nullptr);
-  EXPECT_EQ(numbers(firstResult(program)), (Numbers{11, 22, 33}));
+  EXPECT_EQ(take<int32_t>(runSum(program, donated, {10, 20, 30})), (Numbers{11, 22, 33}));
+  EXPECT_EQ(program->error, "");
   EXPECT_EQ(donated, (Numbers{1, 2, 3}));
 }
 
-TEST(Reference, RejectsArgumentsThatDoNotMatch) {
-  Program program = openProgram(twoFunctions, "sum");
-  EXPECT_NE(runSum(program, {1}, {2}, "f32"), 0);
-  EXPECT_TRUE(errorHas(program, "argument 0 is tensor<1xf32>; expected 'tensor<?xi32>'"));
-  EXPECT_NE(luminalReferenceRun(program.get(), nullptr, 0), 0);
-  EXPECT_TRUE(errorHas(program, "expected 2 argument(s), but got 0"));
-}
-
 TEST(Reference, RunsAFunctionOfNothing) {
-  EXPECT_EQ(luminalReferenceRun(openProgram(twoFunctions, "nothing").get(), nullptr, 0), 0);
+  Program program = openProgram(twoFunctions, "nothing");
+  EXPECT_TRUE(program->run({}).empty());
+  EXPECT_EQ(program->error, "");
 }
 
-TEST(Reference, KeepsTheErrorOfAProgramThatDidNotOpen) {
-  Program program = openProgram(twoFunctions, nullptr);
-  EXPECT_NE(luminalReferenceRun(program.get(), nullptr, 0), 0);
-  EXPECT_TRUE(errorHas(program, "has no public function @main; it has @sum, @nothing"));
-  EXPECT_TRUE(errorHas(openProgram("\n  junk", nullptr), "test.mlir:2:3: error:"));
+TEST(Reference, SaysWhyAProgramDidNotOpen) {
+  EXPECT_TRUE(errorHas(openProgram(twoFunctions, ""),
+                       "has no public function @main; it has @sum, @nothing"));
+  EXPECT_TRUE(errorHas(openProgram("\n  junk", ""), "test.mlir:2:3: error:"));
 }
 
-TEST(Reference, HandsOverAResult) {
+TEST(Reference, AResultOutlivesLaterRunsAndTheProgram) {
   Program program = openProgram(twoFunctions, "sum");
-  EXPECT_EQ(luminalReferenceTakeResult(program.get(), 0), nullptr);
-  ASSERT_EQ(runSum(program, {1, 2}, {10, 20}), 0);
-  auto *taken = static_cast<int32_t *>(luminalReferenceTakeResult(program.get(), 0));
-  ASSERT_NE(taken, nullptr);
-  EXPECT_EQ(luminalReferenceTakeResult(program.get(), 0), nullptr);
-  EXPECT_EQ(luminalReferenceTakeResult(program.get(), 1), nullptr);
-  EXPECT_EQ(firstResult(program).shape[0], 2);
-
-  ASSERT_EQ(runSum(program, {}, {}), 0);
-  void *empty = luminalReferenceTakeResult(program.get(), 0);
-  EXPECT_NE(empty, nullptr);
-  std::free(empty);
-  ASSERT_EQ(runSum(program, {3, 4}, {30, 40}), 0);
+  std::vector<Array> first = runSum(program, {1, 2}, {10, 20});
+  ASSERT_EQ(first.size(), 1U);
+  std::array<int64_t, 1> shape{first[0].shape[0]};
+  first[0].shape = shape;
+  EXPECT_EQ(take<int32_t>(runSum(program, {}, {})), Numbers());
+  EXPECT_EQ(take<int32_t>(runSum(program, {3, 4}, {30, 40})), (Numbers{33, 44}));
   program.reset();
-  EXPECT_EQ(Numbers(taken, taken + 2), (Numbers{11, 22}));
-  std::free(taken);
+  EXPECT_EQ(take<int32_t>(first), (Numbers{11, 22}));
 }
 
 /// The poll at which this reaches zero interrupts.
@@ -138,7 +118,7 @@ TEST(Reference, StopsAnOpen) {
   source += sums.str();
   source += "return %t500 : tensor<f32> }";
   pollsLeft = 3;
-  EXPECT_TRUE(errorHas(openProgram(source, nullptr, countDown), "interrupted"));
+  EXPECT_TRUE(errorHas(openProgram(source, "", countDown), "interrupted"));
   EXPECT_EQ(pollsLeft, 0);
 }
 
@@ -154,13 +134,12 @@ func.func @main(%x: tensor<2097152xf32>, %filter: tensor<1048576xf32>) -> tensor
   return %3 : tensor<1048577xf32>
 })";
   pollsLeft = -1;
-  Program program = openProgram(correlation, nullptr, countDown);
+  Program program = openProgram(correlation, "", countDown);
   int64_t length = 1 << 21, taps = 1 << 20;
   std::vector<float> numbers(length);
-  std::array<LuminalReferenceTensor, 2> arguments{
-      {{"f32", 1, &length, numbers.data()}, {"f32", 1, &taps, numbers.data()}}};
+  std::array<Array, 2> arguments{{{{&length, 1}, numbers.data()}, {{&taps, 1}, numbers.data()}}};
   pollsLeft = 3;
-  EXPECT_NE(luminalReferenceRun(program.get(), arguments.data(), arguments.size()), 0);
+  EXPECT_TRUE(program->run(arguments).empty());
   EXPECT_TRUE(errorHas(program, "interrupted"));
 }
 
@@ -176,20 +155,17 @@ func.func @main(%x: tensor<?x0xi32>) -> tensor<f32> {
   return %r : tensor<f32>
 })";
   pollsLeft = -1;
-  Program program = openProgram(sumOfSines, nullptr, countDown);
+  Program program = openProgram(sumOfSines, "", countDown);
   auto run = [&](int64_t count) {
     std::array<int64_t, 2> shape{count, 0};
-    LuminalReferenceTensor argument{"i32", 2, shape.data(), nullptr};
-    return luminalReferenceRun(program.get(), &argument, 1);
+    return take<float>(program->run(std::array{Array{shape, nullptr}}));
   };
   pollsLeft = 3;
-  EXPECT_NE(run(int64_t{1} << 40), 0);
+  EXPECT_TRUE(run(int64_t{1} << 40).empty());
   EXPECT_TRUE(errorHas(program, "interrupted"));
-  EXPECT_EQ(firstResult(program).data, nullptr);
 
   // The sum of sin(i) for i below n is sin(n / 2) sin((n - 1) / 2) / sin(1 / 2).
-  ASSERT_EQ(run(100'000), 0);
-  EXPECT_NEAR(*static_cast<const float *>(firstResult(program).data),
+  EXPECT_NEAR(run(100'000).at(0),
               std::sin(50'000.0) * std::sin(49'999.5) / std::sin(0.5), 1e-4);
 }
 
