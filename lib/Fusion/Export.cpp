@@ -164,41 +164,16 @@ private:
     return term.op == Op::RunningMax ? running.getCurrent() : running.getPrevious();
   }
 
-  template <typename Pointwise>
-  Operation *create(Type type, ValueRange operands) {
-    return Pointwise::create(builder, TypeRange(type), operands, ArrayRef<NamedAttribute>());
-  }
-
   Operation *emitPointwise(const Term &term, Type type) {
     auto operands =
         llvm::map_to_vector(term.operands, [&](TermId id) { return over(id, term.axes); });
-    switch (term.op) {
-    case Op::Exp2:
-      return create<Exp2Op>(type, operands);
-    case Op::Log2:
-      return create<Log2Op>(type, operands);
-    case Op::Sin:
-      return create<SinOp>(type, operands);
-    case Op::Sqrt:
-      return create<SqrtOp>(type, operands);
-    case Op::Recip:
-      return create<RecipOp>(type, operands);
-    case Op::Add:
-      return create<AddOp>(type, operands);
-    case Op::Mul:
-      return create<MulOp>(type, operands);
-    case Op::Divide:
-      return MulOp::create(builder, type, operands[0],
-                           create<RecipOp>(type, operands[1])->getResult(0), true);
-    case Op::Mod:
-      return create<ModOp>(type, operands);
-    case Op::LessThan:
-      return create<LessThanOp>(type, operands);
-    case Op::Select:
-      return create<SelectOp>(type, operands);
-    default:
-      return CastOp::create(builder, type, operands[0], term.op == Op::Bitcast);
-    }
+    if (term.op == Op::Divide)
+      return MulOp::create(builder, type, operands[0], RecipOp::create(builder, type, operands[1]),
+                           true);
+    if (term.op == Op::Bitcast)
+      return CastOp::create(builder, type, operands[0], true);
+    return builder.insert(Operation::create(
+        OperationState(builder.getLoc(), "luminal." + nameOf(term.op), operands, type)));
   }
 
   Value emit(const Term &term) {

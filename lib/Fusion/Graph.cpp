@@ -43,20 +43,6 @@ bool Graph::isGiven(Value value) {
   return isa<BlockArgument>(value) || (value.getDefiningOp<arith::ConstantOp>() && !isFree(value));
 }
 
-bool Graph::isSummedProduct(Operation *op) {
-  bool summed = isa<MulOp>(op) && !cast<MulOp>(op).getExact();
-  if (summed)
-    forEachConsumer(op->getResult(0),
-                    [&](Operation *user, bool) { summed &= isa<SumReduceOp>(user); });
-  return summed;
-}
-
-bool Graph::onlyFeedsSummedProducts(Value value) {
-  bool only = true;
-  forEachConsumer(value, [&](Operation *user, bool) { only = only && isSummedProduct(user); });
-  return only;
-}
-
 Graph::Graph(func::FuncOp function, int mostInputs) {
   Block &body = function.front();
   OpBuilder builder(body.getTerminator());
@@ -82,6 +68,18 @@ Graph::Graph(func::FuncOp function, int mostInputs) {
       shape.push_back(indexOf(size));
     sizes[tensor] = std::move(shape);
   }
+  for (Value tensor : llvm::reverse(tensors))
+    if (Operation *op = tensor.getDefiningOp()) {
+      needs[tensor] = llvm::filter_to_vector<2>(sourcesOf(op), std::not_fn(isFree));
+      bool isOnly = isa<CastOp>(op) || (isa<MulOp>(op) && !cast<MulOp>(op).getExact());
+      if (isOnly)
+        forEachConsumer(tensor, [&](Operation *user, bool) {
+          isOnly &= isa<MulOp>(op) ? isa<SumReduceOp>(user)
+                                   : isa<MulOp>(user) && isOnlySummed(user->getResult(0));
+        });
+      if (isOnly)
+        onlySummed.insert(tensor);
+    }
   findStorable(body, mostInputs);
   markAroundMaxima(body);
 }

@@ -41,8 +41,10 @@ public:
   /// Whether it is computed from a maximum with no sum in between, as `1 / max(x)` is.
   bool comesFromMaximum(mlir::Value value) const { return fromMaximum.contains(value); }
 
-  static bool isSummedProduct(mlir::Operation *op);
-  static bool onlyFeedsSummedProducts(mlir::Value value);
+  /// Whether it is a product that is only summed, or a cast that only feeds such products.
+  bool isOnlySummed(mlir::Value value) const { return onlySummed.contains(value); }
+  /// Those of its sources that are not free.
+  llvm::ArrayRef<mlir::Value> needsOf(mlir::Value value) const { return needs.at(value); }
 
   const std::vector<Index> &sizesOf(mlir::Value tensor) const { return sizes.at(tensor); }
   Index indexOf(mlir::OpFoldResult size);
@@ -69,7 +71,8 @@ private:
   BlockOps blockOps;
   std::vector<mlir::Value> storableValues;
   llvm::SetVector<mlir::Value> numberValues;
-  llvm::DenseSet<mlir::Value> chosen, required, underMaximum, fromMaximum, rounded;
+  llvm::DenseSet<mlir::Value> chosen, required, underMaximum, fromMaximum, rounded, onlySummed;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> needs;
   llvm::DenseMap<mlir::Value, int> positions;
   llvm::DenseMap<mlir::Value, mlir::Value> equalSizes;
   llvm::DenseMap<mlir::Value, std::vector<Index>> sizes;

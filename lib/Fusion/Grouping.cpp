@@ -56,7 +56,7 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     group.cycles = site->planFor(planner.options).cycles;
     return &evaluated.try_emplace({0, position(roots[0])}, std::move(group)).first->second;
   }
-  DenseSet<Value> seen(roots.begin(), roots.end());
+  llvm::SmallDenseSet<Value, 256> seen(roots.begin(), roots.end());
   size_t reductions = 0;
   for (SmallVector<Value> pending = roots; !pending.empty();) {
     Value value = pending.pop_back_val();
@@ -64,8 +64,8 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     if (value.getDefiningOp<SumReduceOp>() && graph.feedsMaximum(value) &&
         getElementTypeOrSelf(value).isFloat())
       group.exclusiveSums.push_back(value);
-    for (Value source : sourcesOf(value.getDefiningOp()))
-      if (!Graph::isFree(source) && seen.insert(source).second) {
+    for (Value source : graph.needsOf(value))
+      if (seen.insert(source).second) {
         bool loaded = Graph::isGiven(source) || groups.contains(source) != (source == toggled);
         if (!loaded && graph.isStorable(source))
           group.recomputed.push_back(source);
@@ -225,15 +225,16 @@ Change Grouping::outline(const Move &move) {
                                     : separate(move.value);
 }
 
-void Grouping::prepare(ArrayRef<Move> moves) {
-  for (const Move &move : moves)
-    outline(move);
+std::vector<Change> Grouping::changesOf(ArrayRef<Move> moves) {
+  std::vector<Change> changes(moves.size());
+  std::ranges::transform(moves, changes.begin(), [&](const Move &move) { return outline(move); });
   planner.estimate(std::exchange(questions, {}));
+  for (auto [move, change] : llvm::zip(moves, changes))
+    change = weigh(move, std::move(change));
+  return changes;
 }
 
-Change Grouping::changeOf(const Move &move) {
-  Change change = outline(move);
-  prepare({});
+Change Grouping::weigh(const Move &move, Change change) const {
   if (change.added.empty())
     return change;
   const Chip &chip = planner.options.chip;

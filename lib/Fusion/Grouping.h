@@ -39,9 +39,9 @@ public:
   static llvm::SmallVector<Move> cutsOf(const Group *group);
   /// What rules a fusion out before any kernel is planned for it.
   std::optional<PassedOver::Reason> findObstacle(const Move &move);
-  /// Plans the kernels of these moves on all threads, so that `changeOf` finds them.
-  void prepare(llvm::ArrayRef<Move> moves);
-  Change changeOf(const Move &move);
+  /// It plans their kernels on all threads.
+  std::vector<Change> changesOf(llvm::ArrayRef<Move> moves);
+  Change changeOf(const Move &move) { return changesOf(move)[0]; }
   void apply(const Change &change);
   std::vector<Group> inRunningOrder();
 
@@ -57,6 +57,7 @@ private:
   void remove(const Group *group);
   bool waitsIndirectly(const Group *group, const Group *other) const;
   Change outline(const Move &move);
+  Change weigh(const Move &move, Change change) const;
   Change recompute(mlir::Value value);
   Change merge(const Group *a, const Group *b);
   Change store(mlir::Value value);

@@ -36,8 +36,9 @@ public:
     if (tooLarge || (recomputes && kernel.count(Op::Load) > kMaxLoads))
       return std::nullopt;
     if (computed)
-      for (const auto &[key, id] : terms)
-        computed->emplace_back(key.first, id);
+      for (const auto &[position, known] : terms)
+        for (TermId id : llvm::make_second_range(known))
+          computed->emplace_back(position, id);
     std::vector<Rewritten> rewritten = applyOutsideRules(kernel, graph.outsideRules, underMaxima);
     std::vector<int> sizes = renumberSizes(kernel);
     return Imported{
@@ -46,7 +47,7 @@ public:
 
 private:
   /// A size that the type leaves open may still be known to be 0.
-  bool isEmpty(Value tensor) const { return llvm::is_contained(graph.sizesOf(tensor), Index(0)); }
+  bool isEmpty(Value tensor) const { return llvm::is_contained(graph.sizesOf(tensor), 0); }
 
   Index freshAxis(const Index &extent) {
     // Splitting an axis needs room for a few more.
@@ -149,20 +150,21 @@ private:
   TermId zeroLike(Value value) { return kernel.number(elementOf(value.getType()), 0); }
 
   TermId term(Value value, const Place &place) {
-    recomputes |= graph.isStorable(value) && !Graph::isFree(value) &&
-                  !llvm::is_contained(inputs, value) && value != roots[0];
+    bool isInput = llvm::is_contained(inputs, value);
+    recomputes = recomputes || (!isInput && value != roots[0] && graph.isStorable(value) &&
+                                !Graph::isFree(value));
     tooLarge |=
         recomputes && (kernel.size() > kMaxTerms || llvm::any_of(place.at, [](const Index &at) {
                          return at.countQuotients() > kMaxQuotients;
                        }));
     if (tooLarge || isEmpty(value))
       return zeroLike(value);
-    std::pair key(graph.positionOf(value), place);
-    if (auto found = terms.find(key); found != terms.end())
+    std::map<Place, TermId> &known = terms[graph.positionOf(value)];
+    if (auto found = known.find(place); found != known.end())
       return found->second;
     ElementType type = elementOf(value.getType());
-    if (llvm::is_contained(inputs, value))
-      return terms[key] = kernel.addAccess(
+    if (isInput)
+      return known[place] = kernel.addAccess(
                  {.op = Op::Load, .type = type, .comesFromMaximum = graph.comesFromMaximum(value)},
                  accessTo(value, place), indices);
     TermId result = compute(value.getDefiningOp(), place);
@@ -171,7 +173,7 @@ private:
     // Other kernels see a stored value rounded, so this one must too.
     if (graph.isAlwaysRounded(value) || llvm::is_contained(roots, value))
       result = kernel.cast(result, type);
-    return terms[key] = result;
+    return known[place] = result;
   }
 
   TermId compute(Operation *op, const Place &place) {
@@ -183,14 +185,8 @@ private:
                                   : kernel.apply(kind, operands[0], operands[1]);
     };
     return llvm::TypeSwitch<Operation *, TermId>(op)
-        .Case([&](Exp2Op) { return pointwise(Op::Exp2); })
-        .Case([&](Log2Op) { return pointwise(Op::Log2); })
-        .Case([&](SinOp) { return pointwise(Op::Sin); })
-        .Case([&](SqrtOp) { return pointwise(Op::Sqrt); })
-        .Case([&](RecipOp) { return pointwise(Op::Recip); })
-        .Case([&](AddOp) { return pointwise(Op::Add); })
-        .Case([&](ModOp) { return pointwise(Op::Mod); })
-        .Case([&](LessThanOp) { return pointwise(Op::LessThan); })
+        .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, ModOp, LessThanOp>(
+            [&](auto) { return pointwise(opNamed(op->getName().stripDialect())); })
         .Case([&](MulOp product) {
           return product.getExact()
                      ? kernel.cast(pointwise(Op::Divide), elementOf(product.getType()))
@@ -270,7 +266,7 @@ private:
     ElementType from = elementOf(cast.getInput().getType()), type = elementOf(cast.getType());
     if (cast.getBits())
       return kernel.add({Op::Bitcast, type}, {kernel.cast(source, from)});
-    if (!Graph::onlyFeedsSummedProducts(cast))
+    if (!graph.isOnlySummed(cast))
       return kernel.cast(source, type);
     // A factor that the program widens is still one that tensor cores can take.
     if (isHalf(from) && type == ElementType::F32)
@@ -282,7 +278,7 @@ private:
     // Factors in their own type are what tensor cores take.
     auto factor = [&](Value value) {
       TermId id = term(value, place);
-      return wide(Graph::isSummedProduct(product)
+      return wide(graph.isOnlySummed(product)
                       ? kernel.cast(id, elementOf(product.getType()), Rounding::Implicit)
                       : id);
     };
@@ -382,7 +378,8 @@ private:
   SetVector<Value> buffers;
   /// The term behind each operand variable.
   std::vector<TermId> indices;
-  std::map<std::pair<int, Place>, TermId> terms;
+  /// By the position of their value.
+  std::map<int, std::map<Place, TermId>> terms;
   DenseMap<Operation *, int> sumNumbers;
   /// These must have the same bits in every kernel, so no outside rule may change them.
   std::set<TermId> underMaxima;

@@ -72,11 +72,10 @@ private:
       SmallVector<Move> moves;
       for (const Group *group : groups)
         moves.append(grouping.fusionsAround(group, merging));
-      grouping.prepare(moves);
-      for (const Move &move : moves)
-        if (double gain = grouping.changeOf(move).gain; gain > 0)
+      for (auto [move, change] : llvm::zip(moves, grouping.changesOf(moves)))
+        if (change.gain > 0)
           offers.push(
-              {gain,
+              {change.gain,
                move,
                {graph.positionOf(move.value), move.partner ? graph.positionOf(move.partner) : -1}});
     };

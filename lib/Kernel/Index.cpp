@@ -21,7 +21,7 @@ Index::Index(int64_t constant) { add({}, constant); }
 
 Index::Index(Product product, int64_t coefficient) {
   std::sort(product.begin(), product.end());
-  add(product, coefficient);
+  add(std::move(product), coefficient);
 }
 
 const Index::Terms &Index::terms() const {
@@ -29,14 +29,15 @@ const Index::Terms &Index::terms() const {
   return shared ? *shared : none;
 }
 
-void Index::add(const Product &product, int64_t coefficient) {
+void Index::add(Product product, int64_t coefficient) {
   if (coefficient == 0)
     return;
   if (shared.use_count() != 1)
     shared = std::make_shared<Terms>(terms());
-  auto entry = shared->try_emplace(product).first;
-  entry->second += coefficient;
-  if (entry->second == 0)
+  auto entry = std::ranges::lower_bound(*shared, product, {}, &Terms::value_type::first);
+  if (entry == shared->end() || entry->first != product)
+    shared->emplace(entry, std::move(product), coefficient);
+  else if ((entry->second += coefficient) == 0)
     shared->erase(entry);
 }
 
@@ -48,26 +49,32 @@ Index operator+(Index a, const Index &b) {
   return a;
 }
 
+Index operator-(Index a, const Index &b) {
+  for (const auto &[product, coefficient] : b.terms())
+    a.add(product, -coefficient);
+  return a;
+}
+
 Index operator*(const Index &a, const Index &b) {
+  if (a == 1 || b == 1)
+    return a == 1 ? b : a;
   Index result;
   for (const auto &[left, leftCoefficient] : a.terms())
     for (const auto &[right, rightCoefficient] : b.terms()) {
       Index::Product both;
       std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(both));
-      result.add(both, leftCoefficient * rightCoefficient);
+      result.add(std::move(both), leftCoefficient * rightCoefficient);
     }
   return result;
 }
 
 int64_t Index::constantTerm() const {
-  auto found = terms().find({});
-  return found == terms().end() ? 0 : found->second;
+  return !terms().empty() && terms()[0].first.empty() ? terms()[0].second : 0;
 }
 
 std::optional<int64_t> Index::asConstant() const {
-  if (terms().size() > terms().count({}))
-    return std::nullopt;
-  return constantTerm();
+  return terms().empty() || terms().back().first.empty() ? std::optional(constantTerm())
+                                                         : std::nullopt;
 }
 
 /// Visits every factor, those inside quotients too.

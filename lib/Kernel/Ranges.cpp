@@ -168,8 +168,10 @@ Index Ranges::substitute(const Index &index, const Substitution &replacement) co
       if (factor.quotient)
         term = term * floorDiv(substitute(factor.quotient->dividend, replacement),
                                substitute(factor.quotient->divisor, replacement));
+      else if (std::optional<Index> other = replacement(factor.variable))
+        term = term * *other;
       else
-        term = term * replacement(factor.variable).value_or(Index::variable(factor.variable));
+        term = term * Index::variable(factor.variable);
     }
     sum = std::move(sum) + term;
   }

@@ -17,6 +17,11 @@ namespace {
 /// does not depend on the number of threads, so the output is the same everywhere.
 constexpr int kOpsOfPart = 4000;
 
+bool isKernel(Operation *op) {
+  return op->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()) ||
+         op->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName());
+}
+
 /// Moves the kernels into modules of their own, each with copies of what they refer to.
 std::vector<OwningOpRef<gpu::GPUModuleOp>> splitIntoParts(gpu::GPUModuleOp whole) {
   // Kernels that may share a variable stay together.
@@ -27,9 +32,7 @@ std::vector<OwningOpRef<gpu::GPUModuleOp>> splitIntoParts(gpu::GPUModuleOp whole
   SymbolTable symbols(whole);
   int ops = 0;
   for (Operation &kernel : whole.getOps()) {
-    auto function = dyn_cast<gpu::GPUFuncOp>(kernel);
-    if (!(function && function.isKernel()) &&
-        !kernel.hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
+    if (!isKernel(&kernel))
       continue;
     if (mayPart && ops >= kOpsOfPart) {
       members.emplace_back();
@@ -50,9 +53,10 @@ std::vector<OwningOpRef<gpu::GPUModuleOp>> splitIntoParts(gpu::GPUModuleOp whole
   for (const SetVector<Operation *> &part : members) {
     Block &body = parts.emplace_back(whole.cloneWithoutRegions())->getBodyRegion().emplaceBlock();
     for (Operation &op : llvm::make_early_inc_range(whole.getOps()))
-      if (auto function = dyn_cast<gpu::GPUFuncOp>(op); part.contains(&op))
-        function &&function.isKernel() ? op.moveBefore(&body, body.end())
-                                       : body.push_back(op.clone());
+      if (part.contains(&op) && isKernel(&op))
+        op.moveBefore(&body, body.end());
+      else if (part.contains(&op))
+        body.push_back(op.clone());
   }
   return parts;
 }
@@ -90,7 +94,7 @@ FailureOr<DeviceCode> compileToPtx(gpu::GPUModuleOp kernels, const Chip &chip, b
     if (failed(assembled))
       return failure();
     for (auto function : part->getOps<FunctionOpInterface>())
-      if (function->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
+      if (isKernel(function))
         code.cubins[i].kernels.push_back(code.entryNames.lookup(function.getName()));
     code.cubins[i].image = std::move(assembled->cubin);
     warnings[i] = std::move(assembled->warning);

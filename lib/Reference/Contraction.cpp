@@ -267,7 +267,8 @@ bool addProducts(std::array<Factor, 2> factors, std::span<const Loop> loops, dou
   std::vector<Loop> swapped(loops.begin(), loops.end());
   for (Loop &loop : swapped)
     std::swap(loop.strides[0], loop.strides[1]);
-  return multiplyOnThisProcessor(groupLoops({factors[1], factors[0]}, swapped, sums, isInterrupted));
+  return multiplyOnThisProcessor(
+      groupLoops({factors[1], factors[0]}, swapped, sums, isInterrupted));
 }
 
 } // namespace luminal::cpu

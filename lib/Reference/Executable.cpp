@@ -168,7 +168,8 @@ bool Executable::callRoutine(const Stage &stage, Run &run) {
   SmallVector<int64_t, 64> inputs;
   for (size_t slot : stage.inputs)
     llvm::append_range(inputs, descriptors[slot]);
-  llvm::append_range(inputs, describe({std::array{std::ssize(stage.numbers)}, stage.numbers.data()}));
+  llvm::append_range(inputs,
+                     describe({std::array{std::ssize(stage.numbers)}, stage.numbers.data()}));
   if (!call(entries[stage.routine], inputs.data(), outputs.data(), run))
     return false;
   ArrayRef<int64_t> words = outputs;
@@ -196,7 +197,8 @@ bool Executable::contract(const Stage &stage, Run &run) {
   return stage.contraction->run(inputs, static_cast<double *>(sums), run.isInterrupted);
 }
 
-FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments, Interrupt isInterrupted) {
+FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments,
+                                              Interrupt isInterrupted) {
   llvm::scope_exit cleanUp([&] { llvm::for_each(std::exchange(buffers, {}), std::free); });
   descriptors.clear();
   for (Array array : llvm::concat<const Array>(arguments, constants))
@@ -224,7 +226,8 @@ FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments, 
     InFlightDiagnostic error = emitError(failed.location) << failed.message;
     for (auto [index, argument, declared] : llvm::enumerate(arguments, type.getInputs()))
       if (auto tensor = cast<ShapedType>(declared); !tensor.hasStaticShape())
-        error.attachNote() << "argument " << index << " is " << tensor.clone({argument.shape.data(), argument.shape.size()});
+        error.attachNote() << "argument " << index << " is "
+                           << tensor.clone({argument.shape.data(), argument.shape.size()});
     return error;
   }
 

@@ -64,7 +64,8 @@ public:
                                              Interrupt isInterrupted);
 
   /// As `Reference::run`.
-  mlir::FailureOr<std::vector<Array>> run(std::span<const Array> arguments, Interrupt isInterrupted);
+  mlir::FailureOr<std::vector<Array>> run(std::span<const Array> arguments,
+                                          Interrupt isInterrupted);
 
 private:
   Executable(mlir::Location location, mlir::FunctionType type) : location(location), type(type) {}

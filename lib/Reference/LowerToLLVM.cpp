@@ -118,7 +118,8 @@ static void callHostToRound(ModuleOp module) {
   });
 }
 
-FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function, Interrupt isInterrupted) {
+FailureOr<Lowered> lowerToRoutines(ModuleOp module, func::FuncOp function,
+                                   Interrupt isInterrupted) {
   function.setName("entry");
   SmallVector<ValueCheck> valueChecks = returnCheckOutcomes(function);
   copyResults(function);

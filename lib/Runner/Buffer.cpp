@@ -8,23 +8,6 @@
 
 namespace luminal::runtime {
 
-namespace {
-
-template <size_t Bytes>
-char *gather(char *target, const char *source, const int64_t *sizes, const int64_t *strides,
-             size_t rank) {
-  int64_t size = *sizes, step = *strides * static_cast<int64_t>(Bytes);
-  if (rank > 1)
-    for (int64_t i = 0; i < size; ++i)
-      target = gather<Bytes>(target, source + i * step, sizes + 1, strides + 1, rank - 1);
-  else
-    for (int64_t i = 0; i < size; ++i, target += Bytes)
-      std::memcpy(target, source + i * step, Bytes);
-  return target;
-}
-
-} // namespace
-
 std::string deviceName(int gpu) { return gpu == kHost ? "cpu" : concat("cuda:", gpu); }
 
 Buffer adoptHostMemory(TensorType type, void *data) {
@@ -54,15 +37,6 @@ Buffer allocateOnGpu(TensorType type, const Device &gpu) {
           .gpu = gpu.ordinal,
           .owner = memory,
           .written = written};
-}
-
-Buffer gatherOnHost(TensorType type, const char *start, const int64_t *strides) {
-  constexpr std::array kGathers = {gather<1>, gather<2>, gather<4>, gather<8>};
-  Buffer dense = allocateOnHost(std::move(type));
-  const Shape &shape = dense.type.shape;
-  kGathers[std::countr_zero<uint64_t>(bytesOf(dense.type.element))](dense.data, start, shape.data(),
-                                                                    strides, shape.size());
-  return dense;
 }
 
 Buffer copyTo(const Buffer &source, int gpu) {

@@ -52,13 +52,14 @@ private:
     std::vector<Buffer> aligned, results;
     inputs.clear();
     for (const Buffer &argument : arguments)
-      inputs.push_back({argument.type.shape, argument.address() % bytesOf(argument.type.element) == 0
-                                                 ? argument.data
-                                                 : aligned.emplace_back(copyTo(argument, kHost)).data});
+      inputs.push_back(
+          {argument.type.shape, argument.address() % bytesOf(argument.type.element) == 0
+                                    ? argument.data
+                                    : aligned.emplace_back(copyTo(argument, kHost)).data});
     for (auto [shape, data] : reference->run(inputs))
-      results.push_back(adoptHostMemory(
-          {declared->results[results.size()].element, {shape.begin(), shape.end()}},
-          const_cast<void *>(data)));
+      results.push_back(
+          adoptHostMemory({declared->results[results.size()].element, {shape.begin(), shape.end()}},
+                          const_cast<void *>(data)));
     throwAnyError();
     return results;
   }

@@ -2,6 +2,7 @@
 
 #include "Luminal/Runtime/Error.h"
 
+#include <bit>
 #include <cstring>
 
 namespace luminal::runtime {
@@ -26,6 +27,26 @@ int64_t countElements(const Shape &shape) {
     count *= size;
   }
   return count;
+}
+
+template <size_t Bytes>
+static char *gather(char *target, const char *source, const int64_t *sizes, const int64_t *strides,
+                    size_t rank) {
+  int64_t size = *sizes, step = *strides * static_cast<int64_t>(Bytes);
+  if (rank > 1)
+    for (int64_t i = 0; i < size; ++i)
+      target = gather<Bytes>(target, source + i * step, sizes + 1, strides + 1, rank - 1);
+  else
+    for (int64_t i = 0; i < size; ++i, target += Bytes)
+      std::memcpy(target, source + i * step, Bytes);
+  return target;
+}
+
+void gatherElements(char *target, const char *source, const Shape &shape, const int64_t *strides,
+                    int64_t elementBytes) {
+  constexpr std::array kGathers = {gather<1>, gather<2>, gather<4>, gather<8>};
+  kGathers[std::countr_zero<uint64_t>(elementBytes)](target, source, shape.data(), strides,
+                                                     shape.size());
 }
 
 std::string convertFloats(std::string data, ElementType from, ElementType to) {

@@ -224,6 +224,13 @@ void validate(const Function &function) {
     require(operand.index < count, "a step's operand is missing");
   };
 
+  auto validateBuffers = [&](std::initializer_list<Operand> operands) {
+    for (Operand operand : operands) {
+      require(operand.kind != Operand::Kind::Size, "a step has no buffer");
+      validateOperand(operand);
+    }
+  };
+
   validateSize(function.workspaceBytes);
   for (const Result &result : function.results) {
     require(std::ranges::count(result.type.shape, kDynamicSize) == std::ssize(result.sizes) &&
@@ -236,10 +243,7 @@ void validate(const Function &function) {
                                   : constant.bytes % constant.data.size() == 0,
             "a constant does not fill its buffer");
   for (const HostCheck &check : function.checks)
-    for (Operand operand : {check.failed, check.value.value_or(check.failed)}) {
-      require(operand.kind != Operand::Kind::Size, "a check has no buffer");
-      validateOperand(operand);
-    }
+    validateBuffers({check.failed, check.value.value_or(check.failed)});
   for (const Step &step : function.steps) {
     if (const auto *launch = std::get_if<Launch>(&step)) {
       validateSize(launch->blocks);
@@ -262,26 +266,17 @@ void validate(const Function &function) {
         std::ranges::for_each(map.sizes, validateSize);
         std::ranges::for_each(map.strides, validateSize);
       }
-      continue;
-    }
-    if (const auto *call = std::get_if<LibraryCall>(&step)) {
+    } else if (const auto *call = std::get_if<LibraryCall>(&step)) {
       const MatmulOf<SizeId> &matmul = call->matmul;
       require(matmul.isWellFormed(), "a library call is malformed");
       std::ranges::for_each(std::array{matmul.batch, matmul.m, matmul.n, matmul.k}, validateSize);
       for (const MatrixOf<SizeId> &matrix : {matmul.a, matmul.b, matmul.c})
         std::ranges::for_each(std::array{matrix.offset, matrix.leading, matrix.batchStride},
                               validateSize);
-      for (Operand operand : {call->a, call->b, call->c, call->scratch}) {
-        require(operand.kind != Operand::Kind::Size, "a library call has no buffer");
-        validateOperand(operand);
-      }
-      continue;
-    }
-    const auto &copy = std::get<Copy>(step);
-    validateSize(copy.bytes);
-    for (Operand operand : {copy.source, copy.target}) {
-      require(operand.kind != Operand::Kind::Size, "a copy has no buffer");
-      validateOperand(operand);
+      validateBuffers({call->a, call->b, call->c, call->scratch});
+    } else {
+      validateSize(std::get<Copy>(step).bytes);
+      validateBuffers({std::get<Copy>(step).source, std::get<Copy>(step).target});
     }
   }
 }

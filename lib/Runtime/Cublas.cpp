@@ -73,50 +73,23 @@ std::string findProblem(const Matmul &matmul) {
   return "";
 }
 
-template <typename Function>
-Cublas::Entry<Function> Cublas::require(const char *name) const {
+void *Cublas::require(const char *name) const {
   void *symbol = dlsym(library, name);
   if (!symbol)
     throw Error("this cuBLASLt has no ", name, "; expected the one of CUDA 12 or later");
-  return {name, reinterpret_cast<Function *>(symbol)};
+  return symbol;
 }
 
 void Cublas::check(int status, const char *name) const {
   if (status == 0)
     return;
-  const char *text = require<cublas::StatusName>("cublasLtGetStatusName").function(status);
+  const char *text = Entry<cublas::StatusName>{this, "cublasLtGetStatusName"}.function(status);
   throw Error(name, " failed with ", text ? text : concat("status ", status));
-}
-
-template <typename Function>
-void Cublas::call(const Entry<Function> &entry, auto... arguments) const {
-  check(entry.function(arguments...), entry.name);
-}
-
-template <typename Function>
-Cublas::Object Cublas::make(const Entry<Function> &creator, const Entry<cublas::Destroy> &destroyer,
-                            auto... arguments) const {
-  Handle made = nullptr;
-  call(creator, &made, arguments...);
-  // A destructor has nobody to tell.
-  return {made, [destroy = destroyer.function](Handle old) { std::ignore = destroy(old); }};
 }
 
 Cublas::Cublas(const Driver &driver)
     : driver(driver), library(openLibrary(driver)),
-      createOperation(require<cublas::CreateOperation>("cublasLtMatmulDescCreate")),
-      createLayout(require<cublas::CreateLayout>("cublasLtMatrixLayoutCreate")),
-      createPreference(require<cublas::Create>("cublasLtMatmulPreferenceCreate")),
-      destroyOperation(require<cublas::Destroy>("cublasLtMatmulDescDestroy")),
-      destroyLayout(require<cublas::Destroy>("cublasLtMatrixLayoutDestroy")),
-      destroyPreference(require<cublas::Destroy>("cublasLtMatmulPreferenceDestroy")),
-      setOperation(require<cublas::SetAttribute>("cublasLtMatmulDescSetAttribute")),
-      setLayout(require<cublas::SetAttribute>("cublasLtMatrixLayoutSetAttribute")),
-      setPreference(require<cublas::SetAttribute>("cublasLtMatmulPreferenceSetAttribute")),
-      choose(require<cublas::Choose>("cublasLtMatmulAlgoGetHeuristic")),
-      multiply(require<cublas::Multiply>("cublasLtMatmul")),
-      handle(make(require<cublas::Create>("cublasLtCreate"),
-                  require<cublas::Destroy>("cublasLtDestroy"))) {}
+      handle(Maker<cublas::Create>{{this, "cublasLtCreate"}, {this, "cublasLtDestroy"}}()) {}
 
 PreparedMatmul::PreparedMatmul(const Cublas &library, const Matmul &matmul)
     : library(library), matmul(matmul) {
@@ -124,13 +97,12 @@ PreparedMatmul::PreparedMatmul(const Cublas &library, const Matmul &matmul)
     return;
   bool isDouble = matmul.a.element == ElementType::F64;
   int computeType = matmul.allowTf32 ? cublas::kComputeTf32 : cublas::kComputeF32;
-  operation = library.make(library.createOperation, library.destroyOperation,
-                           isDouble ? cublas::kComputeF64 : computeType,
-                           isDouble ? cublas::kF64 : cublas::kF32);
+  operation = library.makeOperation(isDouble ? cublas::kComputeF64 : computeType,
+                                    isDouble ? cublas::kF64 : cublas::kF32);
   for (auto [attribute, matrix] :
        {std::pair(cublas::kTransposeA, matmul.a), std::pair(cublas::kTransposeB, matmul.b)}) {
     int32_t value = matrix.transposed ? cublas::kTransposed : cublas::kAsStored;
-    library.call(library.setOperation, operation.get(), attribute, &value, sizeof value);
+    library.setOperation(operation.get(), attribute, &value, sizeof value);
   }
   a = describe(matmul.a, matmul.m, matmul.k);
   b = describe(matmul.b, matmul.k, matmul.n);
@@ -142,12 +114,11 @@ PreparedMatmul::PreparedMatmul(const Cublas &library, const Matmul &matmul)
 Cublas::Object PreparedMatmul::describe(const Matrix &matrix, int64_t rows, int64_t columns) const {
   if (matrix.transposed)
     std::swap(rows, columns);
-  Cublas::Object layout = library.make(library.createLayout, library.destroyLayout,
-                                       typeOf(matrix.element), rows, columns, matrix.leading);
+  Cublas::Object layout = library.makeLayout(typeOf(matrix.element), rows, columns, matrix.leading);
   if (auto count = static_cast<int32_t>(matmul.batch); count > 1) {
-    library.call(library.setLayout, layout.get(), cublas::kBatchCount, &count, sizeof count);
-    library.call(library.setLayout, layout.get(), cublas::kBatchStride, &matrix.batchStride,
-                 sizeof matrix.batchStride);
+    library.setLayout(layout.get(), cublas::kBatchCount, &count, sizeof count);
+    library.setLayout(layout.get(), cublas::kBatchStride, &matrix.batchStride,
+                      sizeof matrix.batchStride);
   }
   return layout;
 }
@@ -158,9 +129,9 @@ size_t PreparedMatmul::usableScratchBytes() const {
 }
 
 void PreparedMatmul::chooseAlgorithm() {
-  Cublas::Object preference = library.make(library.createPreference, library.destroyPreference);
+  Cublas::Object preference = library.makePreference();
   auto prefer = [&](int attribute, auto value) {
-    library.call(library.setPreference, preference.get(), attribute, &value, sizeof value);
+    library.setPreference(preference.get(), attribute, &value, sizeof value);
   };
   prefer(cublas::kMostScratchBytes, uint64_t{usableScratchBytes()});
   prefer(cublas::kReductionSchemes, cublas::kReduceInComputeType);
@@ -170,8 +141,8 @@ void PreparedMatmul::chooseAlgorithm() {
   prefer(cublas::kAlignmentD, alignmentOf(matmul.c));
   int found = 0;
   try {
-    library.call(library.choose, library.handle.get(), operation.get(), a.get(), b.get(), c.get(),
-                 c.get(), preference.get(), 1, &choice, &found);
+    library.choose(library.handle.get(), operation.get(), a.get(), b.get(), c.get(), c.get(),
+                   preference.get(), 1, &choice, &found);
     if (found == 0)
       throw Error(library.choose.name, " found none");
     library.check(choice.status, library.choose.name);
@@ -191,10 +162,9 @@ void PreparedMatmul::enqueue(const MatmulBuffers &buffers, Handle stream) const 
   auto multiply = [&](auto one) {
     decltype(one) zero = 0;
     DevicePointer scratch = (buffers.scratch + kScratchAlignment - 1) & -kScratchAlignment;
-    library.call(library.multiply, library.handle.get(), operation.get(), &one,
-                 startOf(matmul.a, buffers.a), a.get(), startOf(matmul.b, buffers.b), b.get(),
-                 &zero, result, c.get(), result, c.get(), choice.algorithm.data(), scratch,
-                 usableScratchBytes(), stream);
+    library.multiply(library.handle.get(), operation.get(), &one, startOf(matmul.a, buffers.a),
+                     a.get(), startOf(matmul.b, buffers.b), b.get(), &zero, result, c.get(), result,
+                     c.get(), choice.algorithm.data(), scratch, usableScratchBytes(), stream);
   };
   matmul.a.element == ElementType::F64 ? multiply(1.0) : multiply(1.0F);
 }

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstring>
+#include <numeric>
 
 namespace luminal::runtime {
 namespace {
@@ -106,28 +107,6 @@ ArrayElement elementOf(std::string_view descriptor) {
               "'; expected floats of 16 to 64 bits, integers or bools");
 }
 
-void makeRowMajor(Array &array) {
-  int64_t itemBytes = array.element.bytes;
-  std::string rowMajor(array.data.size(), '\0');
-  Shape index(array.shape.size()), strides(array.shape.size());
-  for (int64_t stride = itemBytes, axis = 0; axis < std::ssize(strides); ++axis) {
-    strides[axis] = stride;
-    stride *= array.shape[axis];
-  }
-  int64_t source = 0;
-  for (size_t target = 0; target < rowMajor.size(); target += itemBytes) {
-    std::memcpy(&rowMajor[target], &array.data[source], itemBytes);
-    for (size_t axis = index.size(); axis-- > 0;) {
-      source += strides[axis];
-      if (++index[axis] < array.shape[axis])
-        break;
-      source -= strides[axis] * array.shape[axis];
-      index[axis] = 0;
-    }
-  }
-  array.data = std::move(rowMajor);
-}
-
 Header takeHeader(std::string_view &bytes) {
   auto take = [&](size_t count) {
     if (bytes.size() < count)
@@ -169,11 +148,15 @@ Array parse(std::string_view bytes) {
                 ": its shape needs ", expected, " bytes of data, but it has ", bytes.size());
 
   array.data = bytes;
+  if (header.fortranOrder && array.shape.size() > 1 && expected > 0) {
+    Shape strides(array.shape.size());
+    std::exclusive_scan(array.shape.begin(), array.shape.end(), strides.begin(), int64_t{1},
+                        std::multiplies());
+    gatherElements(array.data.data(), bytes.data(), array.shape, strides.data(), itemBytes);
+  }
   if (header.descriptor.starts_with('>'))
     for (auto item = array.data.begin(); item != array.data.end(); item += itemBytes)
       std::reverse(item, item + itemBytes);
-  if (header.fortranOrder)
-    makeRowMajor(array);
   return array;
 }
 

@@ -15,6 +15,8 @@ Planner::Planner(const Options &options, ForEach forEach)
     : options(withMemory(options)), forEach(std::move(forEach)) {}
 
 void Planner::estimate(const std::vector<Question> &questions) {
+  if (questions.empty())
+    return;
   std::map<Bounded *, std::vector<size_t>> byKernel;
   for (size_t i = 0; i < questions.size(); ++i)
     byKernel[&estimates[questions[i].kernel.key()]].push_back(i);
@@ -38,7 +40,7 @@ Plan Planner::search(const Kernel &kernel) const {
   Candidates candidates(kernel, options, false);
   bool searches = candidates.hasRecipes() && !options.randomSeed;
   std::optional<Plan> found = searches ? candidates.follow(candidates.search()) : std::nullopt;
-  return found.value_or(candidates.greedy());
+  return found ? *std::move(found) : candidates.greedy();
 }
 
 void Planner::planAll(const std::vector<Kernel> &kernels) {

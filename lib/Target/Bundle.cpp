@@ -303,20 +303,29 @@ private:
     return success();
   }
 
-  LogicalResult add(plan::LaunchOp op) {
+  runtime::Launch &addLaunch(auto op, SizeId blocks, ValueRange given, ArrayRef<Attribute> places) {
     runtime::Launch launch{.kernel = code.entryNames.lookup(op.getKernel().getLeafReference()),
-                           .blocks = sizeOf(op.getBlocks()),
+                           .blocks = blocks,
                            .threads = static_cast<uint32_t>(op.getThreads()),
                            .sharedBytes = static_cast<uint32_t>(op.getSharedBytes()),
                            .modelled = modelledOf(op),
-                           .lines = linesOf(LocationAttr(op.getLoc()))};
-    if (launch.kernel.empty())
-      return op.emitOpError("names a kernel that is not in the gpu.module");
+                           .lines = linesOf(places)};
     if (op.getGuard())
       launch.guard = sizeOf(op.getGuard());
-    SmallVector<Value> given = op.getKernelOperands();
     for (Value operand : given)
       launch.operands.push_back(operands.lookup(operand));
+    return std::get<runtime::Launch>(function.steps.emplace_back(std::move(launch)));
+  }
+
+  static LogicalResult requireKernel(Operation *op, const runtime::Launch &launch) {
+    return launch.kernel.empty() ? op->emitOpError("names a kernel that is not in the gpu.module")
+                                 : success();
+  }
+
+  LogicalResult add(plan::LaunchOp op) {
+    SmallVector<Value> given = op.getKernelOperands();
+    runtime::Launch &launch =
+        addLaunch(op, sizeOf(op.getBlocks()), given, LocationAttr(op.getLoc()));
     for (const plan::TensorMap &map : op.getTensorMaps())
       launch.tensorMaps.push_back({.operand = map.operand,
                                    .elementBytes = static_cast<uint32_t>(plan::elementBytes(
@@ -327,24 +336,12 @@ private:
                                    .box = {map.box.begin(), map.box.end()},
                                    .swizzleBytes = static_cast<uint32_t>(map.swizzleBytes),
                                    .roundsToTf32 = map.roundsToTf32});
-    function.steps.emplace_back(std::move(launch));
-    return success();
+    return requireKernel(op, launch);
   }
 
   LogicalResult add(plan::MegakernelOp op) {
-    runtime::Launch launch{
-        .kernel = code.entryNames.lookup(op.getKernel().getLeafReference()),
-        .blocks = append({.opcode = SizeOpcode::Constant, .value = op.getBlocksAttr().getInt()}),
-        .threads = static_cast<uint32_t>(op.getThreads()),
-        .sharedBytes = static_cast<uint32_t>(op.getSharedBytes()),
-        .modelled = modelledOf(op),
-        .lines = linesOf(op.getPlaces().getValue())};
-    if (launch.kernel.empty())
-      return op.emitOpError("names a kernel that is not in the gpu.module");
-    if (op.getGuard())
-      launch.guard = sizeOf(op.getGuard());
-    for (Value value : op.getValues())
-      launch.operands.push_back(operands.lookup(value));
+    SizeId blocks = append({.opcode = SizeOpcode::Constant, .value = op.getBlocksAttr().getInt()});
+    runtime::Launch &launch = addLaunch(op, blocks, op.getValues(), op.getPlaces().getValue());
     runtime::Megakernel &fused = launch.megakernel.emplace(
         runtime::Megakernel{operands.lookup(op.getQueues()), 4 * op.getCounters()});
     for (auto [name, place] : llvm::zip(op.getSteps(), op.getPlaces())) {
@@ -354,15 +351,10 @@ private:
     auto numbers = op.getTasks().getValues<uint64_t>();
     for (size_t row = 0; row < numbers.size(); row += plan::MegakernelOp::kTaskColumns) {
       auto small = [&](size_t column) { return static_cast<uint32_t>(numbers[row + column]); };
-      fused.tasks.push_back({small(0),
-                             small(1),
-                             small(2),
-                             small(3),
-                             small(4),
-                             {numbers[row + 5], numbers[row + 6], numbers[row + 7]}});
+      runtime::TaskTimes times{numbers[row + 5], numbers[row + 6], numbers[row + 7]};
+      fused.tasks.push_back({small(0), small(1), small(2), small(3), small(4), times});
     }
-    function.steps.emplace_back(std::move(launch));
-    return success();
+    return requireKernel(op, launch);
   }
 
   const DeviceCode &code;

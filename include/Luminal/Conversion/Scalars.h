@@ -10,6 +10,9 @@ using Builder = mlir::ImplicitLocOpBuilder;
 using Values = llvm::SmallVector<mlir::Value>;
 
 mlir::Value integer(Builder &builder, int64_t value, unsigned width = 32);
+/// `pointer`, `count` elements further on. Without a type they are bytes.
+mlir::Value advance(Builder &builder, mlir::Value pointer, mlir::Value count,
+                    mlir::Type element = {});
 /// `a` and `b`, where a null value stands for true.
 mlir::Value both(Builder &builder, mlir::Value a, mlir::Value b);
 

@@ -46,7 +46,8 @@ public:
   };
   /// Sorted factors. The empty product is the constant term.
   using Product = std::vector<Factor>;
-  using Terms = std::map<Product, int64_t>;
+  /// Sorted by product, and none is zero.
+  using Terms = std::vector<std::pair<Product, int64_t>>;
 
   Index(int64_t constant = 0); // NOLINT(google-explicit-constructor): numbers are indices
   Index(Product product, int64_t coefficient);
@@ -65,12 +66,13 @@ public:
 
   friend Index operator+(Index a, const Index &b);
   friend Index operator*(const Index &a, const Index &b);
-  friend Index operator-(const Index &a, const Index &b) { return a + b * -1; }
+  friend Index operator-(Index a, const Index &b);
   std::strong_ordering operator<=>(const Index &other) const;
   bool operator==(const Index &other) const { return (*this <=> other) == 0; }
+  bool operator==(int64_t number) const { return asConstant() == number; }
 
 private:
-  void add(const Product &product, int64_t coefficient);
+  void add(Product product, int64_t coefficient);
   /// Indices are copied far more often than changed, so copies share this. Zero may have none.
   std::shared_ptr<Terms> shared;
 };

@@ -11,6 +11,8 @@
 
 #include "Luminal/Kernel/Access.h"
 
+#include <algorithm>
+
 namespace luminal {
 
 enum class Op : uint8_t {
@@ -46,6 +48,19 @@ enum class Op : uint8_t {
   RunningMean,
   PreviousMean,
 };
+
+/// By `Op`. A pointwise one that the dialect has too goes by its name there.
+constexpr std::array<std::string_view, static_cast<size_t>(Op::PreviousMean) + 1> kOpNames = {
+    "constant", "size",        "position",     "holds",        "load",         "store", "exp2",
+    "log2",     "sin",         "sqrt",         "recip",        "add",          "mul",   "divide",
+    "mod",      "less_than",   "cast",         "cast of bits", "select",       "sum",   "max",
+    "fold",     "running max", "previous max", "running mean", "previous mean"};
+static_assert(!kOpNames.back().empty());
+inline std::string nameOf(Op op) { return std::string(kOpNames[static_cast<size_t>(op)]); }
+/// `Constant` if there is none.
+inline Op opNamed(std::string_view name) {
+  return static_cast<Op>((std::ranges::find(kOpNames, name) - kOpNames.begin()) % kOpNames.size());
+}
 
 inline bool hasAccess(Op op) { return op >= Op::Position && op <= Op::Store; }
 inline bool hasAxis(Op op) { return op >= Op::Sum; }

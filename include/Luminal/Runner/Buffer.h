@@ -40,9 +40,6 @@ Buffer allocateOnHost(TensorType type);
 /// The GPU's context must be current.
 Buffer allocateOnGpu(TensorType type, const Device &gpu);
 
-/// A dense copy of host elements. The strides count elements, and `start` needs no alignment.
-Buffer gatherOnHost(TensorType type, const char *start, const int64_t *strides);
-
 /// A finished copy on that GPU or on the host.
 Buffer copyTo(const Buffer &source, int gpu);
 

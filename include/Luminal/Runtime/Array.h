@@ -31,6 +31,9 @@ int64_t countElements(const Shape &shape);
 /// Otherwise it throws an error that reads on from the array's name: "holds int32 elements".
 HostTensor convertArray(Array array, ElementType type);
 
+/// Copies elements of 1, 2, 4 or 8 bytes into row-major order. The strides count elements.
+void gatherElements(char *target, const char *source, const Shape &shape, const int64_t *strides,
+                    int64_t elementBytes);
 std::string convertFloats(std::string data, ElementType from, ElementType to);
 
 } // namespace luminal::runtime

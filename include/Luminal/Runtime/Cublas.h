@@ -21,32 +21,42 @@ private:
   friend class PreparedMatmul;
   using Object = std::shared_ptr<void>;
 
+  /// An entry point, which throws unless it succeeds.
   template <typename Function>
   struct Entry {
+    const Cublas *owner;
     const char *name;
-    Function *function;
+    Function *function = reinterpret_cast<Function *>(owner->require(name));
+    void operator()(auto... arguments) const { owner->check(function(arguments...), name); }
   };
-
+  /// An entry point that makes an object, and the one that destroys it.
   template <typename Function>
-  Entry<Function> require(const char *name) const;
-  /// Throws unless the call succeeds.
-  template <typename Function>
-  void call(const Entry<Function> &entry, auto... arguments) const;
-  template <typename Function>
-  Object make(const Entry<Function> &creator, const Entry<cublas::Destroy> &destroyer,
-              auto... arguments) const;
+  struct Maker {
+    Entry<Function> create;
+    Entry<cublas::Destroy> destroy;
+    Object operator()(auto... arguments) const {
+      Handle made = nullptr;
+      create(&made, arguments...);
+      return {made, destroy.function};
+    }
+  };
+  void *require(const char *name) const;
   void check(int status, const char *name) const;
 
   const Driver &driver;
   /// It stays loaded, as the driver does.
   void *library;
-  Entry<cublas::CreateOperation> createOperation;
-  Entry<cublas::CreateLayout> createLayout;
-  Entry<cublas::Create> createPreference;
-  Entry<cublas::Destroy> destroyOperation, destroyLayout, destroyPreference;
-  Entry<cublas::SetAttribute> setOperation, setLayout, setPreference;
-  Entry<cublas::Choose> choose;
-  Entry<cublas::Multiply> multiply;
+  Maker<cublas::CreateOperation> makeOperation{{this, "cublasLtMatmulDescCreate"},
+                                               {this, "cublasLtMatmulDescDestroy"}};
+  Maker<cublas::CreateLayout> makeLayout{{this, "cublasLtMatrixLayoutCreate"},
+                                         {this, "cublasLtMatrixLayoutDestroy"}};
+  Maker<cublas::Create> makePreference{{this, "cublasLtMatmulPreferenceCreate"},
+                                       {this, "cublasLtMatmulPreferenceDestroy"}};
+  Entry<cublas::SetAttribute> setOperation{this, "cublasLtMatmulDescSetAttribute"},
+      setLayout{this, "cublasLtMatrixLayoutSetAttribute"},
+      setPreference{this, "cublasLtMatmulPreferenceSetAttribute"};
+  Entry<cublas::Choose> choose{this, "cublasLtMatmulAlgoGetHeuristic"};
+  Entry<cublas::Multiply> multiply{this, "cublasLtMatmul"};
   Object handle;
 };
 

@@ -190,7 +190,7 @@ Value Indices::emitAddress(Value base, const Index &offset, int elementBytes) {
   }
   Type element = builder.getIntegerType(8 * elementBytes);
   for (const auto &entry : parts)
-    base = LLVM::GEPOp::create(builder, base.getType(), element, base, emit(entry.second, 64));
+    base = advance(builder, base, emit(entry.second, 64), element);
   return base;
 }
 

@@ -17,9 +17,7 @@ namespace {
 constexpr int kLongestVector = 4;
 
 Value advance(Builder &builder, Value address, Type element, int count) {
-  if (count == 0)
-    return address;
-  return LLVM::GEPOp::create(builder, address.getType(), element, address, integer(builder, count));
+  return count ? lowering::advance(builder, address, integer(builder, count), element) : address;
 }
 
 Value loadIf(Builder &builder, Value predicate, Value address, Type type) {

@@ -70,9 +70,6 @@ private:
   Value select(Value mask, Value a, Value b) {
     return arith::SelectOp::create(builder, mask, a, b);
   }
-  Value advance(Value pointer, Value bytes) {
-    return LLVM::GEPOp::create(builder, pointer.getType(), builder.getI8Type(), pointer, bytes);
-  }
   Value isSet(Value pointer) {
     return LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, pointer, null);
   }
@@ -103,7 +100,7 @@ private:
     Value message = textOf(text, value ? kNumberBytes : 0);
     return {message, textOf(place ? place.getFilename().getValue() : "?"),
             integer(builder, place ? place.getLine() : 0),
-            value ? advance(message, wide(std::ssize(text))) : null,
+            value ? advance(builder, message, wide(std::ssize(text))) : null,
             value ? LLVM::LoadOp::create(builder, builder.getI64Type(), value) : wide(0)};
   }
 
@@ -131,7 +128,7 @@ private:
     auto append = [&](Value cursor, Value character, Value counts) {
       LLVM::StoreOp::create(
           builder, arith::TruncIOp::create(builder, builder.getI8Type(), character), cursor);
-      return advance(cursor, select(counts, wide(1), wide(0)));
+      return advance(builder, cursor, select(counts, wide(1), wide(0)));
     };
     Value isNegative = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, number, wide(0));
     Value magnitude = select(isNegative, arith::SubIOp::create(builder, wide(0), number), number);

@@ -18,6 +18,11 @@ Value integer(Builder &builder, int64_t value, unsigned width) {
                                       APInt(64, value, true).sextOrTrunc(width)));
 }
 
+Value advance(Builder &builder, Value pointer, Value count, Type element) {
+  return LLVM::GEPOp::create(builder, pointer.getType(), element ? element : builder.getI8Type(),
+                             pointer, count);
+}
+
 Value both(Builder &builder, Value a, Value b) {
   return a && b ? arith::AndIOp::create(builder, a, b) : a ? a : b;
 }

@@ -80,9 +80,6 @@ SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout)
 }
 
 Value Thread::addressAt(SharedCursor &cursor, const Point &point, int extraBytes) {
-  auto advance = [&](Value pointer, Value bytes) -> Value {
-    return LLVM::GEPOp::create(builder, pointer.getType(), builder.getI8Type(), pointer, bytes);
-  };
   // Column bits that no thread sets are added, which an instruction's immediate does for free.
   SharedLayout::Offset offset = cursor.layout.offsetOf(point);
   int flipped = offset.column & cursor.swizzledBits;
@@ -90,9 +87,10 @@ Value Thread::addressAt(SharedCursor &cursor, const Point &point, int extraBytes
   // Rows and stages are multiples of a row, so the XOR can come last. Then a loop keeps one
   // register for the buffer, and not one for each column.
   if (!base)
-    base = advance(sharedMemory,
+    base = advance(builder, sharedMemory,
                    builder.createOrFold<arith::XOrIOp>(cursor.offset, integer(builder, flipped)));
-  return advance(base, integer(builder, offset.row + (offset.column - flipped) + extraBytes));
+  return advance(builder, base,
+                 integer(builder, offset.row + (offset.column - flipped) + extraBytes));
 }
 
 Value Thread::startOf(Value buffer, Value stage) {

@@ -174,7 +174,7 @@ private:
   void emit(tile::ReserveOp reserve);
   void emit(tile::ReleaseOp release);
 
-  // BulkCopies.cpp
+  // Tma.cpp
   /// Calls `body` for each box, with its address and then its tensor map and coordinates, which
   /// `source` names as operands from $1 on.
   void forEachBox(

@@ -1,5 +1,7 @@
 // --convert-luminal-plan-to-host: a launch plan in upstream's dialects alone.
 #include "Luminal/Conversion/Passes.h"
+#include "Luminal/Dialect/Luminal/Utils.h"
+#include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Runtime/Runtime.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -27,7 +29,6 @@ using namespace luminal;
 
 namespace {
 
-constexpr unsigned kGlobalAddressSpace = 1;
 constexpr unsigned kTensorMapBytes = 128, kTensorMapAlignment = 128;
 constexpr StringLiteral kEncoderName = "luminalEncodeTensorMap", kCublasName = "luminalCallCublas",
                         kAwaitName = "luminalAwaitDefaultStream";
@@ -163,7 +164,7 @@ private:
       return builder.createOrFold<arith::IndexCastOp>(builder.getI64Type(), operand);
     Value address = addressOf(operand);
     return LLVM::IntToPtrOp::create(
-        builder, LLVM::LLVMPointerType::get(builder.getContext(), kGlobalAddressSpace),
+        builder, LLVM::LLVMPointerType::get(builder.getContext(), plan::kGlobalSpace),
         kernelOperand(address));
   }
 
@@ -224,10 +225,7 @@ private:
   }
 
   Value floatTypeOf(Value buffer) {
-    Type element = cast<ShapedType>(buffer.getType()).getElementType();
-    if (element.getIntOrFloatBitWidth() == 16)
-      return constant(element.isF16() ? LuminalF16 : LuminalBF16, 32);
-    return constant(element.isF32() ? LuminalF32 : LuminalF64, 32);
+    return constant(infoOf(elementOf(buffer.getType())).storedAs, 32);
   }
 
   void convert(plan::CublasOp op) {

@@ -26,7 +26,7 @@ std::string describeIndex(const Index &index) {
     std::string text = describeIndex(part);
     return text.find_first_of(" */") == std::string::npos ? text : "(" + text + ")";
   };
-  std::vector<std::pair<Index::Product, int64_t>> terms(index.terms().begin(), index.terms().end());
+  Index::Terms terms = index.terms();
   if (index.constantTerm() != 0)
     std::ranges::rotate(terms, terms.begin() + 1);
   std::string text;
@@ -48,62 +48,11 @@ std::string describeIndex(const Index &index) {
 }
 
 std::string describeOp(const Label &label) {
-  auto over = [&](const char *op) { return op + (" over " + nameOfVariable(label.axis())); };
-  switch (label.op) {
-  case Op::Constant:
+  if (label.op == Op::Constant)
     return isFloat(label.type) ? describeReal(label.real()) : std::to_string(label.payload);
-  case Op::Size:
+  if (label.op == Op::Size)
     return nameOfVariable(static_cast<int>(label.payload));
-  case Op::Position:
-    return "position";
-  case Op::Holds:
-    return "holds";
-  case Op::Load:
-    return "load";
-  case Op::Store:
-    return "store";
-  case Op::Exp2:
-    return "exp2";
-  case Op::Log2:
-    return "log2";
-  case Op::Sin:
-    return "sin";
-  case Op::Sqrt:
-    return "sqrt";
-  case Op::Recip:
-    return "recip";
-  case Op::Add:
-    return "add";
-  case Op::Mul:
-    return "mul";
-  case Op::Divide:
-    return "divide";
-  case Op::Mod:
-    return "mod";
-  case Op::LessThan:
-    return "less than";
-  case Op::Cast:
-    return "cast";
-  case Op::Bitcast:
-    return "cast of bits";
-  case Op::Select:
-    return "select";
-  case Op::Sum:
-    return over("sum");
-  case Op::Max:
-    return over("max");
-  case Op::Fold:
-    return over("fold");
-  case Op::RunningMax:
-    return over("running max");
-  case Op::PreviousMax:
-    return over("previous max");
-  case Op::RunningMean:
-    return over("running mean");
-  case Op::PreviousMean:
-    return over("previous mean");
-  }
-  llvm_unreachable("every op has a name");
+  return nameOf(label.op) + (hasAxis(label.op) ? " over " + nameOfVariable(label.axis()) : "");
 }
 
 std::string describeAccess(const Label &label, const Access &access) {

@@ -1,7 +1,6 @@
 #include "Formula.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSwitch.h"
 
 #include <cmath>
 
@@ -60,18 +59,9 @@ private:
     if (!rest.consume_front("("))
       return parseLeaf(formula);
     StringRef word = takeWord();
-    formula.op = llvm::StringSwitch<Op>(word)
-                     .Case("add", Op::Add)
-                     .Case("mul", Op::Mul)
-                     .Case("exp2", Op::Exp2)
-                     .Case("log2", Op::Log2)
-                     .Case("sin", Op::Sin)
-                     .Case("sqrt", Op::Sqrt)
-                     .Case("recip", Op::Recip)
-                     .Case("sum", Op::Sum)
-                     .Default(Op::Constant);
+    formula.op = opNamed(word);
     bool isSum = formula.op == Op::Sum, isBinary = formula.op == Op::Add || formula.op == Op::Mul;
-    if (formula.op == Op::Constant)
+    if (!isSum && (formula.op < Op::Exp2 || formula.op > Op::Mul))
       return fail(word, "expected add, mul, exp2, log2, sin, sqrt, recip or sum");
     if (++ops > kMostOps)
       return fail(word, "a side has at most " + Twine(kMostOps) + " ops");

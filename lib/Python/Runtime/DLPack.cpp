@@ -92,8 +92,11 @@ Buffer adopt(Managed *managed) {
     return buffer;
   if (!buffer.isOnHost())
     throw Error("is on a GPU and not contiguous; pass a contiguous copy");
-  Buffer dense;
-  withoutGil([&] { dense = gatherOnHost(buffer.type, buffer.data, tensor.strides); });
+  Buffer dense = allocateOnHost(buffer.type);
+  withoutGil([&] {
+    gatherElements(dense.data, buffer.data, buffer.type.shape, tensor.strides,
+                   bytesOf(buffer.type.element));
+  });
   dense.whyUnwritable = "is not contiguous";
   return dense;
 }

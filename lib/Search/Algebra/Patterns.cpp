@@ -37,17 +37,13 @@ struct Pattern {
     while (isOp && !text.starts_with(')'))
       pattern.operands.push_back(parse(text));
     text.remove_prefix(isOp);
-    for (auto [name, op] : {std::pair("sum", Op::Sum),
-                            {"inner", Op::Sum},
-                            {"exp2", Op::Exp2},
-                            {"add", Op::Add},
-                            {"mul", Op::Mul},
+    pattern.op = isOp ? opNamed(pattern.name) : Op::Constant;
+    for (auto [name, op] : {std::pair("inner", Op::Sum),
                             {"square", Op::Mul},
                             {"widen", Op::Cast},
                             {"narrow", Op::Cast},
                             {"implicit", Op::Cast}})
-      if (isOp && pattern.name == name)
-        pattern.op = op;
+      pattern.op = isOp && pattern.name == name ? op : pattern.op;
     return pattern;
   }
 

@@ -165,8 +165,7 @@ func.func @main(%x: tensor<?x0xi32>) -> tensor<f32> {
   EXPECT_TRUE(errorHas(program, "interrupted"));
 
   // The sum of sin(i) for i below n is sin(n / 2) sin((n - 1) / 2) / sin(1 / 2).
-  EXPECT_NEAR(run(100'000).at(0),
-              std::sin(50'000.0) * std::sin(49'999.5) / std::sin(0.5), 1e-4);
+  EXPECT_NEAR(run(100'000).at(0), std::sin(50'000.0) * std::sin(49'999.5) / std::sin(0.5), 1e-4);
 }
 
 } // namespace

@@ -142,22 +142,20 @@ private:
     auto scaled = [&](Value number, int factor) -> Value {
       return arith::MulIOp::create(builder, number, integer(builder, factor));
     };
-    auto advance = [&](Value pointer, Value bytes) -> Value {
-      return LLVM::GEPOp::create(builder, pointer.getType(), builder.getI8Type(), pointer, bytes);
-    };
     Value warp =
         arith::ShRUIOp::create(builder, thread.indices.threadId(), integer(builder, kLaneBits));
     Value lane =
         arith::AndIOp::create(builder, thread.indices.threadId(), integer(builder, kLaneMask));
-    Value scratch =
-        advance(advance(thread.sharedMemory, integer(builder, scratchStartOf(thread.kernel))),
-                scaled(warp, kMatrixBytes));
+    Value scratch = advance(
+        builder,
+        advance(builder, thread.sharedMemory, integer(builder, scratchStartOf(thread.kernel))),
+        scaled(warp, kMatrixBytes));
     StoreMatrixOp::create(builder, matrices[accumulator][placeOfMatrix(accumulator, corner)],
                           scratch);
     WarpBarrierOp::create(builder);
-    Values pair =
-        portable::load(builder, {}, advance(scratch, scaled(lane, kMatrixBytes / kWarpSize)),
-                       builder.getF32Type(), kPair);
+    Values pair = portable::load(builder, {},
+                                 advance(builder, scratch, scaled(lane, kMatrixBytes / kWarpSize)),
+                                 builder.getF32Type(), kPair);
     WarpBarrierOp::create(builder);
     thread.setRun(accumulator, corner, layoutOf(accumulator).moves[0].axis, pair);
   }
