@@ -12,8 +12,8 @@
   X(Success, CUDA_SUCCESS, 0, "no error")                                                          \
   X(InvalidValue, CUDA_ERROR_INVALID_VALUE, 1, "invalid argument")                                 \
   X(OutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2, "out of memory")                                     \
-  X(Deinitialized, CUDA_ERROR_DEINITIALIZED, 4, "the driver is shutting down")                     \
   X(NotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3, "the driver is not initialised")                \
+  X(Deinitialized, CUDA_ERROR_DEINITIALIZED, 4, "the driver is shutting down")                     \
   X(InvalidDevice, CUDA_ERROR_INVALID_DEVICE, 101, "no such device")                               \
   X(InvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201, "invalid context")                            \
   X(NoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209, "the image does not suit this device")      \
@@ -43,8 +43,20 @@ enum class Result : int {
 #undef LUMINAL_ENUMERATOR
 };
 
+/// Joins texts and numbers.
+template <typename... Parts>
+std::string concat(const Parts &...parts) {
+  auto textOf = []<typename Part>(const Part &part) {
+    if constexpr (std::is_convertible_v<Part, std::string_view>)
+      return std::string(part);
+    else
+      return std::to_string(part);
+  };
+  return (textOf(parts) + ...);
+}
+
 struct Error : std::runtime_error {
-  Error(Result code, const std::string &message) : std::runtime_error(message), code(code) {}
+  Error(Result code, const auto &...parts) : std::runtime_error(concat(parts...)), code(code) {}
   Result code;
 };
 
@@ -53,8 +65,8 @@ struct Interruption : Error {
   using Error::Error;
 };
 
-[[noreturn]] inline void rejectPtx(unsigned line, const std::string &message) {
-  throw Error(Result::InvalidPtx, "PTX line " + std::to_string(line) + ": " + message);
+[[noreturn]] void rejectPtx(unsigned line, const auto &...parts) {
+  throw Error(Result::InvalidPtx, "PTX line ", line, ": ", parts...);
 }
 
 } // namespace luminal::emulator

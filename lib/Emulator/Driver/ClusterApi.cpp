@@ -41,8 +41,7 @@ std::optional<Dim3> requestedCluster(const LaunchConfig &config) {
       shape = {value[0], value[1], value[2]};
     else if (id != Ignored && id != ClusterScheduling && id != MayOverlapPrevious &&
              id != Priority && id != SharedCarveout)
-      throw Error(Result::NotSupported,
-                  "the emulator lacks launch attribute " + std::to_string(id));
+      throw Error(Result::NotSupported, "the emulator lacks launch attribute ", id);
   }
   return shape;
 }
@@ -53,7 +52,7 @@ Dim3 chooseCluster(const Function &function, Dim3 blocks, std::optional<Dim3> re
   const Kernel &kernel = *function.kernel;
   auto require = [&](bool holds, const std::string &otherwise) {
     if (!holds)
-      throw Error(Result::InvalidClusterSize, "kernel " + kernel.name + ": " + otherwise);
+      throw Error(Result::InvalidClusterSize, "kernel ", kernel.name, ": ", otherwise);
   };
   require(requested || kernel.requiredCluster || !kernel.needsCluster,
           "it has .explicitcluster, so the launch must give the cluster's shape");

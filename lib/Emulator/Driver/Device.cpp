@@ -13,18 +13,13 @@ static constexpr std::array<PlayedChip, 6> kChips = {{{80, 108, 163 << 10, 2048,
                                                       {100, 148, 227 << 10, 2048, 32},
                                                       {120, 170, 99 << 10, 1536, 24}}};
 
-void requireValid(bool holds, const std::string &otherwise) {
-  if (!holds)
-    throw Error(Result::InvalidValue, otherwise);
-}
-
 PlayedChip chooseChip(LuminalEmulatorChip wanted) {
   auto choose = [](int given, const char *variable, int otherwise) {
     return given ? given : static_cast<int>(environmentInteger(variable, otherwise, 1, INT32_MAX));
   };
   int capability = choose(wanted.computeCapability, "LUMINAL_EMULATOR_CAPABILITY", 80);
-  requireValid(capability >= 80, "the emulator plays compute capability 80 and later, not " +
-                                     std::to_string(capability));
+  requireValid(capability >= 80, "the emulator plays compute capability 80 and later, not ",
+               capability);
   PlayedChip chip = *std::find_if(kChips.rbegin(), kChips.rend(), [&](const PlayedChip &known) {
     return known.capability <= capability;
   });

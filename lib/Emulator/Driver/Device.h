@@ -30,7 +30,8 @@ int64_t environmentInteger(const char *name, int64_t otherwise, int64_t minimum,
 template <typename Object>
 class Handles {
 public:
-  explicit Handles(const char *kind) : kind(kind) {}
+  explicit Handles(const char *kind, Result refusal = Result::InvalidHandle)
+      : kind(kind), refusal(refusal) {}
 
   template <typename... Arguments>
   Object *create(Arguments &&...arguments) {
@@ -42,7 +43,7 @@ public:
   bool contains(Object *handle) const { return objects.contains(handle); }
   Object &get(Object *handle) const {
     if (!contains(handle))
-      throw Error(Result::InvalidHandle, std::string("the handle is not a live ") + kind);
+      throw Error(refusal, "the handle is not a live ", kind);
     return *handle;
   }
   void destroy(Object *handle) { objects.erase(&get(handle)); }
@@ -50,6 +51,7 @@ public:
 
 private:
   const char *kind;
+  Result refusal;
   std::map<Object *, std::unique_ptr<Object>> objects;
 };
 
@@ -79,9 +81,9 @@ struct Resources {
   Handles<Function> functions{"function"};
   Handles<Stream> streams{"stream"};
   Handles<Event> events{"event"};
-  Handles<Graph> graphs{"graph"};
-  Handles<GraphNode> graphNodes{"graph node"};
-  Handles<ExecutableGraph> executableGraphs{"executable graph"};
+  Handles<Graph> graphs{"graph", Result::InvalidValue};
+  Handles<GraphNode> graphNodes{"graph node", Result::InvalidValue};
+  Handles<ExecutableGraph> executableGraphs{"executable graph", Result::InvalidValue};
   std::map<Stream *, Capture> captures;
   /// The highest that a module has been loaded for.
   int loadedCapability = 0;
@@ -100,7 +102,7 @@ struct Device {
   bool isInitialised = false;
   /// NVIDIA's driver stops in an exit handler, so before a program's global destructors run.
   bool hasShutDown = false;
-  Handles<Context> contexts{"context"};
+  Handles<Context> contexts{"context", Result::InvalidContext};
   Context *primary = nullptr;
   int primaryRetains = 0;
   std::unique_ptr<Resources> resources;
@@ -133,12 +135,14 @@ Result anyTime(const std::function<void(Device &)> &body);
 Result onceInitialised(const std::function<void(Device &)> &body);
 Result inContext(const std::function<void(Device &, Resources &)> &body);
 
-void requireValid(bool holds, const std::string &otherwise);
+void requireValid(bool holds, const auto &...otherwise) {
+  if (!holds)
+    throw Error(Result::InvalidValue, otherwise...);
+}
 
 template <typename T>
 T &dereference(T *pointer) {
-  if (!pointer)
-    throw Error(Result::InvalidValue, "a pointer argument is null");
+  requireValid(pointer, "a pointer argument is null");
   return *pointer;
 }
 

@@ -12,58 +12,44 @@ namespace {
 
 constexpr int kDriverVersion = 13000;
 
-void checkOrdinal(int ordinal) {
-  if (ordinal != 0)
-    throw Error(Result::InvalidDevice, "the emulator has only device 0");
+/// For an entry point that names a device.
+Result onDevice(int ordinal, const std::function<void(Device &)> &body) {
+  return onceInitialised([&](Device &device) {
+    if (ordinal != 0)
+      throw Error(Result::InvalidDevice, "the emulator has only device 0");
+    body(device);
+  });
 }
 
 /// By the numbers of CUdevice_attribute.
 int deviceAttribute(const PlayedChip &chip, int attribute) {
-  switch (attribute) {
-  case 1: // MAX_THREADS_PER_BLOCK
-    return kMaximumThreadsPerBlock;
-  case 2: // MAX_BLOCK_DIM_X, Y and Z
-  case 3:
-  case 4:
-    return static_cast<int>(kMaximumBlock[attribute - 2]);
-  case 5: // MAX_GRID_DIM_X, Y and Z
-  case 6:
-  case 7:
-    return static_cast<int>(kMaximumGrid[attribute - 5]);
-  case 8: // MAX_SHARED_MEMORY_PER_BLOCK
-    return kSharedBytesWithoutOptIn;
-  case 9:  // TOTAL_CONSTANT_MEMORY
-  case 12: // MAX_REGISTERS_PER_BLOCK
-  case 82: // MAX_REGISTERS_PER_MULTIPROCESSOR
-    return 65536;
-  case 10: // WARP_SIZE
-    return kWarpSize;
-  case 16: // MULTIPROCESSOR_COUNT
-    return chip.multiprocessors;
-  case 39: // MAX_THREADS_PER_MULTIPROCESSOR
-    return chip.threadsPerMultiprocessor;
-  case 75: // COMPUTE_CAPABILITY_MAJOR
-    return chip.capability / 10;
-  case 76: // COMPUTE_CAPABILITY_MINOR
-    return chip.capability % 10;
-  case 81: // MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
-    return chip.sharedBytesPerBlock + kReservedSharedBytes;
-  case 95: // COOPERATIVE_LAUNCH
-    return 1;
-  case 97: // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-    return chip.sharedBytesPerBlock;
-  case 106: // MAX_BLOCKS_PER_MULTIPROCESSOR
-    return chip.blocksPerMultiprocessor;
-  case 111: // RESERVED_SHARED_MEMORY_PER_BLOCK
-    return kReservedSharedBytes;
-  case 120: // CLUSTER_LAUNCH
-  case 127: // TENSOR_MAP_ACCESS_SUPPORTED
-    return chip.capability >= 90;
-  default: // Features that the emulator lacks, and clocks and caches that it does not model.
-    requireValid(attribute > 0 && attribute < 148,
-                 "there is no device attribute " + std::to_string(attribute));
-    return 0;
-  }
+  const std::map<int, int64_t> values = {
+      {1, kMaximumThreadsPerBlock},
+      {2, kMaximumBlock[0]},
+      {3, kMaximumBlock[1]},
+      {4, kMaximumBlock[2]},
+      {5, kMaximumGrid[0]},
+      {6, kMaximumGrid[1]},
+      {7, kMaximumGrid[2]},
+      {8, kSharedBytesWithoutOptIn},
+      {9, 65536}, // TOTAL_CONSTANT_MEMORY
+      {10, kWarpSize},
+      {12, 65536}, // MAX_REGISTERS_PER_BLOCK
+      {16, chip.multiprocessors},
+      {39, chip.threadsPerMultiprocessor},
+      {75, chip.capability / 10},
+      {76, chip.capability % 10},
+      {81, chip.sharedBytesPerBlock + kReservedSharedBytes}, // Of a multiprocessor.
+      {82, 65536},                                           // MAX_REGISTERS_PER_MULTIPROCESSOR
+      {95, 1},                                               // COOPERATIVE_LAUNCH
+      {97, chip.sharedBytesPerBlock},
+      {106, chip.blocksPerMultiprocessor},
+      {111, kReservedSharedBytes},
+      {120, chip.capability >= 90},  // CLUSTER_LAUNCH
+      {127, chip.capability >= 90}}; // TENSOR_MAP_ACCESS_SUPPORTED
+  requireValid(attribute > 0 && attribute < 148, "there is no device attribute ", attribute);
+  // The rest are features that the emulator lacks, and clocks and caches that it does not model.
+  return values.contains(attribute) ? static_cast<int>(values.at(attribute)) : 0;
 }
 
 Context *createContext(Device &device) {
@@ -72,13 +58,7 @@ Context *createContext(Device &device) {
   return device.contexts.create();
 }
 
-void checkContext(const Device &device, Context *context) {
-  if (!device.contexts.contains(context))
-    throw Error(Result::InvalidContext, "the handle is not a live context");
-}
-
 void destroyContext(Device &device, Context *context) {
-  checkContext(device, context);
   device.contexts.destroy(context);
   if (device.contexts.empty())
     device.resources.reset();
@@ -152,37 +132,28 @@ Result cuDeviceGetCount(int *count) {
 }
 
 Result cuDeviceGet(int *handle, int ordinal) {
-  return onceInitialised([&](Device &) {
-    checkOrdinal(ordinal);
-    dereference(handle) = ordinal;
-  });
+  return onDevice(ordinal, [&](Device &) { dereference(handle) = ordinal; });
 }
 
 Result cuDeviceGetName(char *name, int length, int ordinal) {
-  return onceInitialised([&](Device &device) {
-    checkOrdinal(ordinal);
+  return onDevice(ordinal, [&](Device &device) {
     requireValid(length > 0, "the name's buffer is empty");
     std::snprintf(&dereference(name), length, "Luminal emulator (sm_%d)", device.chip.capability);
   });
 }
 
 Result cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
-  return onceInitialised([&](Device &device) {
-    checkOrdinal(ordinal);
+  return onDevice(ordinal, [&](Device &device) {
     dereference(value) = deviceAttribute(device.chip, attribute);
   });
 }
 
 Result cuDeviceTotalMem_v2(size_t *bytes, int ordinal) {
-  return onceInitialised([&](Device &) {
-    checkOrdinal(ordinal);
-    dereference(bytes) = kDeviceBytes;
-  });
+  return onDevice(ordinal, [&](Device &) { dereference(bytes) = kDeviceBytes; });
 }
 
 Result cuDevicePrimaryCtxRetain(Context **context, int ordinal) {
-  return onceInitialised([&](Device &device) {
-    checkOrdinal(ordinal);
+  return onDevice(ordinal, [&](Device &device) {
     Context *&result = dereference(context);
     if (device.primaryRetains++ == 0)
       device.primary = createContext(device);
@@ -191,8 +162,7 @@ Result cuDevicePrimaryCtxRetain(Context **context, int ordinal) {
 }
 
 Result cuDevicePrimaryCtxRelease_v2(int ordinal) {
-  return onceInitialised([&](Device &device) {
-    checkOrdinal(ordinal);
+  return onDevice(ordinal, [&](Device &device) {
     if (device.primaryRetains == 0)
       throw Error(Result::InvalidContext, "the primary context is not retained");
     if (--device.primaryRetains == 0)
@@ -201,8 +171,7 @@ Result cuDevicePrimaryCtxRelease_v2(int ordinal) {
 }
 
 Result cuCtxCreate_v2(Context **context, unsigned flags, int ordinal) {
-  return onceInitialised([&](Device &device) {
-    checkOrdinal(ordinal);
+  return onDevice(ordinal, [&](Device &device) {
     Context *&result = dereference(context);
     result = createContext(device);
     contextStack().push_back(result);
@@ -224,7 +193,7 @@ Result cuCtxDestroy_v2(Context *context) {
 
 Result cuCtxPushCurrent_v2(Context *context) {
   return onceInitialised([&](Device &device) {
-    checkContext(device, context);
+    device.contexts.get(context);
     contextStack().push_back(context);
   });
 }
@@ -242,7 +211,7 @@ Result cuCtxPopCurrent_v2(Context **context) {
 Result cuCtxSetCurrent(Context *context) {
   return onceInitialised([&](Device &device) {
     if (context)
-      checkContext(device, context);
+      device.contexts.get(context);
     if (!contextStack().empty())
       contextStack().pop_back();
     if (context)

@@ -37,16 +37,9 @@ enum CaptureStatus : uint8_t { NotCapturing, Active, Invalidated };
 thread_local Capture::Mode threadMode = Capture::Global;
 
 Capture::Mode checkedMode(int mode) {
-  requireValid(mode >= Capture::Global && mode <= Capture::Relaxed,
-               "there is no capture mode " + std::to_string(mode));
+  requireValid(mode >= Capture::Global && mode <= Capture::Relaxed, "there is no capture mode ",
+               mode);
   return static_cast<Capture::Mode>(mode);
-}
-
-/// The graph calls report a bad handle as an invalid value.
-template <typename Object>
-Object &lookUp(const Handles<Object> &handles, Object *handle, const char *kind) {
-  requireValid(handles.contains(handle), std::string("the handle is not a live ") + kind);
-  return *handle;
 }
 
 Work workOf(Device &device, const KernelNodeParameters &node) {
@@ -55,8 +48,7 @@ Work workOf(Device &device, const KernelNodeParameters &node) {
 }
 
 Work workOf(Device &device, const CopyNodeParameters &node, Context *context) {
-  if (!device.contexts.contains(context))
-    throw Error(Result::InvalidContext, "a copy node needs a live context");
+  device.contexts.get(context);
   requireValid(node.widthInBytes > 0 && node.height > 0 && node.depth > 0, "the copy is empty");
   auto addressOf = [&](const CopyNodeParameters::Side &side) {
     requireValid(side.levelOfDetail == 0 && !side.reserved, "a reserved field of the copy is set");
@@ -77,11 +69,11 @@ Graph *createGraph(Resources &resources) {
 
 GraphNode *addNode(Resources &resources, Graph *handle, GraphNode *const *dependencies,
                    size_t count, Work work) {
-  Graph &graph = lookUp(resources.graphs, handle, "graph");
+  Graph &graph = resources.graphs.get(handle);
   requireValid(count == 0 || dependencies, "the dependencies are null");
   std::set<size_t> positions;
   for (GraphNode *dependency : std::span(dependencies, count)) {
-    const GraphNode &node = lookUp(resources.graphNodes, dependency, "graph node");
+    const GraphNode &node = resources.graphNodes.get(dependency);
     requireValid(node.graphId == graph.id, "a dependency is a node of another graph");
     requireValid(positions.insert(node.position).second, "a dependency is given twice");
   }
@@ -91,8 +83,8 @@ GraphNode *addNode(Resources &resources, Graph *handle, GraphNode *const *depend
 }
 
 void replaceWork(Resources &resources, ExecutableGraph *handle, GraphNode *nodeHandle, Work work) {
-  ExecutableGraph &graph = lookUp(resources.executableGraphs, handle, "executable graph");
-  const GraphNode &node = lookUp(resources.graphNodes, nodeHandle, "graph node");
+  ExecutableGraph &graph = resources.executableGraphs.get(handle);
+  const GraphNode &node = resources.graphNodes.get(nodeHandle);
   requireValid(node.graphId == graph.graphId && node.position < graph.steps.size(),
                "the node was not in the graph that was instantiated");
   Work &old = graph.steps[node.position].work;
@@ -156,8 +148,7 @@ void Resources::checkNoCapture(const char *call, bool waits) {
   for (auto &[stream, capture] : captures)
     if (waits || forbids(capture)) {
       capture.isInvalidated = true;
-      throw Error(Result::CaptureUnsupported,
-                  std::string(call) + " is not allowed while a stream is capturing");
+      throw Error(Result::CaptureUnsupported, call, " is not allowed while a stream is capturing");
     }
 }
 
@@ -173,7 +164,7 @@ Result cuGraphCreate(Graph **graph, unsigned flags) {
 
 Result cuGraphDestroy(Graph *graph) {
   return inContext([&](Device &, Resources &resources) {
-    for (GraphNode *node : lookUp(resources.graphs, graph, "graph").nodes)
+    for (GraphNode *node : resources.graphs.get(graph).nodes)
       resources.graphNodes.destroy(node);
     resources.graphs.destroy(graph);
   });
@@ -191,12 +182,11 @@ Result cuGraphAddKernelNode(GraphNode **node, Graph *graph, GraphNode *const *de
 Result cuGraphKernelNodeSetAttribute(GraphNode *handle, int attribute, const int *value) {
   return inContext([&](Device &, Resources &resources) {
     constexpr int kCooperative = 2; // From CUlaunchAttributeID.
-    const GraphNode &node = lookUp(resources.graphNodes, handle, "graph node");
+    const GraphNode &node = resources.graphNodes.get(handle);
     GraphStep &step = node.graph->steps[node.position];
     requireValid(step.work.kind == Work::Kind::Kernel, "the node is of another type");
     if (attribute != kCooperative)
-      throw Error(Result::NotSupported,
-                  "the emulator lacks node attribute " + std::to_string(attribute));
+      throw Error(Result::NotSupported, "the emulator lacks node attribute ", attribute);
     step.isCooperative = dereference(value) != 0;
   });
 }
@@ -212,7 +202,7 @@ Result cuGraphAddMemcpyNode(GraphNode **node, Graph *graph, GraphNode *const *de
 
 Result cuGraphInstantiateWithFlags(ExecutableGraph **executable, Graph *handle, uint64_t flags) {
   return inContext([&](Device &, Resources &resources) {
-    const Graph &graph = lookUp(resources.graphs, handle, "graph");
+    const Graph &graph = resources.graphs.get(handle);
     if (flags != 0)
       throw Error(Result::NotSupported, "the emulator instantiates a graph without flags");
     ExecutableGraph *&result = dereference(executable);
@@ -221,10 +211,8 @@ Result cuGraphInstantiateWithFlags(ExecutableGraph **executable, Graph *handle, 
 }
 
 Result cuGraphExecDestroy(ExecutableGraph *graph) {
-  return inContext([&](Device &, Resources &resources) {
-    resources.executableGraphs.destroy(
-        &lookUp(resources.executableGraphs, graph, "executable graph"));
-  });
+  return inContext(
+      [&](Device &, Resources &resources) { resources.executableGraphs.destroy(graph); });
 }
 
 Result cuGraphExecKernelNodeSetParams(ExecutableGraph *graph, GraphNode *node,
@@ -244,7 +232,7 @@ Result cuGraphExecMemcpyNodeSetParams(ExecutableGraph *graph, GraphNode *node,
 Result cuGraphLaunch(ExecutableGraph *graph, Stream *stream) {
   return inContext([&](Device &device, Resources &resources) {
     resources.checkStream(stream);
-    replay(device, lookUp(resources.executableGraphs, graph, "executable graph").steps);
+    replay(device, resources.executableGraphs.get(graph).steps);
   });
 }
 

@@ -69,27 +69,23 @@ uint64_t blocksPerMultiprocessor(const Function &function, uint64_t threads,
 
 void checkLimits(const Function &function, Dim3 blocks, Dim3 threads, unsigned sharedBytes) {
   const Kernel &kernel = *function.kernel;
-  auto reject = [&](const std::string &why) {
-    throw Error(Result::InvalidValue, "kernel " + kernel.name + ": " + why);
+  auto require = [&](bool holds, const auto &...otherwise) {
+    requireValid(holds, "kernel ", kernel.name, ": ", otherwise...);
   };
-  auto checkExtents = [&](const std::string &what, Dim3 extents, Dim3 limits) {
-    for (size_t axis = 0; axis < extents.size(); ++axis)
-      if (extents[axis] == 0 || extents[axis] > limits[axis])
-        reject("the " + what + " is " + toString(extents) + " but must be from (1, 1, 1) to " +
-               toString(limits));
+  auto checkExtents = [&](const char *what, Dim3 extents, Dim3 limits) {
+    require(volume(extents) > 0 && std::ranges::equal(extents, limits, std::less_equal()), "the ",
+            what, " is ", toString(extents), " but must be from (1, 1, 1) to ", toString(limits));
   };
   checkExtents("grid", blocks, kMaximumGrid);
   checkExtents("block", threads, kMaximumBlock);
-  if (kernel.requiredThreads && threads != *kernel.requiredThreads)
-    reject("the block is " + toString(threads) + " but .reqntid asks for " +
-           toString(*kernel.requiredThreads));
-  if (volume(threads) > maximumThreads(kernel))
-    reject("the block has " + std::to_string(volume(threads)) + " threads but the limit is " +
-           std::to_string(maximumThreads(kernel)));
-  if (sharedBytes > function.dynamicSharedLimit)
-    reject("the launch asks for " + std::to_string(sharedBytes) +
-           " bytes of dynamic shared memory but the function's limit is " +
-           std::to_string(function.dynamicSharedLimit) + "; raise it with cuFuncSetAttribute");
+  Dim3 required = kernel.requiredThreads.value_or(threads);
+  require(threads == required, "the block is ", toString(threads), " but .reqntid asks for ",
+          toString(required));
+  require(volume(threads) <= maximumThreads(kernel), "the block has ", volume(threads),
+          " threads but the limit is ", maximumThreads(kernel));
+  require(sharedBytes <= function.dynamicSharedLimit, "the launch asks for ", sharedBytes,
+          " bytes of dynamic shared memory but the function's limit is ",
+          function.dynamicSharedLimit, "; raise it with cuFuncSetAttribute");
 }
 
 /// The arguments come either as one pointer each, or packed in a buffer that `extra` describes.
@@ -112,9 +108,8 @@ std::vector<uint8_t> packArguments(const Kernel &kernel, void **arguments, void 
     else
       bytes = dereference(static_cast<size_t *>(extra[1]));
   }
-  requireValid(bytes >= packed.size(), "kernel " + kernel.name + " takes " +
-                                           std::to_string(packed.size()) +
-                                           " bytes of arguments but got " + std::to_string(bytes));
+  requireValid(bytes >= packed.size(), "kernel ", kernel.name, " takes ", packed.size(),
+               " bytes of arguments but got ", bytes);
   if (!packed.empty())
     std::memcpy(packed.data(), &dereference(buffer), packed.size());
   return packed;
@@ -130,7 +125,7 @@ Work luminal::emulator::prepareLaunch(Resources &resources, Function *handle, Di
   checkLimits(function, blocks, threads, sharedBytes);
   Dim3 clusterShape = chooseCluster(function, blocks, cluster);
   uint64_t occupancy = blocksPerMultiprocessor(function, volume(threads), sharedBytes);
-  requireValid(occupancy > 0, "kernel " + kernel.name + " does not fit on a multiprocessor");
+  requireValid(occupancy > 0, "kernel ", kernel.name, " does not fit on a multiprocessor");
   uint64_t residentBlocks = occupancy * function.chip.multiprocessors;
   auto run = [=, &resources, parameters = packArguments(kernel, arguments, extra)](Device &device) {
     // A graph may outlive the module.
@@ -197,7 +192,7 @@ Result cuModuleGetFunction(Function **function, LoadedModule *module, const char
     const auto &functions = resources.modules.get(module).functions;
     auto found = functions.find(&dereference(name));
     if (found == functions.end())
-      throw Error(Result::NotFound, std::string("the module has no kernel '") + name + "'");
+      throw Error(Result::NotFound, "the module has no kernel '", name, "'");
     dereference(function) = found->second;
   });
 }
@@ -208,7 +203,7 @@ Result cuModuleGetGlobal_v2(uint64_t *address, size_t *bytes, LoadedModule *modu
     const auto &variables = resources.modules.get(module).module.variables;
     auto found = variables.find(&dereference(name));
     if (found == variables.end())
-      throw Error(Result::NotFound, std::string("the module has no variable '") + name + "'");
+      throw Error(Result::NotFound, "the module has no variable '", name, "'");
     if (address)
       *address = found->second.globalAddress;
     if (bytes)
@@ -221,7 +216,7 @@ Result cuFuncGetAttribute(int *value, int attribute, Function *handle) {
     const Function &function = resources.functions.get(handle);
     const Kernel &kernel = *function.kernel;
     requireValid(attribute >= 0 && attribute <= LastFunctionAttribute,
-                 "there is no function attribute " + std::to_string(attribute));
+                 "there is no function attribute ", attribute);
     // The rest, the register count for one, are known only to an assembler.
     std::array<uint64_t, LastFunctionAttribute + 1> values = {};
     values[MaxThreadsPerBlock] = maximumThreads(kernel);
@@ -243,14 +238,12 @@ Result cuFuncSetAttribute(Function *handle, int attribute, int value) {
       function.allowsLargeClusters = value != 0;
     if (attribute == SharedCarveout || attribute == AllowsLargeClusters)
       return;
-    requireValid(attribute == MaxDynamicSharedBytes,
-                 "function attribute " + std::to_string(attribute) + " cannot be set");
+    requireValid(attribute == MaxDynamicSharedBytes, "function attribute ", attribute,
+                 " cannot be set");
     int room =
         function.chip.sharedBytesPerBlock - static_cast<int>(function.kernel->staticSharedBytes);
-    requireValid(value >= 0 && value <= room,
-                 "kernel " + function.kernel->name + " asks for " + std::to_string(value) +
-                     " bytes of dynamic shared memory but the chip has room for " +
-                     std::to_string(room));
+    requireValid(value >= 0 && value <= room, "kernel ", function.kernel->name, " asks for ", value,
+                 " bytes of dynamic shared memory but the chip has room for ", room);
     function.dynamicSharedLimit = value;
   });
 }

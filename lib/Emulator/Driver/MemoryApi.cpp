@@ -53,8 +53,8 @@ Result cuMemFree_v2(uint64_t address) {
   return inContext([&](Device &, Resources &resources) {
     resources.checkNoCapture("cuMemFree");
     if (address != 0 && !resources.memory.free(address))
-      throw Error(Result::InvalidValue,
-                  "cannot free a pointer " + resources.memory.describe(address));
+      throw Error(Result::InvalidValue, "cannot free a pointer ",
+                  resources.memory.describe(address));
   });
 }
 
@@ -63,8 +63,7 @@ Result cuPointerGetAttribute(int *ordinal, int attribute, uint64_t address) {
   return onceInitialised([&](Device &device) {
     constexpr int kDeviceOrdinal = 9; // From CUpointer_attribute.
     if (attribute != kDeviceOrdinal)
-      throw Error(Result::NotSupported,
-                  "the emulator lacks pointer attribute " + std::to_string(attribute));
+      throw Error(Result::NotSupported, "the emulator lacks pointer attribute ", attribute);
     requireValid(device.resources && device.resources->memory.holds(address),
                  "the pointer is in no allocation");
     dereference(ordinal) = 0;

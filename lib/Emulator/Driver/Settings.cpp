@@ -21,9 +21,8 @@ int64_t environmentInteger(const char *name, int64_t otherwise, int64_t minimum,
     return otherwise;
   std::optional<int64_t> value = parseInteger(setting);
   if (!value || *value < minimum || *value > maximum)
-    throw Error(Result::InvalidValue, std::string(name) + " must be a number from " +
-                                          std::to_string(minimum) + " to " +
-                                          std::to_string(maximum) + ", not '" + setting + "'");
+    throw Error(Result::InvalidValue, name, " must be a number from ", minimum, " to ", maximum,
+                ", not '", setting, "'");
   return *value;
 }
 
@@ -36,8 +35,7 @@ static std::vector<int64_t> environmentBlocks() {
     std::optional<int64_t> block = parseInteger(text.substr(start, end - start));
     if (!block)
       throw Error(Result::InvalidValue,
-                  "LUMINAL_EMULATOR_BLOCKS must be a list such as 0,7,-1, not '" +
-                      std::string(text) + "'");
+                  "LUMINAL_EMULATOR_BLOCKS must be a list such as 0,7,-1, not '", text, "'");
     blocks.push_back(*block);
     start = end + 1;
   }

@@ -17,23 +17,20 @@ constexpr std::array<DataType, 10> kDataTypes = {
     {{1}, {2}, {4}, {4}, {8}, {8}, {2, true}, {4, true}, {8, true}, {2, true}}};
 
 void requireFromTo(const std::string &name, uint64_t value, uint64_t smallest, uint64_t largest) {
-  requireValid(value >= smallest && value <= largest,
-               "the tensor map's " + name + " is " + std::to_string(value) + " but must be from " +
-                   std::to_string(smallest) + " to " + std::to_string(largest));
+  requireValid(value >= smallest && value <= largest, "the tensor map's ", name, " is ", value,
+               " but must be from ", smallest, " to ", largest);
 }
 
 void requireWholeChunks(const std::string &name, uint64_t bytes) {
-  requireValid(bytes % kChunkBytes == 0, "the tensor map's " + name + " is " +
-                                             std::to_string(bytes) +
-                                             " but must be a multiple of 16");
+  requireValid(bytes % kChunkBytes == 0, "the tensor map's ", name, " is ", bytes,
+               " but must be a multiple of 16");
 }
 
 /// The emulator implements the values of an enumeration below `implemented`.
 void requireKnown(const std::string &name, unsigned value, unsigned implemented, unsigned last) {
   requireFromTo(name, value, 0, last);
   if (value >= implemented)
-    throw Error(Result::NotSupported,
-                "the emulator lacks tensor maps whose " + name + " is " + std::to_string(value));
+    throw Error(Result::NotSupported, "the emulator lacks tensor maps whose ", name, " is ", value);
 }
 
 void encodeAxes(TensorMap &map, const uint64_t *sizes, const uint64_t *strides, const uint32_t *box,

@@ -38,10 +38,8 @@ std::string readText(const Site &site, Parameter which) {
 
 void failAssertion(Warp &warp, const Instruction &instruction, Mask lanes) {
   Site site{warp, instruction, static_cast<unsigned>(std::countr_zero(lanes))};
-  throw Error(Result::Assert, readText(site, File) + ":" +
-                                  std::to_string(readParameter<uint32_t>(site, Line)) + ": " +
-                                  readText(site, Function) +
-                                  ": assertion failed: " + readText(site, Message));
+  throw Error(Result::Assert, readText(site, File), ":", readParameter<uint32_t>(site, Line), ": ",
+              readText(site, Function), ": assertion failed: ", readText(site, Message));
 }
 
 } // namespace

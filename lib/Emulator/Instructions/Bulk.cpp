@@ -42,8 +42,8 @@ Transfer planRange(const Site &site, AddressSlot sharedSide, AddressSlot globalS
   uint64_t address = addressOf(site, globalSide);
   if (bytes % kChunkBytes != 0 || address % kChunkBytes != 0)
     site.fault(Result::MisalignedAddress,
-               "misaligned: a bulk copy's size and address must be multiples of 16, but it has " +
-                   std::to_string(bytes) + " bytes " + site.warp.launch.memory.describe(address));
+               "misaligned: a bulk copy's size and address must be multiples of 16, but it has ",
+               bytes, " bytes ", site.warp.launch.memory.describe(address));
   Transfer transfer{locateShared(site, sharedSide, bytes, kChunkBytes, "the bulk copy"), bytes};
   locateGlobal(site, address, 0, bytes, transfer.runs);
   return transfer;
@@ -52,8 +52,7 @@ Transfer planRange(const Site &site, AddressSlot sharedSide, AddressSlot globalS
 Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {
   TensorMap map = TensorMap::read(site, globalSide);
   if (map.rank != site.instruction.count)
-    site.fault(Result::IllegalInstruction,
-               "the tensor map has " + std::to_string(map.rank) + " dimensions");
+    site.fault(Result::IllegalInstruction, "the tensor map has ", map.rank, " dimensions");
   if (map.swizzle.isOn() && map.rowBytes() != map.swizzle.span)
     site.fault(Result::NotSupported, "the box's rows are narrower than its swizzle, and the manual "
                                      "does not say where they lie in shared memory");
@@ -62,13 +61,11 @@ Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSid
     corner[axis] = site.operand<int32_t>(axis);
     if (corner[axis] < 0 && globalSide == Destination)
       site.fault(Result::IllegalInstruction,
-                 "a store's coordinates must not be negative, but one is " +
-                     std::to_string(corner[axis]));
+                 "a store's coordinates must not be negative, but one is ", corner[axis]);
   }
   if (corner[0] * map.strides[0] % kChunkBytes != 0)
-    site.fault(Result::MisalignedAddress,
-               "misaligned: the box starts at element " + std::to_string(corner[0]) +
-                   " of its rows, which is not at a multiple of 16 bytes");
+    site.fault(Result::MisalignedAddress, "misaligned: the box starts at element ", corner[0],
+               " of its rows, which is not at a multiple of 16 bytes");
   // Without a swizzle the period is 128 bytes, which every box needs.
   SharedPlace place = locateShared(site, sharedSide, map.boxBytes(), map.swizzle.period(),
                                    map.swizzle.isOn() ? "the swizzled box" : "the box");
@@ -98,9 +95,8 @@ Mask receivers(const Site &site, const Block &target, const Block &barrierOwner)
   Mask ranks = site.operand<uint16_t>(std::max<size_t>(instruction.count, 1));
   size_t blocks = target.cluster.blocks.size();
   if (ranks == 0 || ranks >> blocks)
-    site.fault(Result::IllegalInstruction, "the multicast's mask, " + std::to_string(ranks) +
-                                               ", must choose among the cluster's " +
-                                               std::to_string(blocks) + " blocks");
+    site.fault(Result::IllegalInstruction, "the multicast's mask, ", ranks,
+               ", must choose among the cluster's ", blocks, " blocks");
   return ranks;
 }
 

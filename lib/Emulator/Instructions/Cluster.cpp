@@ -17,8 +17,7 @@ void executeMapAddress(Warp &warp, const Instruction &instruction, Mask lanes) {
     Address start = site.operand<Address>(3), address = site.operand<Address>(1) - start;
     uint32_t rank = site.operand(2);
     if (rank >= blocks)
-      site.fault(Result::IllegalAddress, "there is no rank " + std::to_string(rank) +
-                                             " in a cluster of " + std::to_string(blocks));
+      site.fault(Result::IllegalAddress, "there is no rank ", rank, " in a cluster of ", blocks);
     if (address >> kSharedOffsetBits >= blocks)
       site.fault(Result::IllegalAddress, "the address is not in the cluster's shared memory");
     results[lane] = start + (rank << kSharedOffsetBits) + address % (1U << kSharedOffsetBits);

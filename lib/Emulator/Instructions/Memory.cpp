@@ -161,8 +161,8 @@ void executeCopy(Warp &warp, const Instruction &instruction, Mask lanes) {
     if (instruction.mode == IgnoreSource)
       bytes = (bytes != 0) != instruction.negatesSource ? 0 : copy.bytes;
     if (bytes > copy.bytes)
-      warp.fault(Result::IllegalInstruction, instruction, lane,
-                 "the source size, " + std::to_string(bytes) + ", is larger than the copy");
+      warp.fault(Result::IllegalInstruction, instruction, lane, "the source size, ", bytes,
+                 ", is larger than the copy");
     copy.sourceBytes[lane] = bytes;
     reading |= Mask{bytes > 0} << lane;
   });

@@ -209,8 +209,7 @@ unsigned takeShape(Form &form, Type input) {
   unsigned n = 0;
   const char *rest = std::from_chars(shape.begin() + kPrefix.size(), shape.end(), n).ptr;
   if (n == 0 || n % kTileSize != 0 || n > kLargestN || std::string_view(rest, shape.end()) != depth)
-    form.reject("the shape must be m64nN" + std::string(depth) +
-                ", with N a multiple of 8 up to 256");
+    form.reject("the shape must be m64nN", depth, ", with N a multiple of 8 up to 256");
   return n;
 }
 
@@ -218,8 +217,7 @@ unsigned takeShape(Form &form, Type input) {
 bool takeSwitch(Form &form, int64_t off, int64_t on) {
   auto value = static_cast<int64_t>(form.immediate());
   if (value != off && value != on)
-    form.reject("expected " + std::to_string(off) + " or " + std::to_string(on) + " but found " +
-                std::to_string(value));
+    form.reject("expected ", off, " or ", on, " but found ", value);
   return value == on;
 }
 

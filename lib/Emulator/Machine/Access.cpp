@@ -208,7 +208,7 @@ private:
 
   [[noreturn]] void fail(Result code, unsigned lane, const std::string &problem,
                          const std::string &where) const {
-    warp.fault(code, instruction, lane, problem + ": " + access.describe() + " " + where);
+    warp.fault(code, instruction, lane, problem, ": ", access.describe(), " ", where);
   }
 
   Warp &warp;
@@ -245,15 +245,14 @@ SharedPlace locateShared(const Site &site, unsigned which, uint64_t bytes, unsig
   uint64_t address = addressOf(site, which);
   Space space = written.space == Space::Generic ? spaceOfGeneric(address) : written.space;
   if (space != Space::Shared)
-    site.fault(Result::IllegalAddress, std::string(what) + " must be in shared memory");
+    site.fault(Result::IllegalAddress, what, " must be in shared memory");
   address -= written.space == Space::Generic ? genericBase(space) : 0;
   Block &own = site.warp.block;
   uint64_t rank = address >> kSharedOffsetBits;
   Block &block = rank < own.cluster.blocks.size() ? own.cluster.blocks[rank] : own;
   if (&block != &own && !written.reachesPeers)
-    site.fault(Result::IllegalAddress, std::string(what) +
-                                           " must be in the thread's own block, but is in block " +
-                                           toString(block.index));
+    site.fault(Result::IllegalAddress, what, " must be in the thread's own block, but is in block ",
+               toString(block.index));
   uint64_t offset = address - block.sharedBase(), size = block.shared.size();
   auto where = [&] {
     return std::string(what) + ", " + std::to_string(bytes) + " bytes at offset " +
@@ -261,10 +260,10 @@ SharedPlace locateShared(const Site &site, unsigned which, uint64_t bytes, unsig
            " bytes of shared memory";
   };
   if (offset > size || bytes > size - offset)
-    site.fault(Result::IllegalAddress, "out of bounds: " + where());
+    site.fault(Result::IllegalAddress, "out of bounds: ", where());
   if (offset % alignment != 0)
-    site.fault(Result::MisalignedAddress, "misaligned: " + where() + ", must be at a multiple of " +
-                                              std::to_string(alignment));
+    site.fault(Result::MisalignedAddress, "misaligned: ", where(), ", must be at a multiple of ",
+               alignment);
   return {block, static_cast<uint32_t>(offset)};
 }
 
@@ -274,8 +273,8 @@ void locateGlobal(const Site &site, uint64_t address, uint32_t position, uint32_
   while (bytes > 0) {
     GlobalMemory::Place place = memory.locate(address, bytes);
     if (!place.page)
-      site.fault(Result::IllegalAddress, "out of bounds: a bulk copy of " + std::to_string(bytes) +
-                                             " bytes " + memory.describe(address));
+      site.fault(Result::IllegalAddress, "out of bounds: a bulk copy of ", bytes, " bytes ",
+                 memory.describe(address));
     uint32_t piece = std::min<uint64_t>(bytes, kPageBytes - place.offset);
     runs.push_back({address, place, position, piece});
     address += piece;

@@ -66,14 +66,13 @@ void Block::arrive(Warp &warp, const Instruction &instruction, unsigned id, unsi
   Barrier &barrier = barriers[id];
   if (barrier.arrivedWarps > 0 && barrier.expectedWarps != threads / kWarpSize)
     warp.fault(Result::IllegalInstruction, instruction, std::countr_zero(warp.liveLanes()),
-               "warps disagree on how many threads barrier " + std::to_string(id) + " waits for");
+               "warps disagree on how many threads barrier ", id, " waits for");
   if (threads == 0 && !barrier.waiting.empty()) {
     const Instruction &other = *barrier.waiting.front()->barrier;
     if (launch.settings.sanitizes && &other != &instruction && instruction.isAligned &&
         other.isAligned)
       warp.fault(Result::IllegalInstruction, instruction, std::countr_zero(warp.liveLanes()),
-                 "divergent barrier: another warp waits at the one on PTX line " +
-                     std::to_string(other.line));
+                 "divergent barrier: another warp waits at the one on PTX line ", other.line);
   }
   barrier.expectedWarps = threads / kWarpSize;
   ++barrier.arrivedWarps;

@@ -75,7 +75,7 @@ void Cluster::reportDeadlock() const {
   }
   if (stalls.empty() && victim)
     victim->reportDeadlock();
-  throw Error(Result::LaunchTimeout, "kernel " + launch.kernel.name + ", " + stalls);
+  throw Error(Result::LaunchTimeout, "kernel ", launch.kernel.name, ", ", stalls);
 }
 
 void Cluster::arrive(const Site &site, bool releases) {

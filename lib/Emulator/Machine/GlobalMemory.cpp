@@ -20,8 +20,8 @@ static void repeat(std::optional<uint32_t> word, uint64_t address, uint8_t *to, 
 
 uint64_t GlobalMemory::allocate(uint64_t bytes) {
   if (bytes > freeBytes() || windows.size() >> (64 - kWindowBits))
-    throw Error(Result::OutOfMemory, "cannot allocate " + std::to_string(bytes) + " bytes; " +
-                                         std::to_string(freeBytes()) + " are free");
+    throw Error(Result::OutOfMemory, "cannot allocate ", bytes, " bytes; ", freeBytes(),
+                " are free");
   windows.push_back({bytes, std::vector<Slot>((bytes + kPageBytes - 1) / kPageBytes)});
   usedBytes += bytes;
   return ((windows.size() - 1) << kWindowBits) + kStart;
@@ -66,8 +66,7 @@ void GlobalMemory::endLaunch() {
 template <typename Visitor>
 void GlobalMemory::forEachPiece(uint64_t address, uint64_t bytes, Visitor visit) {
   if (bytes > 0 && !contains(address, bytes))
-    throw Error(Result::InvalidValue,
-                "out of bounds: " + std::to_string(bytes) + " bytes " + describe(address));
+    throw Error(Result::InvalidValue, "out of bounds: ", bytes, " bytes ", describe(address));
   for (uint64_t end = address + bytes; address < end;) {
     uint64_t piece = std::min(end - address, kPageBytes - offsetInPage(address));
     visit(address, piece);

@@ -39,11 +39,9 @@ void checkStart(const Site &site, const Descriptor &descriptor, bool isKMajor) {
   // A descriptor may be advanced within the first row of the pattern.
   if (descriptor.start % swizzle.period() + (isKMajor ? kChunksAlongK : 1) * kChunkBytes >
       swizzle.span)
-    site.fault(Result::MisalignedAddress,
-               "misaligned: an operand starts at offset " + std::to_string(descriptor.start) +
-                   " of shared memory, but with a swizzle of " + std::to_string(swizzle.span) +
-                   " bytes it must lie in a row that starts at a multiple of " +
-                   std::to_string(swizzle.period()));
+    site.fault(Result::MisalignedAddress, "misaligned: an operand starts at offset ",
+               descriptor.start, " of shared memory, but with a swizzle of ", swizzle.span,
+               " bytes it must lie in a row that starts at a multiple of ", swizzle.period());
 }
 
 } // namespace
@@ -69,10 +67,8 @@ void appendOperandChunks(const Site &site, uint64_t descriptor, uint32_t rows, b
   uint32_t last = *std::max_element(&chunks[first], chunks.data() + chunks.size());
   size_t size = site.warp.block.shared.size();
   if (last + kChunkBytes > size)
-    site.fault(Result::IllegalAddress, "out of bounds: the operand that starts at offset " +
-                                           std::to_string(layout.start) + " reaches offset " +
-                                           std::to_string(last) + " of " + std::to_string(size) +
-                                           " bytes of shared memory");
+    site.fault(Result::IllegalAddress, "out of bounds: the operand that starts at offset ",
+               layout.start, " reaches offset ", last, " of ", size, " bytes of shared memory");
 }
 
 } // namespace luminal::emulator

@@ -9,9 +9,8 @@ static constexpr int64_t kLargestCount = (1 << 20) - 1;
 
 static void requireInRange(const Site &site, const char *what, int64_t count, int64_t smallest) {
   if (count < smallest || count > kLargestCount)
-    site.fault(Result::IllegalInstruction,
-               std::string("an mbarrier's ") + what + " must be from " + std::to_string(smallest) +
-                   " to " + std::to_string(kLargestCount) + ", not " + std::to_string(count));
+    site.fault(Result::IllegalInstruction, "an mbarrier's ", what, " must be from ", smallest,
+               " to ", kLargestCount, ", not ", count);
 }
 
 void Mbarrier::create(const Site &site, SharedPlace place, uint32_t arrivals) {
@@ -38,11 +37,9 @@ Mbarrier &Mbarrier::at(const Site &site, SharedPlace place) {
   const Warp &warp = site.warp;
   bool isPeers = &place.block != &warp.block;
   auto fail = [&](const std::string &why) {
-    site.fault(Result::LaunchFailed,
-               "uninitialised mbarrier at offset " + std::to_string(place.offset) +
-                   " of shared memory" +
-                   (isPeers ? " in block " + toString(place.block.index) : "") + ": " + why +
-                   (isPeers ? "; a cluster barrier must follow its init" : ""));
+    site.fault(Result::LaunchFailed, "uninitialised mbarrier at offset ", place.offset,
+               " of shared memory", (isPeers ? " in block " + toString(place.block.index) : ""),
+               ": ", why, (isPeers ? "; a cluster barrier must follow its init" : ""));
   };
   auto found = place.block.mbarriers.find(place.offset);
   if (found == place.block.mbarriers.end())
@@ -64,13 +61,12 @@ Mbarrier &Mbarrier::at(const Site &site, SharedPlace place) {
 void Mbarrier::arrive(const Site &site, uint32_t count, Knowledge given) {
   requireInRange(site, "arrival count", count, 1);
   if (count > pending)
-    site.fault(Result::IllegalInstruction,
-               "too many arrivals: " + std::to_string(count) + " more, but " + describeWait());
+    site.fault(Result::IllegalInstruction, "too many arrivals: ", count, " more, but ",
+               describeWait());
   if (!wasLastPhaseSeen && site.warp.launch.settings.sanitizes)
-    site.fault(Result::LaunchFailed, "too many arrivals: this one is for phase " +
-                                         std::to_string(completedPhases) + " of " + name() +
-                                         ", which expects " + std::to_string(expected) +
-                                         " in each, but no wait has seen the phase before it end");
+    site.fault(Result::LaunchFailed, "too many arrivals: this one is for phase ", completedPhases,
+               " of ", name(), ", which expects ", expected,
+               " in each, but no wait has seen the phase before it end");
   pending -= count;
   gather(site, given);
 }

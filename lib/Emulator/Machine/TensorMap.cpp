@@ -28,18 +28,16 @@ TensorMap TensorMap::read(const Site &site, unsigned which) {
     address -= genericBase(space);
   }
   if (space != Space::Param && space != Space::Const && space != Space::Global)
-    site.fault(Result::IllegalAddress,
-               "the tensor map is in " + spaceName(space) +
-                   " memory, but must be a __grid_constant__ parameter, const or global");
+    site.fault(Result::IllegalAddress, "the tensor map is in ", spaceName(space),
+               " memory, but must be a __grid_constant__ parameter, const or global");
   if (address % kAlignment != 0)
     site.fault(Result::MisalignedAddress, "misaligned: a tensor map must be at a multiple of 64");
   address += space == Space::Const ? launch.kernel.constAddress : 0;
   if (space == Space::Param ? address + kBytes > launch.parameters.size()
                             : !launch.memory.locate(address, kBytes).page)
-    site.fault(Result::IllegalAddress,
-               "out of bounds: the tensor map is " + (space == Space::Param
-                                                          ? "past the end of the parameters"
-                                                          : launch.memory.describe(address)));
+    site.fault(Result::IllegalAddress, "out of bounds: the tensor map is ",
+               (space == Space::Param ? "past the end of the parameters"
+                                      : launch.memory.describe(address)));
   Words words;
   if (space == Space::Param)
     std::memcpy(words.data(), &launch.parameters[address], kBytes);

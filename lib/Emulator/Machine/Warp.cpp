@@ -229,8 +229,8 @@ bool Warp::shouldYield(const Instruction &backwardBranch, const Path &path) {
   launch.stopIfInterrupted();
   if (launch.counters.warpInstructions > launch.settings.instructionLimit)
     fault(Result::LaunchTimeout, backwardBranch, std::countr_zero(path.lanes),
-          "still running after " + std::to_string(launch.settings.instructionLimit) +
-              " warp instructions; LUMINAL_EMULATOR_INSTRUCTION_LIMIT raises the limit");
+          "still running after ", launch.settings.instructionLimit,
+          " warp instructions; LUMINAL_EMULATOR_INSTRUCTION_LIMIT raises the limit");
   if (snapshotBranch == &backwardBranch) {
     snapshotBranch = nullptr;
     if (snapshotLanes == path.lanes && snapshot == hashRegisters())
@@ -262,8 +262,8 @@ void Warp::exit(Mask lanes) {
 void Warp::requireWhole(const Instruction &instruction, Mask lanes) const {
   if (lanes != kAllLanes)
     fault(Result::IllegalInstruction, instruction, std::countr_zero(lanes),
-          "all 32 threads of the warp must execute this instruction, but only " +
-              std::to_string(std::popcount(lanes)) + " do");
+          "all 32 threads of the warp must execute this instruction, but only ",
+          std::popcount(lanes), " do");
 }
 
 std::string Warp::describe(const Instruction &instruction, unsigned lane) const {
@@ -276,10 +276,8 @@ std::string Warp::describe(const Instruction &instruction, unsigned lane) const 
          (instruction.text.size() > kLongestText ? "...)" : ")");
 }
 
-void Warp::fault(Result code, const Instruction &instruction, unsigned lane,
-                 const std::string &what) const {
-  throw Error(code,
-              "kernel " + launch.kernel.name + ", " + describe(instruction, lane) + ": " + what);
+std::string Warp::blame(const Instruction &instruction, unsigned lane) const {
+  return concat("kernel ", launch.kernel.name, ", ", describe(instruction, lane), ": ");
 }
 
 void Warp::reportDeadlock() const {

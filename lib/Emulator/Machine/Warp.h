@@ -72,7 +72,10 @@ public:
   /// Names the block, the thread and the line.
   std::string describe(const Instruction &instruction, unsigned lane) const;
   [[noreturn]] void fault(Result code, const Instruction &instruction, unsigned lane,
-                          const std::string &what) const;
+                          const auto &...what) const {
+    throw Error(code, blame(instruction, lane), what...);
+  }
+  std::string blame(const Instruction &instruction, unsigned lane) const;
   [[noreturn]] void reportDeadlock() const;
 
   Block &block;
@@ -160,8 +163,8 @@ struct Site {
   T operand(size_t slot) const {
     return warp.read<T>(instruction.operands[slot], lane);
   }
-  [[noreturn]] void fault(Result code, const std::string &what) const {
-    warp.fault(code, instruction, lane, what);
+  [[noreturn]] void fault(Result code, const auto &...what) const {
+    warp.fault(code, instruction, lane, what...);
   }
 };
 

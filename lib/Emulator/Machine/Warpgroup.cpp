@@ -10,16 +10,15 @@ Warpgroup &Warpgroup::of(Warp &warp, const Instruction &instruction) {
   size_t number = warp.number() / kWarpgroupWarps;
   if (number >= warp.block.warpgroups.size())
     warp.fault(Result::IllegalInstruction, instruction, 0,
-               "a warpgroup of 128 threads must execute this instruction, but the block has " +
-                   std::to_string(volume(warp.launch.threads)));
+               "a warpgroup of 128 threads must execute this instruction, but the block has ",
+               volume(warp.launch.threads));
   return warp.block.warpgroups[number];
 }
 
 std::optional<Warpgroup::Warps> Warpgroup::meet(Warp &warp, const Instruction &instruction) {
   if (arrived > 0 && meeting != &instruction)
     warp.fault(Result::IllegalInstruction, instruction, 0,
-               "divergent warpgroup: another of its warps is at PTX line " +
-                   std::to_string(meeting->line));
+               "divergent warpgroup: another of its warps is at PTX line ", meeting->line);
   meeting = warp.barrier = &instruction;
   ++warp.launch.progress;
   if (++arrived < kWarpgroupWarps)
@@ -57,9 +56,9 @@ void changeRegisters(Warp &warp, const Instruction &instruction, Mask lanes) {
   Warpgroup &group = Warpgroup::of(warp, instruction);
   uint32_t wanted = instruction.registerCount, &spare = warp.block.spareRegisters;
   if (instruction.mode == Increase ? wanted < group.registers : wanted > group.registers)
-    warp.fault(Result::IllegalInstruction, instruction, 0,
-               "the thread has " + std::to_string(group.registers) + " registers, so this is no " +
-                   (instruction.mode == Increase ? "increase" : "decrease"));
+    warp.fault(Result::IllegalInstruction, instruction, 0, "the thread has ", group.registers,
+               " registers, so this is no ",
+               (instruction.mode == Increase ? "increase" : "decrease"));
   if (group.awaitsOneWarp() && wanted > group.registers + spare) {
     if (warp.block.cluster.timesOut)
       warp.stall = {&instruction, 0,

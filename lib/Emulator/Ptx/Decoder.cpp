@@ -73,7 +73,7 @@ private:
     for (size_t depth = scopes.size(); depth-- > 0;)
       if (auto found = scopes[depth].find(name); found != scopes[depth].end())
         return found->second;
-    form.reject("there is no label '" + name + "'");
+    form.reject("there is no label '", name, "'");
   }
 
   void emit(Instruction instruction) {
@@ -182,7 +182,7 @@ private:
     }
     const syntax::Function &callee = findCallee(form, name);
     if (results.size() != callee.results.size() || arguments.size() != callee.parameters.size())
-      form.reject("the call does not match the parameters of '" + callee.name + "'");
+      form.reject("the call does not match the parameters of '", callee.name, "'");
 
     // The callee's parameters are other names for the caller's `.param` variables.
     std::vector<std::pair<std::string, Symbol>> aliases;
@@ -209,12 +209,12 @@ private:
         source.functions.begin(), source.functions.end(),
         [&](const syntax::Function &each) { return each.name == name && !each.isKernel; });
     if (callee == source.functions.end())
-      form.reject("the module does not define a function '" + name + "'");
+      form.reject("the module does not define a function '", name, "'");
     for (const Frame &frame : frames)
       if (frame.function == &*callee)
-        form.reject("'" + name + "' is recursive, which the emulator does not support");
+        form.reject("'", name, "' is recursive, which the emulator does not support");
     if (frames.size() > kMaximumCallDepth)
-      form.reject("calls nest more than " + std::to_string(kMaximumCallDepth) + " deep");
+      form.reject("calls nest more than ", kMaximumCallDepth, " deep");
     if (labelPositions.size() > kMaximumInstructions)
       form.reject("the kernel makes too many calls to inline");
     return *callee;

@@ -24,17 +24,17 @@ Form::Form(const syntax::Operation &operation, Symbols &symbols)
 
 Instruction Form::finish() {
   if (!modifiers.empty())
-    reject("the emulator does not know ." + std::string(modifiers[0]) + " here");
+    reject("the emulator does not know .", modifiers[0], " here");
   if (operandsLeft() > 0)
     reject("too many operands");
   return instruction;
 }
 
-void Form::reject(const std::string &why) const {
+std::string Form::name() const {
   std::string name = operation.opcode;
   for (const std::string &modifier : operation.modifiers)
     name += "." + modifier;
-  rejectPtx(operation.line, name + ": " + why);
+  return name;
 }
 
 void Form::requireSm90() const {
@@ -73,7 +73,7 @@ unsigned Form::requireOneOf(Names choices) {
   std::string names;
   for (std::string_view choice : choices)
     names += " ." + std::string(choice);
-  reject("the emulator needs one of" + names);
+  reject("the emulator needs one of", names);
 }
 
 void Form::ignore(Names prefixes) {
@@ -137,8 +137,7 @@ std::span<const Operand> Form::nextVector(size_t length) {
   auto elements = operand.kind == Operand::Vector ? std::span(operand.elements)
                                                   : std::span<const Operand>(&operand, 1);
   if (elements.size() != length)
-    reject("expected " + std::to_string(length) + " elements but found " +
-           std::to_string(elements.size()));
+    reject("expected ", length, " elements but found ", elements.size());
   return elements;
 }
 
@@ -162,7 +161,7 @@ Row Form::sourceRow(const Operand &operand, Type type) {
                                          : symbols.constant(symbol.location + operand.value);
   if (symbol.space != Space::Register || operand.value != 0 || symbol.type.width() < type.width() ||
       (symbol.type == kPredicate) != (type == kPredicate))
-    reject("'" + operand.name + "' has the wrong type");
+    reject("'", operand.name, "' has the wrong type");
   if (symbol.isSpecialRegister() && symbol.location >= kFirstClusterRow)
     requireSm90();
   instruction.uses.push_back({static_cast<Row>(symbol.location)});
@@ -178,9 +177,9 @@ Row Form::resultRow(const Operand &operand, Type type, bool mayWiden) {
     return kSinkRow;
   Symbol symbol = symbols.find(operand.name, operation.line);
   if (symbol.space != Space::Register || symbol.isSpecialRegister())
-    reject("'" + operand.name + "' cannot be written");
+    reject("'", operand.name, "' cannot be written");
   if (symbol.type.width() > type.width() && (!mayWiden || symbol.type.width() > 64))
-    reject("'" + operand.name + "' has the wrong type");
+    reject("'", operand.name, "' has the wrong type");
   if (symbol.type.width() == 64 && type.width() < 64)
     instruction.widened |= 1U << nextSlot;
   Row row = sourceRow(operand, type);
@@ -219,8 +218,7 @@ void Form::tensorAddress(unsigned rank, unsigned which) {
   const Operand &operand = next();
   bindAddress(operand, Space::Generic, which);
   if (operand.elements.size() != rank)
-    reject("expected " + std::to_string(rank) + " coordinates but found " +
-           std::to_string(operand.elements.size()));
+    reject("expected ", rank, " coordinates but found ", operand.elements.size());
   for (const Operand &coordinate : operand.elements)
     append(sourceRow(coordinate, kS32));
 }
@@ -237,14 +235,14 @@ void Form::bindAddress(const Operand &operand, Space space, unsigned which) {
   Symbol symbol = symbols.find(operand.name, operation.line);
   if (symbol.space == Space::Register) {
     if (symbol.type.width() < 32 || symbol.type == kPredicate)
-      reject("'" + operand.name + "' cannot hold an address");
+      reject("'", operand.name, "' cannot hold an address");
     address.base = symbol.location;
     address.is64Bit = symbol.type.width() >= 64;
     return;
   }
   bool isCallArgument = space == Space::Param && symbol.space == Space::Local;
   if (space != symbol.space && space != Space::Generic && !isCallArgument)
-    reject("'" + operand.name + "' is in " + spaceName(symbol.space) + " memory");
+    reject("'", operand.name, "' is in ", spaceName(symbol.space), " memory");
   address.space = symbol.space;
   address.offset += symbol.location;
   if (symbol.space == Space::Shared)

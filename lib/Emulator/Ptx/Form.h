@@ -1,6 +1,7 @@
 #ifndef LUMINAL_EMULATOR_PTX_FORM_H
 #define LUMINAL_EMULATOR_PTX_FORM_H
 
+#include "Error.h"
 #include "Machine/Kernel.h"
 
 #include <span>
@@ -71,7 +72,10 @@ public:
   void requireSm90() const;
   /// For what only sm_90a has, or with `orLater` the later targets that end in "a" too.
   void requireSm90a(bool orLater = false) const;
-  [[noreturn]] void reject(const std::string &why) const;
+  [[noreturn]] void reject(const auto &...why) const {
+    rejectPtx(operation.line, name(), ": ", why...);
+  }
+  std::string name() const;
 
   Instruction instruction;
 

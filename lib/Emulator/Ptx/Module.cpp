@@ -13,9 +13,9 @@ Module::Module(std::string ptx, int capability, GlobalMemory &memory)
   syntax::Module source = syntax::parse(text);
   if (source.isArchitectureSpecific ? source.capability != capability
                                     : source.capability > capability)
-    throw Error(Result::InvalidPtx, "the PTX is for sm_" + std::to_string(source.capability) +
-                                        (source.isArchitectureSpecific ? "a" : "") +
-                                        " but the emulator plays sm_" + std::to_string(capability));
+    throw Error(Result::InvalidPtx, "the PTX is for sm_", source.capability,
+                (source.isArchitectureSpecific ? "a" : ""), " but the emulator plays sm_",
+                capability);
   for (size_t start = 0; start <= text.size();) {
     size_t end = std::min(text.find('\n', start), text.size());
     lines.push_back(std::string_view(text).substr(start, end - start));
@@ -53,10 +53,10 @@ void Module::placeVariables(const syntax::Module &source) {
     if (variable.space == Space::Shared)
       continue;
     if ((variable.space != Space::Global && variable.space != Space::Const) || !variable.bytes)
-      rejectPtx(variable.line, "'" + variable.name +
-                                   "' must be shared, or a global or const variable with a size");
+      rejectPtx(variable.line, "'", variable.name,
+                "' must be shared, or a global or const variable with a size");
     if (variables.contains(variable.name))
-      rejectPtx(variable.line, "'" + variable.name + "' is declared twice");
+      rejectPtx(variable.line, "'", variable.name, "' is declared twice");
     uint64_t address = 0;
     if (variable.space == Space::Const) {
       address = alignUp(constBytes, variable.alignment);

@@ -57,9 +57,9 @@ private:
   }
 
   [[noreturn]] void expected(const std::string &what) const {
-    rejectPtx(token.line, "expected " + what + " but found " +
-                              (token.kind == Token::End ? "the end of the text"
-                                                        : "'" + std::string(token.text) + "'"));
+    rejectPtx(
+        token.line, "expected ", what, " but found ",
+        (token.kind == Token::End ? "the end of the text" : "'" + std::string(token.text) + "'"));
   }
 
   void expect(std::string_view text) {
@@ -75,7 +75,7 @@ private:
 
   void checkNesting(unsigned depth) const {
     if (depth > kMaximumNesting)
-      rejectPtx(token.line, "brackets nest more than " + std::to_string(kMaximumNesting) + " deep");
+      rejectPtx(token.line, "brackets nest more than ", kMaximumNesting, " deep");
   }
 
   void target(Module &module) {
@@ -253,7 +253,7 @@ private:
     while (take("[")) {
       variable.bytes *= token.text == "]" ? 0 : count();
       if (variable.bytes > kMaximumVariableBytes)
-        rejectPtx(variable.line, "'" + variable.name + "' is larger than 2 GiB");
+        rejectPtx(variable.line, "'", variable.name, "' is larger than 2 GiB");
       expect("]");
     }
     if (take("=")) {
@@ -262,7 +262,7 @@ private:
       if (variable.bytes == 0)
         variable.bytes = given;
       if (given > variable.bytes)
-        rejectPtx(variable.line, "'" + variable.name + "' has more initialisers than elements");
+        rejectPtx(variable.line, "'", variable.name, "' has more initialisers than elements");
     }
     return variable;
   }

@@ -15,9 +15,8 @@ static uint64_t append(const Kernel &kernel, const syntax::Variable &variable, u
   uint64_t offset = alignUp(bytes, variable.alignment);
   bytes = offset + variable.bytes;
   if (bytes > limit)
-    rejectPtx(variable.line, "with '" + variable.name + "', kernel " + kernel.name + " declares " +
-                                 std::to_string(bytes) + " bytes of " + spaceName(variable.space) +
-                                 " memory; the limit is " + std::to_string(limit));
+    rejectPtx(variable.line, "with '", variable.name, "', kernel ", kernel.name, " declares ",
+              bytes, " bytes of ", spaceName(variable.space), " memory; the limit is ", limit);
   return offset;
 }
 
@@ -54,7 +53,7 @@ void Symbols::declare(const syntax::Variable &variable) {
     return;
   }
   if (variable.space != Space::Local && variable.space != Space::Param)
-    rejectPtx(variable.line, "declare '" + variable.name + "' outside the function");
+    rejectPtx(variable.line, "declare '", variable.name, "' outside the function");
   // The arguments of a call live in the thread's frame, like its local variables.
   bind(variable.name,
        {Space::Local, variable.type, append(kernel, variable, frameBytes, kMaximumLocalBytes)});
@@ -104,7 +103,7 @@ Symbol Symbols::find(const std::string &name, unsigned line) {
     if (const syntax::Variable *variable = findDeclaration(scope, name))
       return scope.symbols[name] = place(*variable);
   }
-  rejectPtx(line, "'" + name + "' is not declared");
+  rejectPtx(line, "'", name, "' is not declared");
 }
 
 Row Symbols::constant(uint64_t bits) {

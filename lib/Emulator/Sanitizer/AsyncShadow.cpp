@@ -207,10 +207,9 @@ void AsyncShadow::checkExit(const Viewpoint &end) {
   auto require = [&](const Operation &operation) {
     if (operation.kind != Product && !block.launch.ordering.includes(end.known, operation.end))
       operation.warp->fault(Result::LaunchFailed, *operation.instruction, operation.lane,
-                            "early exit: block " + toString(block.index) +
-                                " exits without waiting for this copy, which may still be " +
-                                (operation.kind == Load ? "writing" : "reading") +
-                                " its shared memory");
+                            "early exit: block ", toString(block.index),
+                            " exits without waiting for this copy, which may still be ",
+                            (operation.kind == Load ? "writing" : "reading"), " its shared memory");
   };
   Chunk checked;
   for (const Chunk &chunk : chunks) {
@@ -226,10 +225,8 @@ void AsyncShadow::checkExit(const Viewpoint &end) {
 
 void AsyncShadow::fail(const Site &site, const std::string &problem, uint32_t offset,
                        const std::string &why) const {
-  site.fault(Result::LaunchFailed,
-             problem + ": offset " + std::to_string(offset) + " of shared memory " +
-                 (&site.warp.block == &block ? "" : "in block " + toString(block.index) + " ") +
-                 why);
+  site.fault(Result::LaunchFailed, problem, ": offset ", offset, " of shared memory ",
+             (&site.warp.block == &block ? "" : "in block " + toString(block.index) + " "), why);
 }
 
 } // namespace luminal::emulator

@@ -89,9 +89,8 @@ void Fragments::issue(const Instruction &product, Knowledge end) {
     if (state.fences == fences && (state.group == 0 || state.isAccumulator != mine.isAccumulator ||
                                    (mine.isAccumulator && state.access->count != product.count)))
       warp.fault(Result::LaunchFailed, product, 0,
-                 std::string("missing wgmma.fence: since the last one, PTX line ") +
-                     std::to_string(state.access->line) + " has accessed " +
-                     (mine.isAccumulator ? "an accumulator" : "a register of A"));
+                 "missing wgmma.fence: since the last one, PTX line ", state.access->line,
+                 " has accessed ", (mine.isAccumulator ? "an accumulator" : "a register of A"));
     state = mine;
   }
 }
@@ -109,11 +108,10 @@ void Fragments::wait(uint32_t allowed) {
 
 void Fragments::failInFlight(const Instruction &instruction, unsigned lane,
                              const State &state) const {
-  warp.fault(Result::LaunchFailed, instruction, lane,
-             std::string("use before wait: it touches ") +
-                 (state.isAccumulator ? "an accumulator" : "a register of A") +
-                 " of the wgmma at PTX line " + std::to_string(state.access->line) +
-                 ", which no wgmma.wait_group has covered");
+  warp.fault(Result::LaunchFailed, instruction, lane, "use before wait: it touches ",
+             (state.isAccumulator ? "an accumulator" : "a register of A"),
+             " of the wgmma at PTX line ", state.access->line,
+             ", which no wgmma.wait_group has covered");
 }
 
 } // namespace luminal::emulator

@@ -204,8 +204,8 @@ private:
     std::string where = places.space == Space::Global
                             ? warp.launch.memory.describe(address)
                             : "at offset " + std::to_string(address) + " of shared memory";
-    warp.fault(Result::LaunchFailed, instruction, lane,
-               problem + ": " + access.describe() + " " + where + why);
+    warp.fault(Result::LaunchFailed, instruction, lane, problem, ": ", access.describe(), " ",
+               where, why);
   }
 
   Warp &warp;

@@ -12,10 +12,9 @@ static std::string describeEarlyExit(const Block &host) {
 
 void Visitors::requireRunning(const Site &site) const {
   if (site.warp.clusterWaits == 0)
-    site.fault(Result::LaunchFailed,
-               "block " + toString(host.index) +
-                   " may not have started: a cluster barrier must come before any access to its "
-                   "shared memory");
+    site.fault(Result::LaunchFailed, "block ", toString(host.index),
+               " may not have started: a cluster barrier must come before any access to its "
+               "shared memory");
   if (!host.isRunning())
     site.fault(Result::LaunchFailed, describeEarlyExit(host));
 }
