@@ -4,8 +4,9 @@
 #ifndef LUMINAL_EMULATOR_ERROR_H
 #define LUMINAL_EMULATOR_ERROR_H
 
+#include "Luminal/Support/Concat.h"
+
 #include <stdexcept>
-#include <string>
 
 // The values of CUresult that the emulator returns: our name, CUDA's name, value, description.
 #define LUMINAL_RESULTS(X)                                                                         \
@@ -42,18 +43,6 @@ enum class Result : int {
   LUMINAL_RESULTS(LUMINAL_ENUMERATOR)
 #undef LUMINAL_ENUMERATOR
 };
-
-/// Joins texts and numbers.
-template <typename... Parts>
-std::string concat(const Parts &...parts) {
-  auto textOf = []<typename Part>(const Part &part) {
-    if constexpr (std::is_convertible_v<Part, std::string_view>)
-      return std::string(part);
-    else
-      return std::to_string(part);
-  };
-  return (textOf(parts) + ...);
-}
 
 struct Error : std::runtime_error {
   Error(Result code, const auto &...parts) : std::runtime_error(concat(parts...)), code(code) {}

@@ -24,8 +24,8 @@ static bool overflows(const Tensor &x, ElementType type) {
 
 void requireFit(const Tensor &x, ElementType type) {
   if (overflows(x, type))
-    throw Error("the number " + std::to_string(x.node().integer) + " is not a value of " +
-                nameOf(type) + "; convert the tensor to a wider type first");
+    throw Error("the number ", x.node().integer, " is not a value of ", nameOf(type),
+                "; convert the tensor to a wider type first");
 }
 
 ElementType promote(const Tensor &a, const Tensor &b) {

@@ -16,11 +16,10 @@ Slides slidesOf(const Numbers &taps, const Sliding &sliding) {
   for (size_t axis = 0; axis < taps.size(); ++axis) {
     auto entry = [&](const Numbers &list, const std::string &name, int64_t least) {
       if (list.size() != 1 && list.size() != taps.size())
-        throw Error("the " + name + " has " + std::to_string(list.size()) + " entries for " +
-                    std::to_string(taps.size()) + " axes");
+        throw Error("the ", name, " has ", list.size(), " entries for ", taps.size(), " axes");
       int64_t number = list[list.size() == 1 ? 0 : axis];
       if (number < least || number > INT32_MAX)
-        throw Error("the " + name + " cannot be " + std::to_string(number));
+        throw Error("the ", name, " cannot be ", number);
       return number;
     };
     slides.push_back({entry(taps, "window's size", 1), entry(sliding.stride, "stride", 1),
@@ -36,8 +35,7 @@ int countOf(const Slides &slides) { return static_cast<int>(slides.size()); }
 Tensor bordered(const Tensor &x, const Slides &slides, const Tensor &fill,
                 const Shape &extra = {}) {
   if (x.rank() < countOf(slides))
-    throw Error("windows of " + std::to_string(slides.size()) + " axes do not fit " +
-                describe(x.shape()));
+    throw Error("windows of ", slides.size(), " axes do not fit ", describe(x.shape()));
   Shape low(x.rank() - slides.size()), high = low;
   for (size_t axis = 0; axis < slides.size(); ++axis) {
     low.emplace_back(slides[axis].padding);
@@ -70,8 +68,8 @@ Tensor patchesAround(Tensor y, Slides slides, const Shape &positions) {
 
 Tensor splitGroups(const Tensor &x, int axis, int64_t groups) {
   if (groups < 1 || (x.size(axis) % groups).number().value_or(0) != 0)
-    throw Error("axis " + std::to_string(axis) + " of " + describe(x.shape()) +
-                " does not divide into " + std::to_string(groups) + " groups");
+    throw Error("axis ", axis, " of ", describe(x.shape()), " does not divide into ", groups,
+                " groups");
   return reshape(x, replaced(x.shape(), axis, 1, {groups, x.size(axis) / groups}));
 }
 
@@ -122,8 +120,8 @@ Numbers tapsOf(const Tensor &x, const Tensor &filters, const Size &channels) {
     taps.push_back(filters.size(axis).number().value_or(0));
   if (x.rank() != filters.rank() || taps.empty() || std::ranges::count(taps, 0) > 0 ||
       (x.size(1) - channels).number().value_or(0) != 0)
-    throw Error("cannot convolve an image of shape " + describe(x.shape()) +
-                " with filters of shape " + describe(filters.shape()) +
+    throw Error("cannot convolve an image of shape ", describe(x.shape()),
+                " with filters of shape ", describe(filters.shape()),
                 "; the channels must agree, and the taps be known");
   return taps;
 }
@@ -177,7 +175,7 @@ Tensor convolveTransposed(const Tensor &y, const Tensor &filters, const Optional
                           const Sliding &sliding, int64_t groups, const Shape &positions) {
   Slides slides = slidesOf(tapsOf(y, filters, filters.size(0)), sliding);
   if (positions.size() != slides.size())
-    throw Error(describe(positions) + " is not one size for each axis that slides");
+    throw Error(describe(positions), " is not one size for each axis that slides");
   ElementType type = promote(y, filters);
   Tensor reversed = flip(filters, axisRange(2, filters.rank()));
   Tensor grouped = swapAxes(splitGroups(reversed, 0, groups), 1, 2);
@@ -189,7 +187,7 @@ Tensor filterGradient(const Tensor &x, const Tensor &y, const Numbers &taps, con
                       int64_t groups) {
   Slides slides = slidesOf(taps, sliding);
   if (x.rank() != 2 + countOf(slides) || y.rank() != x.rank())
-    throw Error(describe(y.shape()) + " is no convolution of " + describe(x.shape()));
+    throw Error(describe(y.shape()), " is no convolution of ", describe(x.shape()));
   Tensor patches = patchesOf(bordered(x, slides, 0), slides), grouped = splitGroups(y, 1, groups);
   // A transposed convolution's output padding can leave room for a window more.
   for (int axis = 2; axis < x.rank(); ++axis)
@@ -232,7 +230,7 @@ Tensor averagePoolGradient(const Tensor &y, const Shape &imageShape, const Pooli
                            bool countsPadding, std::optional<int64_t> divisor) {
   Slides slides = slidesOf(pooling.taps, pooling.sliding);
   if (y.rank() < countOf(slides) || std::ssize(imageShape) != y.rank())
-    throw Error(describe(y.shape()) + " is not pooled from " + describe(imageShape));
+    throw Error(describe(y.shape()), " is not pooled from ", describe(imageShape));
   Tensor shares = widen(y) / poolDivisor(imageShape, pooling, countsPadding, divisor);
   Shape positions = part(imageShape, y.rank() - countOf(slides), y.rank());
   return cast(sum(patchesAround(shares, slides, positions), axisRange(-countOf(slides), 0)),

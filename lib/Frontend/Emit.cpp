@@ -52,11 +52,11 @@ private:
   }
 
   Value missingInput(const Node &node) override {
-    throw Error("the results need the input '" + node.text + "', which is not listed");
+    throw Error("the results need the input '", node.text, "', which is not listed");
   }
 
   Value missingSize(const std::string &name) override {
-    throw Error("the size '" + name + "' is used, but no input has an axis of that size");
+    throw Error("the size '", name, "' is used, but no input has an axis of that size");
   }
 
   void bindInputs(const Program &program, func::FuncOp function) {
@@ -64,7 +64,7 @@ private:
       const Node &node = tensor.node();
       BlockArgument argument = function.getArgument(number);
       if (node.op != Op::Input || !values.try_emplace(&node, argument).second)
-        throw Error("input " + std::to_string(number) +
+        throw Error("input ", number,
                     (node.op == Op::Input ? " is listed twice" : " is computed, and not an input"));
       argument.setLoc(locate(node));
       if (!node.text.empty())

@@ -101,10 +101,7 @@ Size Importer::sizeOf(OpFoldResult size) {
 }
 
 Shape Importer::sizesOf(ArrayRef<OpFoldResult> list) {
-  Shape shape;
-  for (OpFoldResult size : list)
-    shape.push_back(sizeOf(size));
-  return shape;
+  return mapToVector(list, [&](OpFoldResult size) { return sizeOf(size); });
 }
 
 void Importer::describe(Value value, const Tensor &tensor) {
@@ -145,7 +142,7 @@ Value Importer::missingSize(const std::string &name) {
 /// `x`, with the sizes that `type` states.
 static Tensor fitted(const Tensor &x, Type type) {
   if (dtypeOf(type) != x.dtype() || llvm::cast<RankedTensorType>(type).getRank() != x.rank())
-    throw Error("a result does not have the type " + nameOf(x.dtype()) + " and the shape " +
+    throw Error("a result does not have the type ", nameOf(x.dtype()), " and the shape ",
                 describe(x.shape()));
   Shape shape = x.shape();
   for (auto [size, stated] : llvm::zip(shape, llvm::cast<RankedTensorType>(type).getShape()))

@@ -5,7 +5,7 @@ namespace luminal::frontend {
 
 static void checkIndexType(const Tensor &indices) {
   if (isFloat(indices.dtype()) || indices.dtype() == ElementType::I1)
-    throw Error("indices must be integers, but are " + nameOf(indices.dtype()) +
+    throw Error("indices must be integers, but are ", nameOf(indices.dtype()),
                 (isFloat(indices.dtype()) ? "" : "; a mask would make the shape depend on values"));
 }
 
@@ -62,8 +62,8 @@ struct Flattened {
       : axis(checkedAxis(first, x.rank())) {
     auto count = static_cast<int>(indices.size());
     if (count == 0 || axis + count > x.rank())
-      throw Error("cannot index " + describe(x.shape()) + " with " + std::to_string(count) +
-                  " tensors from axis " + std::to_string(axis) + " on");
+      throw Error("cannot index ", describe(x.shape()), " with ", count, " tensors from axis ",
+                  axis, " on");
     Size total = productOf(part(x.shape(), axis, axis + count));
     rows = reshape(x, replaced(x.shape(), axis, count, {total}));
     for (int next = 0; next < count; ++next) {
@@ -83,8 +83,7 @@ struct Flattened {
 struct Arranged {
   Arranged(const Tensor &x, const std::vector<OptionalTensor> &entries) {
     if (std::ssize(entries) > x.rank())
-      throw Error(std::to_string(entries.size()) + " indices are too many for " +
-                  describe(x.shape()));
+      throw Error(entries.size(), " indices are too many for ", describe(x.shape()));
     Axes rest;
     for (int next = 0; next < x.rank(); ++next) {
       bool isIndexed = next < std::ssize(entries) && entries[next];
@@ -150,8 +149,8 @@ static std::vector<Tensor> indicesAlong(const Tensor &x, const Tensor &indices, 
     all.push_back(next == axis ? indices : iota(indices.shape(), next, indexTypeFor(x.size(next))));
   }
   if (!fits)
-    throw Error("indices of shape " + describe(indices.shape()) + " do not fit " +
-                describe(x.shape()) + " along axis " + std::to_string(axis));
+    throw Error("indices of shape ", describe(indices.shape()), " do not fit ", describe(x.shape()),
+                " along axis ", axis);
   return all;
 }
 

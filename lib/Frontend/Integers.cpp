@@ -105,7 +105,7 @@ Tensor floorDivide(const Tensor &a, const Tensor &b) {
 static ElementType integerType(const Tensor &a, const Tensor &b) {
   ElementType type = promote(a, b);
   if (isFloat(type))
-    throw Error("only integers and i1 have bits to combine or shift, but this is " + nameOf(type));
+    throw Error("only integers and i1 have bits to combine or shift, but this is ", nameOf(type));
   return type;
 }
 

@@ -24,7 +24,7 @@ static Tensor product(const Tensor &a, const Tensor &b, ElementType type,
                       const std::function<Tensor(const Tensor &)> &finish) {
   if (a.rank() == 0 || b.rank() == 0 ||
       (a.size(-1) - b.size(b.rank() > 1 ? -2 : 0)).number().value_or(0) != 0)
-    throw Error("cannot multiply matrices of shapes " + describe(a.shape()) + " and " +
+    throw Error("cannot multiply matrices of shapes ", describe(a.shape()), " and ",
                 describe(b.shape()));
   if (a.rank() == 1 && b.rank() == 1)
     return finish(sum(cast(a, type) * resize(cast(b, type), a.shape()), {0}));
@@ -98,8 +98,7 @@ Tensor logSoftmax(const Tensor &x, int axis) {
 
 static Axes lastAxes(const Tensor &x, int count) {
   if (count < 1 || count > x.rank())
-    throw Error("cannot normalise the last " + std::to_string(count) + " axes of " +
-                describe(x.shape()));
+    throw Error("cannot normalise the last ", count, " axes of ", describe(x.shape()));
   return axisRange(x.rank() - count, x.rank());
 }
 
@@ -148,9 +147,9 @@ static Tensor sharedHeads(const Tensor &x, const Tensor &query) {
 Tensor attention(const Tensor &query, const Tensor &key, const Tensor &value,
                  const OptionalTensor &mask, bool isCausal, std::optional<double> scale) {
   if (std::min({query.rank(), key.rank(), value.rank()}) < 2 || !isFloat(query.dtype()))
-    throw Error("attention takes floats of shape (..., positions, depth), but got " +
-                describe(query.shape()) + ", " + describe(key.shape()) + " and " +
-                describe(value.shape()) + " of " + nameOf(query.dtype()));
+    throw Error("attention takes floats of shape (..., positions, depth), but got ",
+                describe(query.shape()), ", ", describe(key.shape()), " and ",
+                describe(value.shape()), " of ", nameOf(query.dtype()));
   ElementType wide = wideFor(query.dtype());
   const Size &depth = query.size(-1);
   if (!scale && depth.isStatic())

@@ -8,8 +8,7 @@ ElementType parseDType(std::string_view name) {
   for (auto column : {&ElementInfo::name, &ElementInfo::numpyName})
     if (std::optional<ElementType> type = findType(name, column))
       return *type;
-  throw Error("there is no element type '" + std::string(name) +
-              "'; use f64, f32, f16, bf16, i64, i32, i8 or i1");
+  throw Error("there is no element type '", name, "'; use f64, f32, f16, bf16, i64, i32, i8 or i1");
 }
 
 static std::shared_ptr<const Place> (*locator)() = nullptr;
@@ -35,10 +34,10 @@ Node::~Node() {
 Tensor record(Recorded recorded) {
   constexpr size_t kMostAxes = 12;
   if (recorded.shape.size() > kMostAxes)
-    throw Error("a tensor has at most 12 axes, but this needs " + describe(recorded.shape));
+    throw Error("a tensor has at most 12 axes, but this needs ", describe(recorded.shape));
   for (const Size &size : recorded.shape)
     if (size.number().value_or(0) < 0)
-      throw Error("a size is negative in " + describe(recorded.shape));
+      throw Error("a size is negative in ", describe(recorded.shape));
   return Tensor(std::make_shared<const Node>(std::move(recorded)));
 }
 
@@ -70,8 +69,8 @@ Tensor input(const std::string &name, const Shape &shape, ElementType type) {
 
 Tensor constant(std::string bytes, const Shape &shape, ElementType type) {
   if (productOf(shape) * bytesOf(type) != static_cast<int64_t>(bytes.size()))
-    throw Error("a constant of shape " + describe(shape) + " and type " + nameOf(type) +
-                " cannot have " + std::to_string(bytes.size()) + " bytes");
+    throw Error("a constant of shape ", describe(shape), " and type ", nameOf(type),
+                " cannot have ", bytes.size(), " bytes");
   return record({.op = Op::Constant, .shape = shape, .type = type, .text = std::move(bytes)});
 }
 
@@ -128,18 +127,15 @@ Tensor lowestOf(ElementType type) {
 
 int checkedAxis(int axis, int rank) {
   if (axis < -rank || axis >= rank)
-    throw Error("there is no axis " + std::to_string(axis) + " in a tensor of rank " +
-                std::to_string(rank));
+    throw Error("there is no axis ", axis, " in a tensor of rank ", rank);
   return axis < 0 ? axis + rank : axis;
 }
 
 Axes checkedAxes(const Axes &axes, int rank) {
-  Axes checked;
-  for (int axis : axes)
-    checked.push_back(checkedAxis(axis, rank));
+  Axes checked = mapToVector(axes, [&](int axis) { return checkedAxis(axis, rank); });
   std::ranges::sort(checked);
   if (auto twice = std::ranges::adjacent_find(checked); twice != checked.end())
-    throw Error("axis " + std::to_string(*twice) + " is named twice");
+    throw Error("axis ", *twice, " is named twice");
   return checked;
 }
 

@@ -37,7 +37,7 @@ Size Size::named(const std::string &name, bool isAnyInteger) {
   auto isLetter = [](unsigned char c) { return std::isalnum(c) || c == '_' || c > 127; };
   if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) ||
       !std::ranges::all_of(name, isLetter))
-    throw Error("the name of a size must be an identifier, but is '" + name + "'");
+    throw Error("the name of a size must be an identifier, but is '", name, "'");
   return Size(Factor{Factor::Name, name, {}, !isAnyInteger});
 }
 
@@ -125,7 +125,7 @@ static Size::Factor combine(Size::Factor::Kind kind, std::string text, const Siz
       for (const Size::Factor &factor : term.first)
         depth = std::max(depth, factor.depth + 1);
   if (depth > kMostDepth)
-    throw Error("a size nests more than " + std::to_string(kMostDepth) + " divisions and maxima");
+    throw Error("a size nests more than ", kMostDepth, " divisions and maxima");
   if (text.size() > kLongestText)
     text = digestOf(text);
   return {kind, std::move(text), {a, b}, isNeverNegative, depth};

@@ -52,7 +52,7 @@ Tensor bitcast(const Tensor &x, ElementType type) {
     return x;
   if (bytesOf(x.dtype()) != bytesOf(type) || type == ElementType::I1 ||
       x.dtype() == ElementType::I1)
-    throw Error("the bits of " + nameOf(x.dtype()) + " cannot be read as " + nameOf(type));
+    throw Error("the bits of ", nameOf(x.dtype()), " cannot be read as ", nameOf(type));
   return record({Op::Bitcast, x.shape(), type, {x}});
 }
 
@@ -62,7 +62,7 @@ Tensor resize(const Tensor &x, const Shape &shape) {
   if (x.shape() == shape)
     return x;
   if (!std::ranges::equal(x.shape(), shape, mayBeEqual))
-    throw Error("expected the shape " + describe(shape) + ", but got " + describe(x.shape()));
+    throw Error("expected the shape ", describe(shape), ", but got ", describe(x.shape()));
   return record({Op::Resize, shape, x.dtype(), {x}});
 }
 
@@ -81,7 +81,7 @@ static Size missingSize(Shape have, const Shape &others) {
 
 Tensor reshape(const Tensor &x, Shape shape) {
   auto refuse = [&, asked = shape] {
-    return Error("cannot reshape " + describe(x.shape()) + " to " + describe(asked));
+    return Error("cannot reshape ", describe(x.shape()), " to ", describe(asked));
   };
   if (auto open = std::ranges::find(shape, -1); open != shape.end()) {
     if (std::ranges::count(shape, -1) > 1)
@@ -116,8 +116,7 @@ Tensor squeeze(const Tensor &x, const Axes &axes) {
 
 Tensor permute(const Tensor &x, const Axes &axes) {
   if (std::ssize(checkedAxes(axes, x.rank())) != x.rank())
-    throw Error("a permutation must name all " + std::to_string(x.rank()) + " axes, but names " +
-                std::to_string(axes.size()));
+    throw Error("a permutation must name all ", x.rank(), " axes, but names ", axes.size());
   OptionalTensor inner = operandOf(Op::Permute, x);
   Numbers order;
   Shape shape;
@@ -146,17 +145,13 @@ Tensor moveAxis(const Tensor &x, int from, int to) {
 }
 
 Tensor expand(const Tensor &x, const Axes &axes, const Shape &shape) {
-  Shape kept;
-  for (int axis : axes)
-    kept.push_back(shape[axis]);
+  Shape kept = mapToVector(axes, [&](int axis) { return shape[axis]; });
   Tensor source = resize(x, kept);
   if (kept.size() == shape.size())
     return source;
   if (source.node().op != Op::Expand)
     return record({Op::Expand, shape, x.dtype(), {source}, asNumbers(axes)});
-  Axes composed;
-  for (int64_t axis : source.node().numbers)
-    composed.push_back(axes[axis]);
+  Axes composed = mapToVector(source.node().numbers, [&](int64_t axis) { return axes[axis]; });
   return expand(source.node().operands[0], composed, shape);
 }
 
@@ -168,7 +163,7 @@ Shape broadcastShapes(const Shape &a, const Shape &b) {
     if (*other == 1 || *other == *size)
       continue;
     if (*size != 1 && !mayBeEqual(*size, *other))
-      throw Error("the shapes " + describe(a) + " and " + describe(b) + " do not broadcast");
+      throw Error("the shapes ", describe(a), " and ", describe(b), " do not broadcast");
     if (*size == 1 || other->isStatic())
       *size = *other;
   }
@@ -186,7 +181,7 @@ Tensor broadcastTo(const Tensor &x, const Shape &shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Size &size = x.size(axis);
     if (added < 0 || (size != 1 && !mayBeEqual(size, shape[added + axis])))
-      throw Error("cannot broadcast " + describe(x.shape()) + " to " + describe(shape));
+      throw Error("cannot broadcast ", describe(x.shape()), " to ", describe(shape));
     if (size != 1 || (shape[added + axis] == 1 && !dropsUnits))
       axes.push_back(added + axis), kept.push_back(size);
   }
@@ -202,8 +197,8 @@ Tensor narrow(const Tensor &x, int axis, const Size &start, const Size &count, i
   if (count.number().value_or(0) > 0)
     for (const Size &at : {start, start + (count - 1) * step})
       if (at.number().value_or(0) < 0 || (at - x.size(axis)).isNeverNegative())
-        throw Error("there is no position " + at.str() + " along axis " + std::to_string(axis) +
-                    " of " + describe(x.shape()));
+        throw Error("there is no position ", at.str(), " along axis ", axis, " of ",
+                    describe(x.shape()));
   Numbers steps(x.rank(), 1);
   steps[axis] = count == 1 || count == 0 ? 1 : step;
   return record({Op::Slice,
@@ -253,8 +248,7 @@ Tensor flip(const Tensor &x, const Axes &axes) {
 
 Tensor pad(const Tensor &x, const Shape &low, const Shape &high, const Tensor &fill) {
   if (std::ssize(low) != x.rank() || std::ssize(high) != x.rank() || fill.rank() != 0)
-    throw Error("padding " + describe(x.shape()) +
-                " takes two amounts for each axis, and one fill");
+    throw Error("padding ", describe(x.shape()), " takes two amounts for each axis, and one fill");
   requireFit(fill, x.dtype());
   Shape amounts = joined(low, high), shape = x.shape();
   for (size_t side = 0; side < amounts.size(); ++side) {
@@ -285,9 +279,8 @@ Tensor window(const Tensor &x, int axis, int64_t size, int64_t step) {
   axis = checkedAxis(axis, x.rank());
   Size room = x.size(axis) - size;
   if (size < 0 || step < 1 || room.number().value_or(0) < 0)
-    throw Error("axis " + std::to_string(axis) + " of " + describe(x.shape()) +
-                " has no window of size " + std::to_string(size) + " and step " +
-                std::to_string(step));
+    throw Error("axis ", axis, " of ", describe(x.shape()), " has no window of size ", size,
+                " and step ", step);
   Shape shape = joined(replaced(x.shape(), axis, 1, {room / step + 1}), {size});
   if (size == 0)
     return full(shape, 0, x.dtype());

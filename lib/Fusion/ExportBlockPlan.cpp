@@ -26,10 +26,8 @@ LoopAttr exportLoop(int id, const BlockPlanner &planner, const BlockPlan::Loop &
   for (TermId scalar : tiles.scalars)
     ops[scalar]->setAttr(scalarAttrName, builder.getI32IntegerAttr(scalar));
   auto boundsOf = [&](Index TileBound::*side) {
-    std::vector<Index> results;
-    results.reserve(tiles.bounds.size());
-    for (const TileBound &bound : tiles.bounds)
-      results.push_back(bound.*side);
+    std::vector<Index> results =
+        mapToVector(tiles.bounds, [&](const TileBound &bound) { return bound.*side; });
     return results.empty() ? AffineMap() : mapOf(results, tiles.scalars.size());
   };
   return LoopAttr::get(

@@ -202,10 +202,8 @@ private:
 };
 
 void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
-  std::vector<const Plan *> plans;
-  plans.reserve(decisions.size());
-  for (const Decision &decision : decisions)
-    plans.push_back(decision.plan);
+  std::vector<const Plan *> plans =
+      mapToVector(decisions, [&](const Decision &decision) { return decision.plan; });
   auto planTasks = [&](const std::vector<bool> &wanted) {
     std::vector<Kernel> kernels;
     for (auto [decision, isWanted] : llvm::zip(decisions, wanted))

@@ -63,9 +63,8 @@ Graph::Graph(func::FuncOp function, int mostInputs) {
       positions.try_emplace(result, positions.size());
   equateSizes(body);
   for (Value tensor : tensors) {
-    std::vector<Index> shape;
-    for (OpFoldResult size : resolver.getSizes(tensor))
-      shape.push_back(indexOf(size));
+    std::vector<Index> shape =
+        mapToVector(resolver.getSizes(tensor), [&](OpFoldResult size) { return indexOf(size); });
     sizes[tensor] = std::move(shape);
   }
   for (Value tensor : llvm::reverse(tensors))
@@ -260,8 +259,7 @@ static DenseSet<Operation *> findExactComparisons(Block &body) {
   DenseSet<Operation *> exact;
   DenseSet<Value> returned(llvm::from_range, body.getTerminator()->getOperands());
   for (Operation &op : llvm::reverse(body)) {
-    if (!isa<LuminalDialect>(op.getDialect()) ||
-        !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
+    if (!isLuminalOp(&op) || !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
       continue;
     bool isReturned = returned.contains(op.getResult(0));
     if (isReturned)
@@ -288,7 +286,7 @@ void Graph::markAroundMaxima(Block &body) {
     rounded.insert_range(comparison->getOperands());
   }
   for (Operation &op : body)
-    if (isa<LuminalDialect>(op.getDialect()) && !isa<SumReduceOp>(op) &&
+    if (isLuminalOp(&op) && !isa<SumReduceOp>(op) &&
         (isa<MaxReduceOp>(op) ||
          llvm::any_of(op.getOperands(), [&](Value v) { return comesFromMaximum(v); })))
       fromMaximum.insert(op.getResult(0));
@@ -299,7 +297,7 @@ void Graph::markAroundMaxima(Block &body) {
 
 void Graph::markUnderMaxima(Block &body) {
   for (Operation &op : llvm::reverse(body)) {
-    if (!isa<LuminalDialect>(op.getDialect()) || isa<SumReduceOp>(op))
+    if (!isLuminalOp(&op) || isa<SumReduceOp>(op))
       continue;
     bool isMaximum = isa<MaxReduceOp>(op);
     if (isMaximum || underMaximum.contains(op.getResult(0)))

@@ -178,9 +178,8 @@ private:
 
   TermId compute(Operation *op, const Place &place) {
     auto pointwise = [&](Op kind) {
-      std::vector<TermId> operands;
-      for (Value source : sourcesOf(op))
-        operands.push_back(wide(term(source, place)));
+      std::vector<TermId> operands =
+          mapToVector(sourcesOf(op), [&](Value source) { return wide(term(source, place)); });
       return operands.size() == 1 ? kernel.apply(kind, operands[0])
                                   : kernel.apply(kind, operands[0], operands[1]);
     };

@@ -114,6 +114,16 @@ int Index::countQuotients() const {
   return count;
 }
 
+std::vector<std::pair<int, int64_t>> Index::dividedAxes() const {
+  std::vector<std::pair<int, int64_t>> found;
+  for (const auto &term : terms())
+    for (const auto &[unused, quotient] : term.first)
+      for (int axis : quotient ? quotient->dividend.axes() : AxisSet())
+        if (quotient->dividend == variable(axis))
+          found.emplace_back(axis, quotient->divisor.asConstant().value_or(0));
+  return found;
+}
+
 Index Index::strideOf(int variable) const {
   Index stride;
   for (const auto &[product, coefficient] : terms()) {
@@ -128,14 +138,33 @@ bool Index::isMultipleOf(int64_t divisor) const {
   return std::ranges::all_of(terms(), [&](auto &term) { return term.second % divisor == 0; });
 }
 
+std::string nameOfVariable(int variable) {
+  if (variable >= kFirstSize)
+    return "size" + std::to_string(variable - kFirstSize);
+  if (variable >= kFirstOperand)
+    return "index" + std::to_string(variable - kFirstOperand);
+  constexpr std::string_view kLetters = "ijklmnpqrstuvw";
+  return variable < std::ssize(kLetters) ? std::string(1, kLetters[variable])
+                                         : "axis" + std::to_string(variable);
+}
+
 std::string Index::str() const {
+  auto bracketed = [](const Index &part) {
+    std::string text = part.str();
+    return text.find_first_of(" */") == std::string::npos ? text : "(" + text + ")";
+  };
   std::string text;
-  for (const auto &[product, coefficient] : terms()) {
-    text += (text.empty() ? "" : " + ") + std::to_string(coefficient);
-    for (const Factor &factor : product)
-      text += factor.quotient ? "*(" + factor.quotient->dividend.str() + ")/(" +
-                                    factor.quotient->divisor.str() + ")"
-                              : "*v" + std::to_string(factor.variable);
+  for (size_t i = 0, first = constantTerm() != 0; i < terms().size(); ++i) {
+    const auto &[product, coefficient] = terms()[(first + i) % terms().size()];
+    text += coefficient < 0 ? (i == 0 ? "-" : " - ") : (i == 0 ? "" : " + ");
+    if (std::abs(coefficient) != 1 || product.empty())
+      text += std::to_string(std::abs(coefficient)) + '*';
+    for (const auto &[variable, quotient] : product)
+      text +=
+          (quotient ? "(" + bracketed(quotient->dividend) + "/" + bracketed(quotient->divisor) + ")"
+                    : nameOfVariable(variable)) +
+          '*';
+    text.pop_back();
   }
   return text.empty() ? "0" : text;
 }

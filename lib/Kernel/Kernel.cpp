@@ -99,6 +99,13 @@ TermId Kernel::addAccess(Label label, Access access, const std::vector<TermId> &
   return add(label, std::move(operands));
 }
 
+Access Kernel::addBuffer(ElementType type, const std::vector<int> &order) {
+  auto sizes = mapToVector(order, [&](int axis) { return axisList[axis].extent; });
+  buffers.push_back({type, product(sizes)});
+  return {static_cast<int>(buffers.size()) - 1,
+          linearize(mapToVector(order, Index::variable), sizes)};
+}
+
 TermId Kernel::number(ElementType type, double value) {
   return add({Op::Constant, type,
               isFloat(type) ? std::bit_cast<int64_t>(value) : static_cast<int64_t>(value)});
@@ -315,6 +322,19 @@ bool repeatsExclusiveSum(std::span<const Kernel> kernels) {
       if (kernel[id].exclusiveId && !seen.insert(kernel[id].exclusiveId).second)
         return true;
   return false;
+}
+
+double volumeOf(const Kernel &kernel, AxisSet axes) {
+  double volume = 1;
+  for (int axis : axes)
+    volume *= kernel.estimate(kernel.axes()[axis].extent);
+  return volume;
+}
+
+std::optional<double> numberOf(const Label &term) {
+  if (term.op != Op::Constant)
+    return std::nullopt;
+  return isFloat(term.type) ? term.real() : static_cast<double>(term.payload);
 }
 
 Kernel compact(const Kernel &kernel) {

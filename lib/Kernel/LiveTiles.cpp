@@ -12,9 +12,12 @@ constexpr int kDeepest = 8, kMostComparisons = 32;
 /// The blocks that a mean number of tiles is taken over.
 constexpr int kSamples = 16;
 
-bool fitsWidth(Interval range, ElementType type) {
-  int64_t end = int64_t{1} << (std::min(8 * bytesOf(type), 48) - 1);
-  return type != ElementType::I1 && range.low >= -end && range.high < end;
+/// Whether `type` holds every whole number in `range`.
+bool holdsExactly(ElementType type, Interval range) {
+  constexpr int kMostBits = 47;
+  int bits = isFloat(type) ? infoOf(type).fractionBits + 1 : 8 * bytesOf(type) - 1;
+  int64_t end = int64_t{1} << std::min(bits, kMostBits);
+  return type != ElementType::I1 && range.low >= -end && range.high < end + isFloat(type);
 }
 
 /// Whether unsigned divisions by constants can compute it.
@@ -53,15 +56,16 @@ public:
   std::vector<Index> marginsOf(const Term &comparison, bool passing) {
     if (comparison.op == Op::Holds)
       return kernel.accessOf(comparison).conditions;
-    std::optional<Index> lhs = linearFormOf(comparison.operands[0]),
-                         rhs = linearFormOf(comparison.operands[1]);
+    auto given = [&](TermId id) { return asScalar(id); };
+    std::optional<Index> lhs = indexOf(kernel, comparison.operands[0], whole, given),
+                         rhs = indexOf(kernel, comparison.operands[1], whole, given);
     if (!lhs || !rhs)
       return {};
     return {passing ? *rhs - *lhs - 1 : *lhs - *rhs};
   }
 
   std::optional<TileBound> bound(const Index &margin) const {
-    if (!axes.includes(margin.axes()) || !fitsWidth(whole.bounds(margin), ElementType::I64))
+    if (!axes.includes(margin.axes()) || !holdsExactly(ElementType::I64, whole.bounds(margin)))
       return std::nullopt;
     // A position is its tile's number times the tile's size, plus its place in the tile.
     Index tiled = inTile.substitute(margin, [&](int variable) {
@@ -104,40 +108,19 @@ private:
   /// After the sizes come a variable for each axis's tile, and one for each scalar.
   static constexpr int kFirstTile = 2 * kFirstSize, kFirstScalar = kFirstTile + AxisSet::kCapacity;
 
-  bool isScalar(const Term &term) const {
-    return bytesOf(term.type) >= 4 && term.depth == 0 && axes.without(axis).includes(term.varies) &&
-           spannedAxes(term.axes, tile).empty();
-  }
-
-  std::optional<Index> linearFormOf(TermId id, int depth = 0) {
-    const Term &term = kernel[id];
-    if (isFloat(term.type) || depth == kDeepest)
+  /// The variable for a number that is the same all over a block's loop.
+  std::optional<Index> asScalar(TermId id) {
+    if (const Term &term = kernel[id];
+        isFloat(term.type) || bytesOf(term.type) < 4 || term.depth > 0 ||
+        !axes.without(axis).includes(term.varies) || !spannedAxes(term.axes, tile).empty())
       return std::nullopt;
-    auto operand = [&](int i) { return linearFormOf(term.operands[i], depth + 1); };
-    std::optional<Index> form;
-    if (term.op == Op::Constant) {
-      form = term.payload;
-    } else if (term.op == Op::Position && term.operands.empty()) {
-      form = kernel.accessOf(term).offset;
-    } else if (isScalar(term)) {
-      auto number = std::ranges::find(scalars, id) - scalars.begin();
-      if (number == std::ssize(scalars))
-        scalars.push_back(id);
-      int variable = kFirstScalar + static_cast<int>(number);
-      whole.setExtent(variable, 2 * kModestNumber);
-      inTile.setExtent(variable, 2 * kModestNumber);
-      form = Index::variable(variable) - kModestNumber;
-    } else if (term.op == Op::Cast) {
-      form = operand(0);
-    } else if (term.op == Op::Add || term.op == Op::Mul) {
-      std::optional<Index> lhs = operand(0), rhs = operand(1);
-      if (lhs && rhs && term.op == Op::Add)
-        form = *lhs + *rhs;
-      else if (lhs && rhs && (lhs->asConstant() || rhs->asConstant()) &&
-               whole.bounds(*lhs).fitsInt32() && whole.bounds(*rhs).fitsInt32())
-        form = *lhs * *rhs;
-    }
-    return form && fitsWidth(whole.bounds(*form), term.type) ? form : std::nullopt;
+    auto number = std::ranges::find(scalars, id) - scalars.begin();
+    if (number == std::ssize(scalars))
+      scalars.push_back(id);
+    int variable = kFirstScalar + static_cast<int>(number);
+    whole.setExtent(variable, 2 * kModestNumber);
+    inTile.setExtent(variable, 2 * kModestNumber);
+    return Index::variable(variable) - kModestNumber;
   }
 
   const Kernel &kernel;
@@ -179,6 +162,32 @@ double sampleShare(const Kernel &kernel, int axis, const Point &tile,
 }
 
 } // namespace
+
+std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &ranges,
+                             const std::function<std::optional<Index>(TermId)> &given, int depth) {
+  const Term &term = kernel[id];
+  auto operand = [&](int i) { return indexOf(kernel, term.operands[i], ranges, given, depth + 1); };
+  std::optional<Index> index;
+  if (depth == kDeepest)
+    return index;
+  if (std::optional<double> number = numberOf(term)) {
+    if (std::abs(*number) < 0x1p53 && *number == std::floor(*number))
+      index = static_cast<int64_t>(*number);
+  } else if (term.op == Op::Position && term.operands.empty()) {
+    index = kernel.accessOf(term).offset;
+  } else if (std::optional<Index> own = given ? given(id) : std::nullopt) {
+    index = own;
+  } else if (term.op == Op::Cast) {
+    index = operand(0);
+  } else if (term.op == Op::Add || term.op == Op::Mul) {
+    std::optional<Index> a = operand(0), b = a ? operand(1) : a;
+    if (a && b && term.op == Op::Add)
+      index = *a + *b;
+    else if (a && b && ranges.bounds(*a).fitsInt32() && ranges.bounds(*b).fitsInt32())
+      index = *a * *b;
+  }
+  return index && holdsExactly(term.type, ranges.bounds(*index)) ? index : std::nullopt;
+}
 
 MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
   AxisSet reduced = kernel.reducedAxes();

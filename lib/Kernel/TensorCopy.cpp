@@ -74,11 +74,8 @@ private:
     if (size == extent || ranges.bounds(size).low > 0)
       return true;
     return size.terms().size() == 1 && size.countQuotients() == 0 &&
-           std::ranges::all_of(size.variables(), [&](int empty) {
-             return ranges.substitute(extent, [&](int variable) {
-               return variable == empty ? Index(0) : Index::variable(variable);
-             }) == 0;
-           });
+           std::ranges::all_of(size.variables(),
+                               [&](int empty) { return ranges.substitute(extent, empty, 0) == 0; });
   }
 
   Index rest;
@@ -88,20 +85,6 @@ private:
   Ranges ranges;
   TensorCopy copy;
 };
-
-/// An axis that the offset divides by a multiple of its tile, and that divisor.
-std::optional<std::pair<int, int64_t>> findDividedAxis(const Index &offset,
-                                                       const std::vector<Index> &extents,
-                                                       AxisSet axes, const Point &tile) {
-  for (const auto &term : offset.terms())
-    for (const Index::Factor &factor : term.first)
-      for (int axis : factor.quotient ? axes : AxisSet())
-        if (int64_t divisor = factor.quotient->divisor.asConstant().value_or(0);
-            factor.quotient->dividend == Index::variable(axis) && divisor > 0 &&
-            divisor % tile[axis] == 0 && extents[axis].isMultipleOf(divisor))
-          return std::pair(axis, divisor);
-  return std::nullopt;
-}
 
 } // namespace
 
@@ -124,20 +107,19 @@ std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
   if (spanned.size() != 2 || isIndirect)
     return std::nullopt;
   // A tile lies within one run of such an axis, so the runs are one more dimension.
-  if (auto divided = findDividedAxis(map[0], extents, axes, tile);
-      divided && extents.size() < kMaxKernelAxes) {
-    auto [axis, length] = *divided;
+  for (auto [axis, length] : map[0].dividedAxes()) {
+    if (!axes.contains(axis) || length <= 0 || length % tile[axis] != 0 ||
+        !extents[axis].isMultipleOf(length) || extents.size() >= kMaxKernelAxes)
+      continue;
     int runs = static_cast<int>(extents.size());
-    std::vector<Index> finer = extents, apart;
+    std::vector<Index> finer = extents;
     finer.push_back(Ranges().floorDiv(extents[axis], length));
     finer[axis] = length;
     Ranges ranges;
     ranges.setExtent(axis, length);
-    apart.reserve(map.size());
-    for (const Index &index : map)
-      apart.push_back(ranges.substitute(index, [&](int variable) {
-        return Index::variable(variable) + (variable == axis ? Index::variable(runs) * length : 0);
-      }));
+    Index inRun = Index::variable(axis) + Index::variable(runs) * length;
+    auto apart =
+        mapToVector(map, [&](const Index &index) { return ranges.substitute(index, axis, inRun); });
     Point box = tile;
     box[runs] = 1;
     std::optional<TensorCopy> copy =

@@ -79,12 +79,9 @@ plan::LaunchOp launchCopy(plan::CopyOp copy, gpu::GPUFuncOp function, const Chip
   lowering::Builder builder(copy.getLoc(), copy);
   Value blocks = builder.createOrFold<arith::CeilDivSIOp>(
       copy.getBytes(), arith::ConstantIndexOp::create(builder, kBlockBytes));
-  auto launch = plan::LaunchOp::create(
-      builder,
-      SymbolRefAttr::get(function->getParentOfType<gpu::GPUModuleOp>().getNameAttr(),
-                         FlatSymbolRefAttr::get(function)),
-      blocks, kTeamThreads, 0, Value(), ValueRange{copy.getBytes(), copy.getSource()},
-      copy.getTarget());
+  auto launch =
+      plan::LaunchOp::create(builder, function, blocks, kTeamThreads, 0, Value(),
+                             ValueRange{copy.getBytes(), copy.getSource()}, copy.getTarget());
 
   // The one axis counts bytes.
   std::optional<int64_t> bytes = getConstantIntValue(copy.getBytes());

@@ -8,6 +8,7 @@
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
+#include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
 #include "Luminal/Target/Time.h"
@@ -252,11 +253,7 @@ struct LuminalFuseTasks : luminal::impl::LuminalFuseTasksBase<LuminalFuseTasks> 
         }))
       return markAllAnalysesPreserved();
     constexpr int kMostMultiprocessors = 4096;
-    auto name = module->getAttrOfType<StringAttr>(chipAttrName);
-    auto count = module->getAttrOfType<IntegerAttr>(multiprocessorsAttrName);
-    std::optional<Chip> chip =
-        findChip(name ? name.getValue() : "",
-                 count ? static_cast<int>(count.getValue().getLimitedValue(INT_MAX)) : 0);
+    std::optional<Chip> chip = tile::findChipOf(module);
     if (!chip)
       emitError(module.getLoc()) << "a megakernel needs the chip, as the module's " << chipAttrName;
     else if (chip->multiprocessors > kMostMultiprocessors)

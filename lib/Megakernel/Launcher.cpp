@@ -74,7 +74,7 @@ public:
         [&](ValueRange cursor) { return emitTask(cursor[1]); });
 
     Value isWhole = isEqual(builder, lastStep, steps - 1);
-    emitIf(isEqual(builder, thread, 0), [&] {
+    emitIf(builder, isEqual(builder, thread, 0), [&] {
       auto save = [&](TeamState word, Value ifWhole, Value ifPaused) {
         LLVM::StoreOp::create(builder, arith::SelectOp::create(builder, isWhole, ifWhole, ifPaused),
                               advance(state, number(word), 4));
@@ -115,13 +115,6 @@ private:
                                 advance(parameter(ValueArray), place, 8));
   }
 
-  void emitIf(Value condition, function_ref<void()> body) {
-    auto branch = scf::IfOp::create(builder, condition);
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(branch.thenBlock());
-    body();
-  }
-
   Values repeat(ValueRange initial, function_ref<Value(ValueRange)> goesOn,
                 function_ref<Values(ValueRange)> body) {
     auto loop = scf::WhileOp::create(builder, initial.getTypes(), initial, nullptr, nullptr);
@@ -154,7 +147,7 @@ private:
     Value trace = parameter(Trace);
     Value isWanted = LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::ne, trace,
                                           LLVM::ZeroOp::create(builder, trace.getType()));
-    emitIf(both(builder, both(builder, isWanted, isEqual(builder, thread, 0)), also), [&] {
+    emitIf(builder, both(builder, both(builder, isWanted, isEqual(builder, thread, 0)), also), [&] {
       Value now = NVVM::GlobalTimerOp::create(builder, builder.getI64Type());
       LLVM::StoreOp::create(
           builder, now, advance(trace, add(times(field(TaskNumber), Moments), number(moment)), 8));
@@ -209,7 +202,7 @@ private:
     for (auto [region, each] : llvm::zip(choice.getCaseRegions(), kinds)) {
       builder.createBlock(&region);
       BlockFunction own = each;
-      emitIf(isBelow(thread, number(own.threads)), [&] { emitBlock(own, block); });
+      emitIf(builder, isBelow(thread, number(own.threads)), [&] { emitBlock(own, block); });
       scf::YieldOp::create(builder);
     }
     builder.createBlock(&choice.getDefaultRegion());

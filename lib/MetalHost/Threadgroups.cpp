@@ -20,7 +20,6 @@ namespace luminal::metalhost {
 namespace {
 
 using namespace luminal_host;
-using runtime::concat;
 using runtime::Error;
 
 constexpr size_t kStackBytes = 1 << 20, kSignalStackBytes = 64 << 10;

@@ -2,6 +2,7 @@
 #include "Executable.h"
 
 #include "Luminal/Dialect/Luminal/Utils.h"
+#include "Luminal/Support/MapToVector.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -231,9 +232,8 @@ FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments,
     return error;
   }
 
-  std::vector<Array> results;
-  for (size_t slot : schedule.results)
-    results.push_back(arrayIn(slot));
+  std::vector<Array> results =
+      mapToVector(schedule.results, [&](size_t slot) { return arrayIn(slot); });
   for (const ValueCheck &check : valueChecks) {
     if ((*static_cast<const uint8_t *>(results[check.failed].data) & 1) == 0)
       continue;

@@ -49,7 +49,7 @@ static void copyResults(func::FuncOp function) {
   DenseSet<Value> returned;
   for (OpOperand &result : terminator->getOpOperands()) {
     Operation *op = result.get().getDefiningOp();
-    if (!op || !isa<LuminalDialect>(op->getDialect()) || !returned.insert(result.get()).second)
+    if (!isLuminalOp(op) || !returned.insert(result.get()).second)
       result.set(ContiguousOp::create(builder, terminator->getLoc(), result.get()));
   }
 }

@@ -50,16 +50,9 @@ std::optional<TermId> findSum(const Kernel &kernel, const Term &store) {
 std::optional<std::pair<int, int64_t>> findDivision(const PerRole &offsets,
                                                     const std::map<int, Index> &extents) {
   for (const Index &offset : offsets)
-    for (const auto &term : offset.terms())
-      for (const Index::Factor &factor : term.first) {
-        if (!factor.quotient || factor.quotient->dividend.axes().size() != 1)
-          continue;
-        int axis = factor.quotient->dividend.axes().first();
-        int64_t divisor = factor.quotient->divisor.asConstant().value_or(0);
-        if (factor.quotient->dividend == Index::variable(axis) && divisor > 1 &&
-            extents.at(axis).isMultipleOf(divisor))
-          return std::pair(axis, divisor);
-      }
+    for (auto [axis, divisor] : offset.dividedAxes())
+      if (divisor > 1 && extents.at(axis).isMultipleOf(divisor))
+        return std::pair(axis, divisor);
   return std::nullopt;
 }
 
@@ -93,9 +86,7 @@ std::optional<Nest> findLoops(const Kernel &kernel, const Term &store, const Ter
       reduced.insert(outer);
     Index both = Index::variable(outer) * division->second + Index::variable(inner);
     for (Index &offset : nest.starts)
-      offset = ranges.substitute(offset, [&](int variable) {
-        return variable == inner ? both : Index::variable(variable);
-      });
+      offset = ranges.substitute(offset, inner, both);
   }
 
   for (const auto &[axis, extent] : extents) {

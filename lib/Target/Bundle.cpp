@@ -4,6 +4,7 @@
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
+#include "Luminal/Support/MapToVector.h"
 #include "Luminal/Target/Rates.h"
 #include "Luminal/Target/Time.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -124,10 +125,7 @@ private:
   SizeId sizeOf(Value value) const { return operands.lookup(value).index; }
 
   std::vector<SizeId> sizesOf(ValueRange values) const {
-    std::vector<SizeId> ids;
-    for (Value value : values)
-      ids.push_back(sizeOf(value));
-    return ids;
+    return mapToVector(values, [&](Value value) { return sizeOf(value); });
   }
 
   std::optional<runtime::Modelled> modelledOf(Operation *op) const {

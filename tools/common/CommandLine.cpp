@@ -16,7 +16,6 @@
 
 namespace luminal::tools {
 
-using runtime::concat;
 using runtime::Error;
 
 unsigned parseNumber(const char *name, const std::string &text, unsigned least, unsigned most) {

@@ -30,8 +30,8 @@ std::optional<Identity> identify(const std::string &path, int standardStream) {
 }
 
 std::string describe(const NamedFile &file, const char *standardStream) {
-  return file.path == "-" ? runtime::concat(file.role, " on standard ", standardStream)
-                          : runtime::concat(file.role, " '", file.path, "'");
+  return file.path == "-" ? luminal::concat(file.role, " on standard ", standardStream)
+                          : luminal::concat(file.role, " '", file.path, "'");
 }
 
 } // namespace

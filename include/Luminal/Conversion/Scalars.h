@@ -28,6 +28,8 @@ std::string constraintFor(mlir::Type type);
 /// PTX that touches memory and gives nothing. Constraints follow from the operands' types.
 void emitStatement(Builder &builder, const llvm::Twine &text, mlir::ValueRange operands);
 void emitNamedBarrier(Builder &builder, mlir::Value barrier, int threads);
+/// A null condition stands for true.
+void emitIf(Builder &builder, mlir::Value condition, llvm::function_ref<void()> body);
 mlir::Value isEqual(Builder &builder, mlir::Value value, int64_t number);
 
 /// `count` elements move as this many words of this integer type.

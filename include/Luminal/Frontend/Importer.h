@@ -34,6 +34,9 @@ public:
 
   /// A scalar has rank 0.
   Tensor tensorOf(mlir::Value value);
+  std::vector<Tensor> tensorsOf(mlir::ValueRange values) {
+    return mapToVector(values, [&](mlir::Value value) { return tensorOf(value); });
+  }
   /// Of an `index` or an i64.
   Size sizeOf(mlir::OpFoldResult size);
   Shape sizesOf(llvm::ArrayRef<mlir::OpFoldResult> list);

@@ -2,6 +2,8 @@
 #ifndef LUMINAL_FRONTEND_SIZE_H
 #define LUMINAL_FRONTEND_SIZE_H
 
+#include "Luminal/Support/Concat.h"
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -14,7 +16,7 @@ namespace luminal::frontend {
 
 /// What every function of the frontend throws for operands that it cannot take.
 struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit Error(const auto &...parts) : std::runtime_error(luminal::concat(parts...)) {}
 };
 
 /// Sizes are kept in a normal form, so `(n + 1) * 2 - 2 == n + n`. Two that compare unequal may

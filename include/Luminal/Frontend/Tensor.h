@@ -9,6 +9,7 @@
 
 #include "Luminal/Frontend/Size.h"
 #include "Luminal/Support/ElementType.h"
+#include "Luminal/Support/MapToVector.h"
 
 #include <concepts>
 #include <string_view>

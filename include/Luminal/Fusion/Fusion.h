@@ -19,8 +19,12 @@ llvm::LogicalResult formKernels(mlir::func::FuncOp function, const Options &opti
 /// As `luminal::addBlockOp`. `prepare` gives its pattern the form that programs have in the search.
 llvm::LogicalResult addBlockOp(mlir::MLIRContext &context, BlockOp op, mlir::PassManager &prepare);
 
-/// The ops that the pattern of some block op matches. A rewrite of one would hide that match.
-mlir::FailureOr<llvm::DenseSet<mlir::Operation *>> findMatchedOps(mlir::func::FuncOp function);
+/// Rewrites each graph. Block ops match the `fixed` ops, and a rewrite of one would hide that
+/// match.
+llvm::LogicalResult rewriteAroundBlockOps(
+    mlir::ModuleOp module,
+    llvm::function_ref<void(mlir::func::FuncOp, const llvm::DenseSet<mlir::Operation *> &fixed)>
+        rewrite);
 
 } // namespace luminal::search
 

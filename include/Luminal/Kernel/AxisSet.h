@@ -5,7 +5,7 @@
 #include <bit>
 #include <compare>
 #include <cstdint>
-#include <initializer_list>
+#include <vector>
 
 namespace luminal {
 
@@ -54,6 +54,15 @@ private:
   }
   uint64_t bits = 0;
 };
+
+/// The axes of each set in turn.
+inline std::vector<int> inOrder(std::initializer_list<AxisSet> sets) {
+  std::vector<int> order;
+  for (AxisSet set : sets)
+    for (int axis : set)
+      order.push_back(axis);
+  return order;
+}
 
 /// The most axes that a finished kernel has: the highest rank of a tensor.
 constexpr int kMaxKernelAxes = 12;

@@ -8,6 +8,7 @@
 #define LUMINAL_KERNEL_INDEX_H
 
 #include "Luminal/Kernel/AxisSet.h"
+#include "Luminal/Support/MapToVector.h"
 
 #include <functional>
 #include <map>
@@ -59,9 +60,12 @@ public:
   std::set<int> variables() const;
   AxisSet axes() const;
   int countQuotients() const;
+  /// Each quotient of a bare axis among its own factors: the axis, and the divisor or else 0.
+  std::vector<std::pair<int, int64_t>> dividedAxes() const;
   /// What multiplies `variable` outside every quotient.
   Index strideOf(int variable) const;
   bool isMultipleOf(int64_t divisor) const;
+  /// Such as `64*i + j - 1`.
   std::string str() const;
 
   friend Index operator+(Index a, const Index &b);
@@ -96,6 +100,9 @@ public:
   Index ceilDiv(const Index &dividend, const Index &divisor) const;
   Index mod(const Index &dividend, const Index &divisor) const;
   Index substitute(const Index &index, const Substitution &replacement) const;
+  Index substitute(const Index &index, int variable, const Index &value) const {
+    return substitute(index, [&](int id) { return id == variable ? value : Index::variable(id); });
+  }
   /// The row-major coordinates of position `flat` in a tensor of `sizes`.
   std::vector<Index> delinearize(const Index &flat, const std::vector<Index> &sizes) const;
 
@@ -105,6 +112,7 @@ private:
   std::map<int, Index> extents;
 };
 
+std::string nameOfVariable(int variable);
 Index linearize(const std::vector<Index> &coordinates, const std::vector<Index> &sizes);
 Index product(const std::vector<Index> &sizes);
 

@@ -151,6 +151,8 @@ public:
   /// `access` calls `indices[i]` variable `kFirstOperand + i`. `value` is a store's.
   TermId addAccess(Label label, Access access, const std::vector<TermId> &indices,
                    std::optional<TermId> value = {});
+  /// Adds a row-major buffer over these axes, and gives each position's access to it.
+  Access addBuffer(ElementType type, const std::vector<int> &order);
   TermId number(ElementType type, double value);
   TermId apply(Op op, TermId a) { return add({op, terms[a].type}, {a}); }
   TermId apply(Op op, TermId a, TermId b);
@@ -208,6 +210,11 @@ private:
   std::map<int, Index> substitution;
   std::vector<TermId> copies;
 };
+
+/// The value of a constant.
+std::optional<double> numberOf(const Label &term);
+/// The likely number of positions that `axes` have together.
+double volumeOf(const Kernel &kernel, AxisSet axes);
 
 /// `kernel`'s buffers and axes, without its terms.
 Kernel emptyLike(const Kernel &kernel);

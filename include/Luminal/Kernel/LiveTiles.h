@@ -68,6 +68,11 @@ private:
   std::map<std::tuple<TermId, AxisSet, Point>, LiveTiles> known;
 };
 
+/// A term as index arithmetic, if no step of it can wrap or round. `given` may stand in for a term.
+std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &ranges,
+                             const std::function<std::optional<Index>(TermId)> &given = {},
+                             int depth = 0);
+
 } // namespace luminal
 
 #endif // LUMINAL_KERNEL_LIVETILES_H

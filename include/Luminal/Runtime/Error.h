@@ -2,19 +2,12 @@
 #ifndef LUMINAL_RUNTIME_ERROR_H
 #define LUMINAL_RUNTIME_ERROR_H
 
-#include <sstream>
+#include "Luminal/Support/Concat.h"
+
 #include <stdexcept>
-#include <string>
 #include <utility>
 
 namespace luminal::runtime {
-
-template <typename... Parts>
-std::string concat(const Parts &...parts) {
-  std::ostringstream text;
-  (text << ... << parts);
-  return text.str();
-}
 
 /// "1 input", "2 inputs".
 inline std::string counted(size_t count, const char *noun) {

@@ -40,10 +40,7 @@ Tensor Body::valueOf(Value value) {
 }
 
 std::vector<Tensor> Body::valuesOf(ValueRange list) {
-  std::vector<Tensor> tensors;
-  for (Value value : list)
-    tensors.push_back(valueOf(value));
-  return tensors;
+  return mapToVector(list, [&](Value value) { return valueOf(value); });
 }
 
 Tensor Body::checked(const Tensor &x) const {
@@ -67,7 +64,7 @@ Tensor Body::compute(Operation *op) {
     return elementsAt(valueOf(extract.getTensor()), valuesOf(extract.getIndices()), {}, isReached);
   if (auto dim = dyn_cast<tensor::DimOp>(op); dim && dim.getConstantIndex())
     return cast(valueOf(dim.getSource()).size(*dim.getConstantIndex()), ElementType::I64);
-  throw Error("its body holds " + op->getName().getStringRef().str());
+  throw Error("its body holds ", op->getName().getStringRef().str());
 }
 
 std::vector<Tensor> Body::runBranch(Block *branch, const Tensor &isTaken) {

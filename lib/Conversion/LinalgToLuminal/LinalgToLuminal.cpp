@@ -21,10 +21,8 @@ namespace luminal::frontend {
 namespace {
 
 std::vector<Tensor> operandsOf(ValueRange values, Importer &importer) {
-  std::vector<Tensor> operands;
-  for (Value value : values)
-    operands.push_back(asScalarIfUniform(importer.tensorOf(value)));
-  return operands;
+  return mapToVector(values,
+                     [&](Value value) { return asScalarIfUniform(importer.tensorOf(value)); });
 }
 
 /// An op on scalars stays where it is. A converted op that uses its result computes that for

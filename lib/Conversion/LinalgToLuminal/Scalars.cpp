@@ -238,7 +238,7 @@ Tensor computeElementwise(Operation *op, ArrayRef<Tensor> in, Shares &shares) {
     return wrapped(cast(in[0], ElementType::I64), type);
   if (isa<math::FmaOp>(op))
     return fusedMultiplyAdd(in[0], in[1], in[2]);
-  throw Error(name.str() + " has no decomposition for these types");
+  throw Error(name.str(), " has no decomposition for these types");
 }
 
 } // namespace luminal::frontend

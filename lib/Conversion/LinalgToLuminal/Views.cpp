@@ -69,9 +69,7 @@ Tensor convert(tensor::InsertSliceOp op, Importer &importer) {
 
 Tensor convert(tensor::InsertOp op, Importer &importer) {
   Tensor x = importer.tensorOf(op.getDest()), value = importer.tensorOf(op.getScalar());
-  std::vector<Tensor> indices;
-  for (Value index : op.getIndices())
-    indices.push_back(importer.tensorOf(index));
+  std::vector<Tensor> indices = importer.tensorsOf(op.getIndices());
   return indices.empty() ? value : put(x, indices, value, 0);
 }
 
@@ -101,10 +99,7 @@ Tensor convert(tensor::PadOp op, Importer &importer) {
 }
 
 Tensor convert(tensor::ConcatOp op, Importer &importer) {
-  std::vector<Tensor> parts;
-  for (Value part : op.getInputs())
-    parts.push_back(importer.tensorOf(part));
-  return concat(parts, op.getDim());
+  return concat(importer.tensorsOf(op.getInputs()), op.getDim());
 }
 
 Tensor convert(tensor::CollapseShapeOp op, Importer &importer) {
@@ -149,9 +144,8 @@ Tensor convert(tensor::SplatOp op, Importer &importer) {
 }
 
 Tensor convert(tensor::FromElementsOp op, Importer &importer) {
-  std::vector<Tensor> parts;
-  for (Value element : op.getElements())
-    parts.push_back(unsqueeze(importer.tensorOf(element), 0));
+  std::vector<Tensor> parts = mapToVector(
+      op.getElements(), [&](Value element) { return unsqueeze(importer.tensorOf(element), 0); });
   return reshape(concat(parts, 0), shapeOf(op.getType(), {}, importer));
 }
 

@@ -130,11 +130,12 @@ void Thread::emit(StoreOp store) {
       predicate = both(builder, predicate, values[0]);
     bool adds = store.getAccumulate() && !type.isInteger(1);
     if (adds && (isPortable || type.isInteger(8)))
-      emitIf(predicate, [&] { portable::addAtomically(builder, access.address, values[0]); });
+      emitIf(builder, predicate,
+             [&] { portable::addAtomically(builder, access.address, values[0]); });
     else if (adds)
       addAtomically(builder, predicate, access.address, values[0]);
     else if (isPortable)
-      emitIf(predicate, [&] { portable::store(builder, access.address, values); });
+      emitIf(builder, predicate, [&] { portable::store(builder, access.address, values); });
     else
       storeIf(builder, predicate, access.address, pack(builder, values),
               !store.getIndices().empty());

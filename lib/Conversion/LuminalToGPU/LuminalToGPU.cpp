@@ -151,10 +151,9 @@ public:
     SmallVector<plan::TensorMap> tensorMaps = buildTensorMaps(builder, kernel, sizes);
     SmallVector<Value> inputs = sizes;
     llvm::append_range(inputs, operands.getInputs());
-    auto launch = plan::LaunchOp::create(
-        builder, SymbolRefAttr::get(kernels.getNameAttr(), FlatSymbolRefAttr::get(function)),
-        blocks, countThreads(kernel), countSharedBytes(kernel), operands.getGuard(), inputs,
-        operands.getOutputs(), tensorMaps);
+    auto launch = plan::LaunchOp::create(builder, function, blocks, countThreads(kernel),
+                                         countSharedBytes(kernel), operands.getGuard(), inputs,
+                                         operands.getOutputs(), tensorMaps);
     launch.setTaskAttr(tasks.lookup(function));
     if (std::optional<plan::Modelled> modelled = plan::getModelled(kernel))
       plan::setModelled(launch, *modelled);

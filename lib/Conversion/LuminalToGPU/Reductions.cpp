@@ -136,7 +136,7 @@ void Thread::emit(CombineOp combine) {
   auto starts = llvm::filter_to_vector(pointsOf(combine), [&](const Point &point) {
     return width == 1 || point[axis] % width == 0;
   });
-  emitIf(indices.isFirstCopy(layout.usedThreadBits() | warps), [&] {
+  emitIf(builder, indices.isFirstCopy(layout.usedThreadBits() | warps), [&] {
     for (const Point &point : starts) {
       Values stored = toStored(run(combine, point, axis, width));
       storeShared(addressAt(writer, point), stored);

@@ -9,6 +9,7 @@
 #include "Luminal/Dialect/Plan/Memory.h"
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Plan/Plan.h"
+#include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Target/Chip.h"
 #include "Luminal/Target/Rates.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -53,9 +54,9 @@ public:
     emitKernel(host.getName(), checks, kernel.getArguments());
 
     builder.setInsertionPoint(checks.back());
-    auto launch = plan::LaunchOp::create(
-        builder, SymbolRefAttr::get(kernels.getNameAttr(), FlatSymbolRefAttr::get(kernel)),
-        arith::ConstantIndexOp::create(builder, 1), 1, 0, Value(), ValueRange(), buffers);
+    auto launch =
+        plan::LaunchOp::create(builder, kernel, arith::ConstantIndexOp::create(builder, 1), 1, 0,
+                               Value(), ValueRange(), buffers);
     plan::setModelled(launch, {launchCycles, "launch"});
     for (plan::CheckOp check : checks)
       check.erase();
@@ -176,8 +177,7 @@ struct LuminalReportChecks : luminal::impl::LuminalReportChecksBase<LuminalRepor
   }
 
   static LogicalResult report(ModuleOp module) {
-    auto name = module->getAttrOfType<StringAttr>(chipAttrName);
-    std::optional<Chip> chip = findChip(name ? name.getValue() : "");
+    std::optional<Chip> chip = tile::findChipOf(module);
     if (chip && chip->language == Language::Metal)
       return success();
     auto modules = module.getOps<gpu::GPUModuleOp>();

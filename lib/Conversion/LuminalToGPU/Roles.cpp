@@ -54,7 +54,7 @@ void Thread::initializeChannels(ValueRange barriers) {
   }
 
   bool isPaired = schedule.clusterAxis >= 0;
-  emitIf(isEqual(builder, indices.threadId(), schedule.threads()), [&] {
+  emitIf(builder, isEqual(builder, indices.threadId(), schedule.threads()), [&] {
     for (Value map : tensorMaps)
       emitStatement(builder, "prefetch.tensormap [$0];", map);
     // The producer fills a stage, and each warp of the cluster's consumers empties it.
@@ -114,8 +114,8 @@ void Thread::emit(RolesOp roles) {
 
   enter(branch.thenBlock(), kProducerRegisters, NVVM::SetMaxRegisterAction::decrease);
   Value warp = numberOfTeam(kWarpSize);
-  emitIf(isEqual(builder, warp, schedule.warps), [&] {
-    emitIf(NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value()),
+  emitIf(builder, isEqual(builder, warp, schedule.warps), [&] {
+    emitIf(builder, NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value()),
            [&] { emitForEachBlock(roles.getProducer().front()); });
   });
 
@@ -124,10 +124,10 @@ void Thread::emit(RolesOp roles) {
   bool playsPingPong =
       roles.walk([](PingPongWaitOp) { return WalkResult::interrupt(); }).wasInterrupted();
   if (playsPingPong)
-    emitIf(isEqual(builder, groupNumber, 1), [&] { pingPongArrive(); });
+    emitIf(builder, isEqual(builder, groupNumber, 1), [&] { pingPongArrive(); });
   emitForEachBlock(roles.getConsumers().front());
   if (playsPingPong)
-    emitIf(isEqual(builder, groupNumber, 0), [&] { pingPongWait(); });
+    emitIf(builder, isEqual(builder, groupNumber, 0), [&] { pingPongWait(); });
   drain();
 
   // A block's barriers must outlive the other's arrivals on them.

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -50,6 +51,13 @@ void emitStatement(Builder &builder, const Twine &text, ValueRange operands) {
 void emitNamedBarrier(Builder &builder, Value barrier, int threads) {
   Value count = integer(builder, threads);
   NVVM::BarrierOp::create(builder, barrier).getNumberOfThreadsMutable().assign(count);
+}
+
+void emitIf(Builder &builder, Value condition, function_ref<void()> body) {
+  OpBuilder::InsertionGuard guard(builder);
+  if (condition)
+    builder.setInsertionPointToStart(scf::IfOp::create(builder, condition).thenBlock());
+  body();
 }
 
 Value isEqual(Builder &builder, Value value, int64_t number) {

@@ -189,7 +189,7 @@ void Thread::emit(WriteOp write) {
       openAccess(write.getBuffer(), write.getStage(), layout, schedule.tma, false);
   int axis = cursor.layout.inner, width = cursor.layout.vectorWidth(layout);
   bool rounds = holdsTf32(write.getBuffer());
-  emitIf(isFirst, [&] {
+  emitIf(builder, isFirst, [&] {
     for (const Point &point : pointsOf(value)) {
       if (!matrix && (width == 1 || point[axis] % width == 0)) {
         Values stored = run(value, point, axis, width);

@@ -188,13 +188,6 @@ Value Thread::compute(Operation *op, const Point &point) {
                     : emitPointwise(builder, op, operands);
 }
 
-void Thread::emitIf(Value condition, llvm::function_ref<void()> body) {
-  OpBuilder::InsertionGuard guard(builder);
-  if (condition)
-    builder.setInsertionPointToStart(scf::IfOp::create(builder, condition).thenBlock());
-  body();
-}
-
 void Thread::emitBarrier() {
   finishReads();
   if (taskBarrier)

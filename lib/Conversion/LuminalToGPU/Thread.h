@@ -102,7 +102,6 @@ private:
   mlir::Value multiplyAdd(mlir::Value product, mlir::Value addend, const Point &point);
   std::vector<Index> evaluate(tile::MappedOp op, const Point &point);
   llvm::SmallVector<mlir::Value> tilesOf(tile::MappedOp op) const;
-  void emitIf(mlir::Value condition, llvm::function_ref<void()> body);
   MatrixLowering &familyOf(tile::MmaOp mma);
   void emit(mlir::Block &block);
   void emit(mlir::Operation *op);

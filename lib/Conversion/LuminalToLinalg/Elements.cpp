@@ -13,11 +13,6 @@ using namespace mlir;
 
 namespace luminal::cpu {
 
-bool isPointwise(Operation *op) {
-  return isa<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, MulOp, ModOp, LessThanOp, ContiguousOp,
-             CastOp, SelectOp>(op);
-}
-
 Value foldOver(Builder &builder, ValueRange sizes, Value initial,
                function_ref<Value(ValueRange, Value)> next) {
   SmallVector<Value> zeros(sizes.size(), arith::ConstantIndexOp::create(builder, 0));

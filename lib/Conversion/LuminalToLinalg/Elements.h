@@ -5,6 +5,7 @@
 #include "Scalars.h"
 
 #include "Luminal/Dialect/Luminal/Luminal.h"
+#include "Luminal/Dialect/Luminal/Utils.h"
 
 namespace luminal::cpu {
 
@@ -19,9 +20,6 @@ struct Node {
 };
 
 using Graph = llvm::DenseMap<mlir::Value, Node>;
-
-/// Whether an element of the result depends only on the operands' elements at the same position.
-bool isPointwise(mlir::Operation *op);
 
 /// Axes of a reshape's operand and of its result that hold the same elements.
 struct AxisGroup {

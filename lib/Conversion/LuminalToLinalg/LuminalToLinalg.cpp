@@ -23,8 +23,6 @@ using namespace mlir;
 namespace luminal::cpu {
 namespace {
 
-bool isLuminalOp(Operation *op) { return isa_and_present<LuminalDialect>(op->getDialect()); }
-
 auto tensorOperands(Operation *op) {
   return llvm::make_filter_range(op->getOperands(),
                                  [](Value v) { return isa<RankedTensorType>(v.getType()); });

@@ -30,8 +30,6 @@ using namespace luminal;
 namespace {
 
 constexpr unsigned kTensorMapBytes = 128, kTensorMapAlignment = 128;
-constexpr StringLiteral kEncoderName = "luminalEncodeTensorMap", kCublasName = "luminalCallCublas",
-                        kAwaitName = "luminalAwaitDefaultStream";
 
 class HostWriter {
 public:
@@ -46,8 +44,7 @@ public:
           return isa_and_present<plan::PlanDialect>(op.getDialect());
         }))
       return success();
-    if (failed(awaitArguments()))
-      return failure();
+    awaitArguments();
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
       if (!isa_and_present<plan::PlanDialect>(op.getDialect()))
         continue;
@@ -60,12 +57,6 @@ public:
         return emitError(op.getLoc(),
                          "a host function cannot launch a megakernel, whose blocks must "
                          "all run at once; write a bundle, or use megakernel=off");
-      if (auto launch = dyn_cast<plan::LaunchOp>(op); launch && launch.getMaps() && !encoder)
-        if (Operation *namesake = symbols.lookup(kEncoderName))
-          return namesake->emitError("the runtime's encoder of tensor maps has this name");
-      if (isa<plan::CublasOp>(op) && !cublas)
-        if (Operation *namesake = symbols.lookup(kCublasName))
-          return namesake->emitError("the runtime's caller of cuBLASLt has this name");
       builder.setInsertionPoint(&op);
       builder.setLoc(op.getLoc());
       TypeSwitch<Operation *>(&op)
@@ -81,23 +72,20 @@ public:
     IRRewriter rewriter(function.getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, function);
-    return success();
+    return namesake ? namesake->emitError("a function of the runtime has this name") : success();
   }
 
 private:
   /// The caller may still be writing them on the default stream, which upstream's streams ignore.
-  LogicalResult awaitArguments() {
+  void awaitArguments() {
     auto *first = llvm::find_if(function.getArguments(),
                                 [](Value argument) { return isa<MemRefType>(argument.getType()); });
     if (first == function.getArguments().end())
-      return success();
-    if (Operation *namesake = waiter ? nullptr : symbols.lookup(kAwaitName))
-      return namesake->emitError("the runtime's wait for the default stream has this name");
+      return;
     builder.setInsertionPointToStart(&function.front());
     builder.setLoc(function.getLoc());
-    callRuntime(waiter, kAwaitName, kernelOperand(addressOf(*first)),
+    callRuntime("luminalAwaitDefaultStream", kernelOperand(addressOf(*first)),
                 "the default stream's work failed");
-    return success();
   }
 
   Value index(int64_t value) { return arith::ConstantIndexOp::create(builder, value); }
@@ -205,13 +193,15 @@ private:
         spill(map.strides),
         spill(llvm::map_to_vector(map.box, [&](int64_t size) { return index(size); })),
         constant(map.swizzleBytes, 32)};
-    callRuntime(encoder, kEncoderName, arguments, "a tensor map cannot be encoded");
+    callRuntime("luminalEncodeTensorMap", arguments, "a tensor map cannot be encoded");
     return encoded;
   }
 
-  /// Declares `callee` on its first use.
-  void callRuntime(func::FuncOp &callee, StringRef name, ValueRange arguments, StringRef failure) {
+  /// Declares the function on its first use.
+  void callRuntime(StringRef name, ValueRange arguments, StringRef failure) {
+    func::FuncOp &callee = declared[name];
     if (!callee) {
+      namesake = namesake ? namesake : symbols.lookup(name);
       callee =
           func::FuncOp::create(function.getLoc(), name,
                                builder.getFunctionType(arguments.getTypes(), builder.getI32Type()));
@@ -239,7 +229,7 @@ private:
                       floatTypeOf(op.getA()), floatTypeOf(op.getC())});
     for (bool flag : {op.getATransposed(), op.getBTransposed(), op.getTf32()})
       arguments.push_back(constant(flag ? 1 : 0, 32));
-    callRuntime(cublas, kCublasName, arguments, "a call of cuBLASLt failed");
+    callRuntime("luminalCallCublas", arguments, "a call of cuBLASLt failed");
   }
 
   std::optional<gpu::KernelDim3> clusterOf(plan::LaunchOp op) {
@@ -276,7 +266,9 @@ private:
   SymbolTableCollection symbolTables;
   SymbolTable &symbols;
   ImplicitLocOpBuilder builder;
-  func::FuncOp function, waiter, encoder, cublas;
+  func::FuncOp function;
+  llvm::StringMap<func::FuncOp> declared;
+  Operation *namesake = nullptr;
   SmallVector<Value> owned;
 };
 

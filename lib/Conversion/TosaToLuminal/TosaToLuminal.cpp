@@ -30,12 +30,7 @@ public:
   Tensor operator[](unsigned number) const { return importer.tensorOf(op->getOperand(number)); }
   /// A decomposition takes its short cuts for a number only if that has rank 0.
   Tensor bare(unsigned number) const { return asScalarIfUniform((*this)[number]); }
-  std::vector<Tensor> all() const {
-    std::vector<Tensor> operands;
-    for (Value operand : op->getOperands())
-      operands.push_back(importer.tensorOf(operand));
-    return operands;
-  }
+  std::vector<Tensor> all() const { return importer.tensorsOf(op->getOperands()); }
 
   /// Floats, no narrower than the result.
   Tensor real(unsigned number) const {
@@ -57,10 +52,7 @@ public:
     DenseIntElementsAttr constant;
     if (!matchPattern(op->getOperand(number), m_Constant(&constant)))
       throw Error("a shape is not a tosa.const_shape");
-    Numbers numbers;
-    for (const APInt &entry : constant)
-      numbers.push_back(entry.getSExtValue());
-    return numbers;
+    return mapToVector(constant, [&](const APInt &entry) { return entry.getSExtValue(); });
   }
 
   Numbers list(StringRef name) const {

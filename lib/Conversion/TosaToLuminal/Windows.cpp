@@ -8,7 +8,7 @@ static Tensor channelsLast(const Tensor &x) { return moveAxis(x, 1, -1); }
 Tensor padInPairs(const Tensor &x, int first, const Numbers &amounts, const Tensor &fill) {
   Shape low(x.rank()), high(x.rank());
   if (std::ssize(amounts) > 2 * (x.rank() - first))
-    throw Error("its padding is for more axes than " + describe(x.shape()) + " has");
+    throw Error("its padding is for more axes than ", describe(x.shape()), " has");
   for (size_t side = 0; side < amounts.size(); ++side)
     (side % 2 == 0 ? low : high)[first + side / 2] = amounts[side];
   return pad(x, low, high, fill);
@@ -16,7 +16,7 @@ Tensor padInPairs(const Tensor &x, int first, const Numbers &amounts, const Tens
 
 static int64_t knownSize(const Tensor &x, int axis) {
   if (!x.size(axis).isStatic())
-    throw Error("the size of axis " + std::to_string(axis) + " of its weights is not known");
+    throw Error("the size of axis ", axis, " of its weights is not known");
   return x.size(axis).constantTerm();
 }
 

@@ -51,7 +51,7 @@ void walkWithSizes(Block &block, ImplicitLocOpBuilder &builder, SizeResolver &si
   for (Operation &op : llvm::make_early_inc_range(block)) {
     builder.setInsertionPoint(&op);
     builder.setLoc(op.getLoc());
-    if (isa_and_present<LuminalDialect>(op.getDialect()) && op.getNumResults() == 1)
+    if (isLuminalOp(&op) && op.getNumResults() == 1)
       sizes.getSizes(op.getResult(0));
     visit(op);
   }

@@ -55,6 +55,10 @@ void LuminalDialect::initialize() {
   addInterfaces<LuminalBytecode, LuminalInliner>();
 }
 
+bool luminal::isLuminalOp(Operation *op) {
+  return op && isa_and_present<LuminalDialect>(op->getDialect());
+}
+
 Operation *LuminalDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,
                                                Location loc) {
   return arith::ConstantOp::materialize(builder, value, type, loc);

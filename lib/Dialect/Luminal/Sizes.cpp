@@ -83,7 +83,7 @@ OpFoldResult SizeResolver::getSize(Value tensor, int64_t axis) {
     return size;
   Operation *op = tensor.getDefiningOp();
   OpFoldResult size =
-      op && isa_and_present<LuminalDialect>(op->getDialect())
+      isLuminalOp(op)
           ? sizeOfResult(builder, op, axis, [&](Value v, int64_t a) { return getSize(v, a); })
           : tensor::getMixedSize(builder, tensor.getLoc(), tensor, axis);
   return known[{tensor, axis}] = size;

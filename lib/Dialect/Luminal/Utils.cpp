@@ -1,5 +1,6 @@
 #include "Luminal/Dialect/Luminal/Utils.h"
 
+#include "Luminal/Dialect/Luminal/Checks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Matchers.h"
@@ -60,8 +61,18 @@ SmallVector<Value> tensorOperandsOf(Value value) {
                                 [](Value operand) { return isa<TensorType>(operand.getType()); });
 }
 
+bool isPointwise(Operation *op) {
+  return isa<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, MulOp, ModOp, LessThanOp, ContiguousOp,
+             CastOp, SelectOp>(op);
+}
+
 bool rearranges(Operation *op) {
   return isa_and_present<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(op);
+}
+
+Value castTo(ImplicitLocOpBuilder &builder, Value value, Type element) {
+  Type type = cast<ShapedType>(value.getType()).clone(element);
+  return type == value.getType() ? value : CastOp::create(builder, type, value, false);
 }
 
 void eraseDeadOps(Block &block) {
@@ -71,6 +82,12 @@ void eraseDeadOps(Block &block) {
     if (isOpTriviallyDead(&op))
       op.erase();
   }
+}
+
+Attribute splatOf(Value tensor) {
+  SplatElementsAttr splat;
+  return matchPattern(stripExpand(tensor), m_Constant(&splat)) ? splat.getSplatValue<Attribute>()
+                                                               : Attribute();
 }
 
 std::optional<APFloat> numberIn(Value tensor) {
@@ -101,18 +118,13 @@ std::optional<WithNumber> asOffset(Operation *op) {
   return isa_and_present<AddOp>(op) ? splitOffNumber(op) : std::nullopt;
 }
 
-NumberBuilder::NumberBuilder(func::FuncOp function) : builder(function.getContext()) {
+NumberBuilder::NumberBuilder(func::FuncOp function)
+    : builder(function.getLoc(), function.getContext()) {
   SizeResolver resolver(builder);
-  for (Operation &op : function.front()) {
-    if (!isa<LuminalDialect>(op.getDialect()))
-      continue;
-    builder.setInsertionPoint(&op);
-    auto type = cast<ShapedType>(op.getResult(0).getType());
-    for (int64_t axis : llvm::seq(type.getRank()))
-      if (type.isDynamicDim(axis))
-        dynamicSizes[&op].push_back(getValueOrCreateConstantIndexOp(
-            builder, op.getLoc(), resolver.getSize(op.getResult(0), axis)));
-  }
+  walkWithSizes(function.front(), builder, resolver, [&](Operation &op) {
+    if (isLuminalOp(&op) && !cast<ShapedType>(op.getResult(0).getType()).hasStaticShape())
+      sizes[&op] = dynamicSizes(builder, resolver, op.getResult(0));
+  });
 }
 
 Value NumberBuilder::spread(double number, Operation *place) {
@@ -123,8 +135,7 @@ Value NumberBuilder::spread(double number, Operation *place) {
   Location nowhere = builder.getUnknownLoc();
   Value scalar = arith::ConstantOp::create(
       builder, nowhere, DenseElementsAttr::get(type.clone(ArrayRef<int64_t>()), element));
-  return ExpandOp::create(builder, nowhere, type, scalar, ArrayRef<int64_t>(),
-                          dynamicSizes.lookup(place));
+  return ExpandOp::create(builder, nowhere, type, scalar, ArrayRef<int64_t>(), sizes.lookup(place));
 }
 
 Value NumberBuilder::scale(Value tensor, double factor, Operation *place) {

@@ -108,7 +108,7 @@ static void printTensorMaps(OpAsmPrinter &printer, LaunchOp op, ArrayAttr maps, 
   }
 }
 
-void LaunchOp::build(OpBuilder &builder, OperationState &state, SymbolRefAttr kernel, Value blocks,
+void LaunchOp::build(OpBuilder &builder, OperationState &state, Operation *kernel, Value blocks,
                      int64_t threads, int64_t sharedBytes, Value guard, ValueRange inputs,
                      ValueRange outputs, ArrayRef<TensorMap> tensorMaps) {
   SmallVector<Attribute> maps;
@@ -120,7 +120,9 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state, SymbolRefAttr ke
     mapOperands.append(map.sizes);
     mapOperands.append(map.strides);
   }
-  build(builder, state, resultTypesFor(outputs.getTypes()), kernel, blocks, threads, sharedBytes,
+  auto name = SymbolRefAttr::get(SymbolTable::getSymbolName(kernel->getParentOp()),
+                                 FlatSymbolRefAttr::get(kernel));
+  build(builder, state, resultTypesFor(outputs.getTypes()), name, blocks, threads, sharedBytes,
         guard, inputs, outputs, mapOperands, maps.empty() ? nullptr : builder.getArrayAttr(maps),
         nullptr);
 }

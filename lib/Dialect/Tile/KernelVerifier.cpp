@@ -27,11 +27,6 @@ bool fits(const Layout &layout, AxisSet axes, const Schedule &schedule) {
              });
 }
 
-bool isPointwise(Operation *op) {
-  return isa<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, MulOp, ModOp, LessThanOp, CastOp,
-             SelectOp>(op);
-}
-
 bool mayStandIn(Form form, Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return isa<SplatElementsAttr, IntegerAttr>(constant.getValue());
@@ -50,7 +45,7 @@ bool mayStandIn(Form form, Operation *op) {
   if (isa<CommitOp, WaitOp, gpu::BarrierOp, AwaitOp, DrainOp, RolesOp, ReserveOp, AcquireOp,
           ReleaseOp, PingPongWaitOp, PingPongArriveOp, AwaitProducersOp>(op))
     return form >= Form::Pipelined;
-  return isPointwise(op) || isa<ExpandOp, MappedOp>(op);
+  return (isPointwise(op) && !isa<ContiguousOp>(op)) || isa<ExpandOp, MappedOp>(op);
 }
 
 /// What the schedule asks for and the chip does not have, or nothing. Shared memory is checked

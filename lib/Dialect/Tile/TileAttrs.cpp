@@ -45,13 +45,6 @@ StringRef nameIn(const Choices<T> &choices, T value) {
   return std::ranges::find(choices, value, &std::pair<StringRef, T>::second)->first;
 }
 
-} // namespace
-
-#define GET_ATTRDEF_CLASSES
-#include "Luminal/Dialect/Tile/TileAttrs.cpp.inc"
-
-namespace {
-
 /// Short names keep a kernel's types readable.
 struct Aliases : OpAsmDialectInterface {
   using OpAsmDialectInterface::OpAsmDialectInterface;
@@ -161,7 +154,29 @@ void printThreads(AsmPrinter &printer, const Layout &layout) {
   printer << ']';
 }
 
+ParseResult parseSwizzles(AsmParser &parser, SmallVector<SharedLayout::Swizzle> &swizzles) {
+  return parseList(parser, [&]() -> ParseResult {
+    SharedLayout::Swizzle &swizzle = swizzles.emplace_back();
+    return failure(parseAxisBit(parser, swizzle.source) || parser.parseEqual() ||
+                   parseBetween(parser, swizzle.mask, 0, kLineBytes - 1, "the mask"));
+  });
+}
+
+void printSwizzles(AsmPrinter &printer, ArrayRef<SharedLayout::Swizzle> swizzles) {
+  printer << '[';
+  llvm::interleaveComma(swizzles, printer, [&](SharedLayout::Swizzle swizzle) {
+    printAxisBit(printer, swizzle.source);
+    printer << " = " << swizzle.mask;
+  });
+  printer << ']';
+}
+
+void printAxis(AsmPrinter &printer, int axis) { printer << 'd' << axis; }
+
 } // namespace
+
+#define GET_ATTRDEF_CLASSES
+#include "Luminal/Dialect/Tile/TileAttrs.cpp.inc"
 
 void TileDialect::initialize() {
   // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): inside MLIR's registration
@@ -190,55 +205,6 @@ llvm::hash_code luminal::hash_value(const Schedule &schedule) {
 
 llvm::hash_code luminal::hash_value(const SharedLayout::Swizzle &swizzle) {
   return llvm::hash_combine(swizzle.source.axis, swizzle.source.bit, swizzle.mask);
-}
-
-Attribute AxesAttr::parse(AsmParser &parser, Type) {
-  AxisSet axes;
-  Layout layout;
-  if (parser.parseLess() || parseAxes(parser, axes) || parseThreads(parser, layout) ||
-      parser.parseGreater())
-    return {};
-  return get(parser.getContext(), axes, layout);
-}
-
-void AxesAttr::print(AsmPrinter &printer) const {
-  printer << '<';
-  printAxes(printer, getAxes());
-  printThreads(printer, getLayout());
-  printer << '>';
-}
-
-Attribute SharedAttr::parse(AsmParser &parser, Type) {
-  AxisSet axes;
-  int inner = -1;
-  SmallVector<SharedLayout::Swizzle> swizzles;
-  auto parseSwizzle = [&]() -> ParseResult {
-    SharedLayout::Swizzle &swizzle = swizzles.emplace_back();
-    return failure(parseAxisBit(parser, swizzle.source) || parser.parseEqual() ||
-                   parseBetween(parser, swizzle.mask, 0, kLineBytes - 1, "the mask"));
-  };
-  if (parser.parseLess() || parseAxes(parser, axes) ||
-      (!parser.parseOptionalKeyword("inner") && parseAxis(parser, inner)) ||
-      (!parser.parseOptionalKeyword("swizzle") && parseList(parser, parseSwizzle)) ||
-      parser.parseGreater())
-    return {};
-  return get(parser.getContext(), axes, inner, swizzles);
-}
-
-void SharedAttr::print(AsmPrinter &printer) const {
-  printer << '<';
-  printAxes(printer, getAxes());
-  if (getInner() >= 0)
-    printer << " inner d" << getInner();
-  if (!getSwizzles().empty()) {
-    printer << " swizzle [";
-    llvm::interleaveComma(getSwizzles(), printer, [&](SharedLayout::Swizzle swizzle) {
-      printAxisBit(printer, swizzle.source);
-      printer << " = " << swizzle.mask;
-    });
-    printer << ']';
-  }
-  printer << '>';
 }
 
 Attribute ScheduleAttr::parse(AsmParser &parser, Type) {

@@ -10,7 +10,9 @@ namespace luminal::tile {
 std::optional<Chip> findChipOf(Operation *op) {
   auto module = isa<ModuleOp>(op) ? cast<ModuleOp>(op) : op->getParentOfType<ModuleOp>();
   auto name = module ? module->getAttrOfType<StringAttr>(chipAttrName) : StringAttr();
-  return name ? findChip(name.getValue()) : std::nullopt;
+  auto count = name ? module->getAttrOfType<IntegerAttr>(multiprocessorsAttrName) : IntegerAttr();
+  return findChip(name ? name.getValue() : "",
+                  count ? static_cast<int>(count.getValue().getLimitedValue(INT_MAX)) : 0);
 }
 
 Chip chipOf(Operation *op) { return findChipOf(op).value_or(chipNamed(CompileOptions().chip)); }
@@ -154,10 +156,7 @@ static Index readExpr(AffineExpr expr, int rank) {
 }
 
 std::vector<Index> readMap(AffineMap map, int rank) {
-  std::vector<Index> results;
-  for (AffineExpr expr : map.getResults())
-    results.push_back(readExpr(expr, rank));
-  return results;
+  return mapToVector(map.getResults(), [&](AffineExpr expr) { return readExpr(expr, rank); });
 }
 
 std::vector<Index> readMap(MappedOp op) {

@@ -102,13 +102,11 @@ void executeNarrow(Warp &warp, const Instruction &instruction, Mask lanes) {
   Type type = instruction.type;
   std::array<Lanes<float>, 2> results;
   for (unsigned part = 0; part < type.parts; ++part) {
-    Lanes<float> a, b = {};
-    readFloats(warp, instruction.operands[1], type, part, instruction.flushes, a);
-    if (IsBinary)
-      readFloats(warp, instruction.operands[2], type, part, instruction.flushes, b);
-    Lanes<Estimate> estimates;
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      estimates[lane] = Evaluate(a[lane], b[lane]);
+    auto read = [&](unsigned slot) {
+      return readFloats<float>(warp, instruction.operands[slot], type, part, instruction.flushes);
+    };
+    Lanes<float> a = read(1), b = IsBinary ? read(2) : Lanes<float>();
+    auto estimates = mapLanes([&](unsigned lane) { return Evaluate(a[lane], b[lane]); });
     for (unsigned lane = 0; lane < kWarpSize; ++lane)
       results[part][lane] = err(estimates[lane], type == kF32 ? hashOf(a[lane], b[lane]) : 0);
   }
@@ -120,8 +118,7 @@ template <Function Evaluate>
 void executeWide(Warp &warp, const Instruction &instruction, Mask lanes) {
   uint64_t kept = ~uint64_t{0} << (instruction.flushes ? 32 : 0);
   auto cut = [&](double x) { return std::bit_cast<double>(std::bit_cast<uint64_t>(x) & kept); };
-  Lanes<double> values;
-  readFloats(warp, instruction.operands[1], kF64, 0, instruction.flushes, values);
+  auto values = readFloats<double>(warp, instruction.operands[1], kF64, 0, instruction.flushes);
   for (double &value : values) {
     value = Evaluate(cut(value), 0).value;
     value = cut(std::isnan(value) ? std::bit_cast<double>(~kSignBit) : value);

@@ -52,7 +52,7 @@ Transfer planRange(const Site &site, AddressSlot sharedSide, AddressSlot globalS
 Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {
   TensorMap map = TensorMap::read(site, globalSide);
   if (map.rank != site.instruction.count)
-    site.fault(Result::IllegalInstruction, "the tensor map has ", map.rank, " dimensions");
+    site.fault(Result::IllegalInstruction, "the tensor map has ", int{map.rank}, " dimensions");
   if (map.swizzle.isOn() && map.rowBytes() != map.swizzle.span)
     site.fault(Result::NotSupported, "the box's rows are narrower than its swizzle, and the manual "
                                      "does not say where they lie in shared memory");

@@ -182,10 +182,7 @@ void decodeBarrier(Form &form, bool isAlwaysAligned) {
     form.append(kSinkRow);
   }
   form.source(kU32);
-  if (form.operandsLeft() > (reduces ? 1U : 0U))
-    form.source(kU32);
-  else
-    form.constant(0);
+  form.sourceOr(form.operandsLeft() > (reduces ? 1U : 0U), kU32, 0);
   if (reduces)
     form.negatablePredicate();
   else

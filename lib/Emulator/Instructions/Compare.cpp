@@ -16,23 +16,20 @@ constexpr unsigned kLeft = 2, kRight = 3, kOther = 4;
 
 template <typename T>
 Lanes<uint32_t> compareValues(const Lanes<T> &a, const Lanes<T> &b, unsigned outcomes) {
-  Lanes<uint32_t> holds;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+  return mapLanes([&](unsigned lane) {
     uint32_t outcome = a[lane] == b[lane] ? kEqual : kUnordered;
     outcome = a[lane] < b[lane] ? kLess : outcome;
-    outcome = a[lane] > b[lane] ? kGreater : outcome;
-    holds[lane] = predicate(outcome & outcomes);
-  }
-  return holds;
+    return predicate((a[lane] > b[lane] ? kGreater : outcome) & outcomes);
+  });
 }
 
 template <typename Real>
 Lanes<uint32_t> compareFloats(const Warp &warp, const Instruction &instruction, unsigned part) {
-  Lanes<Real> a, b;
-  Type type = instruction.sourceType;
-  readFloats(warp, instruction.operands[kLeft], type, part, instruction.flushes, a);
-  readFloats(warp, instruction.operands[kRight], type, part, instruction.flushes, b);
-  return compareValues(a, b, instruction.mode);
+  auto read = [&](unsigned slot) {
+    return readFloats<Real>(warp, instruction.operands[slot], instruction.sourceType, part,
+                            instruction.flushes);
+  };
+  return compareValues(read(kLeft), read(kRight), instruction.mode);
 }
 
 template <typename T>
@@ -76,16 +73,14 @@ void applyLogic(const Warp &warp, const Instruction &instruction, Lanes<uint32_t
 /// The second result is the comparison of the upper halves, or else the first one's opposite.
 void executeSetPredicate(Warp &warp, const Instruction &instruction, Mask lanes) {
   Lanes<uint32_t> first = compare(warp, instruction, 0);
+  applyLogic(warp, instruction, first);
   if (instruction.operands[1] != kSinkRow) {
     Lanes<uint32_t> second = compare(warp, instruction, instruction.sourceType.parts - 1);
     if (instruction.sourceType.parts == 1)
       for (uint32_t &holds : second)
         holds = ~holds;
     applyLogic(warp, instruction, second);
-    applyLogic(warp, instruction, first);
     warp.write(instruction.operands[1], second, lanes);
-  } else {
-    applyLogic(warp, instruction, first);
   }
   warp.write(instruction.operands[0], first, lanes);
 }

@@ -78,15 +78,12 @@ double roundInteger(uint64_t value, bool isSigned, int precision, Rounding round
 
 void writeIntegers(Warp &warp, const Instruction &instruction, const Lanes<uint64_t> &values,
                    Mask lanes) {
-  Type type = instruction.type;
-  Lanes<uint64_t> wide;
-  Lanes<uint32_t> narrow;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    narrow[lane] = wide[lane] = extend(values[lane], type);
-  if (type.bits == 64 || instruction.widened)
-    warp.write(instruction.operands[0], wide, lanes);
+  auto wide = [&](unsigned lane) { return extend(values[lane], instruction.type); };
+  if (instruction.type.bits == 64 || instruction.widened)
+    warp.write(instruction.operands[0], mapLanes(wide), lanes);
   else
-    warp.write(instruction.operands[0], narrow, lanes);
+    warp.write(instruction.operands[0],
+               mapLanes([&](unsigned lane) -> uint32_t { return wide(lane); }), lanes);
 }
 
 uint64_t largestInteger(Type type) {
@@ -112,8 +109,8 @@ void executeIntegerToInteger(Warp &warp, const Instruction &instruction, Mask la
 
 void executeFloatToInteger(Warp &warp, const Instruction &instruction, Mask lanes) {
   Type type = instruction.type, sourceType = instruction.sourceType;
-  Lanes<double> sources;
-  readFloats(warp, instruction.operands[1], sourceType, 0, instruction.flushes, sources);
+  auto sources =
+      readFloats<double>(warp, instruction.operands[1], sourceType, 0, instruction.flushes);
   // NaN becomes zero only if neither type has 64 bits.
   uint64_t fromNaN = type.bits == 64 || sourceType.bits == 64 ? uint64_t{1} << (type.bits - 1) : 0;
   Lanes<uint64_t> values;
@@ -144,7 +141,7 @@ void executeToFloat(Warp &warp, const Instruction &instruction, Mask lanes) {
   for (unsigned part = 0; part < instruction.type.parts; ++part) {
     Row source = sourceOfPart(instruction, part);
     if (sourceType.isFloat()) {
-      readFloats(warp, source, sourceType, 0, instruction.flushes, parts[part]);
+      parts[part] = readFloats<double>(warp, source, sourceType, 0, instruction.flushes);
     } else {
       Lanes<uint64_t> integers = readIntegers(warp, source, sourceType);
       for (unsigned lane = 0; lane < kWarpSize; ++lane)
@@ -169,8 +166,8 @@ void executeToFloat(Warp &warp, const Instruction &instruction, Mask lanes) {
 void executeFloatToNearest(Warp &warp, const Instruction &instruction, Mask lanes) {
   std::array<Lanes<float>, 2> parts;
   for (unsigned part = 0; part < instruction.type.parts; ++part)
-    readFloats(warp, sourceOfPart(instruction, part), instruction.sourceType, 0,
-               instruction.flushes, parts[part]);
+    parts[part] = readFloats<float>(warp, sourceOfPart(instruction, part), instruction.sourceType,
+                                    0, instruction.flushes);
   writeFloats(warp, instruction, parts.data(), lanes);
 }
 

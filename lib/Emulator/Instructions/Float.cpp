@@ -28,8 +28,8 @@ void executeArithmetic(Warp &warp, const Instruction &instruction, Mask lanes) {
   for (unsigned part = 0; part < instruction.type.parts; ++part) {
     std::array<Lanes<Real>, Arity> sources;
     for (unsigned i = 0; i < Arity; ++i)
-      readFloats(warp, instruction.operands[1 + i], instruction.type, part, instruction.flushes,
-                 sources[i]);
+      sources[i] = readFloats<Real>(warp, instruction.operands[1 + i], instruction.type, part,
+                                    instruction.flushes);
     if (isDirected)
       std::fesetround(kHostModes[static_cast<size_t>(instruction.rounding)]);
     compute<Real, Arity, Lambda>(sources, results[part]);

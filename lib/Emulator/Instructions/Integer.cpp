@@ -130,10 +130,7 @@ void decodeMultiply(Form &form, bool adds) {
     handler = byWords(type, []<typename T>(T a, T b, T c) -> T { return a * b + c; });
   }
   form.bind(handler, resultType, {type, type});
-  if (adds)
-    form.source(resultType);
-  else
-    form.constant(0);
+  form.sourceOr(adds, resultType, 0);
 }
 
 template <typename Lambda>

@@ -109,36 +109,6 @@ using TF32Tile = Tile<uint32_t, fromTF32>;
 /// Eight rows of an accumulator. Lane i holds elements 2i and 2i+1.
 using Sums = std::array<float, kTileRows * kN>;
 
-Sums readSums(Warp &warp, const Row *rows, Type type) {
-  if (type == kF16) {
-    F16Tile tile;
-    tile.read(warp.row(rows[0]));
-    return tile.values;
-  }
-  Sums sums;
-  for (size_t lane = 0; lane < kWarpSize; ++lane) {
-    sums[2 * lane] = warp.read<float>(rows[0], lane);
-    sums[2 * lane + 1] = warp.read<float>(rows[1], lane);
-  }
-  return sums;
-}
-
-void writeSums(Warp &warp, const Row *rows, Type type, const Sums &sums) {
-  Lanes<uint32_t> even, odd;
-  if (type == kF16) {
-    for (size_t lane = 0; lane < kWarpSize; ++lane)
-      even[lane] = toF16(sums[2 * lane]) | uint32_t{toF16(sums[2 * lane + 1])} << 16;
-    warp.row(rows[0]) = even;
-    return;
-  }
-  for (size_t lane = 0; lane < kWarpSize; ++lane) {
-    even[lane] = toF32(sums[2 * lane]);
-    odd[lane] = toF32(sums[2 * lane + 1]);
-  }
-  warp.row(rows[0]) = even;
-  warp.row(rows[1]) = odd;
-}
-
 /// `Depth` is the number of tiles along k. Products are exact, and sums are rounded to f32.
 template <typename Input, size_t Depth>
 void executeMultiply(Warp &warp, const Instruction &instruction, Mask lanes) {
@@ -159,8 +129,10 @@ void executeMultiply(Warp &warp, const Instruction &instruction, Mask lanes) {
   }
   std::array<Sums, 2> results;
   for (size_t half = 0; half < 2; ++half) {
-    auto sums = std::bit_cast<std::array<Vector, kTileRows>>(
-        readSums(warp, c + half * perHalf, instruction.type));
+    Columns columns = readColumns(warp, c + half * perHalf, instruction.type);
+    for (size_t i = 0; i < results[half].size(); ++i)
+      results[half][i] = columns[i % 2][i / 2];
+    auto sums = std::bit_cast<std::array<Vector, kTileRows>>(results[half]);
     for (size_t step = 0; step < Depth; ++step) {
       Input left;
       left.read(warp.row(a[2 * step + half]));
@@ -171,7 +143,9 @@ void executeMultiply(Warp &warp, const Instruction &instruction, Mask lanes) {
     results[half] = std::bit_cast<Sums>(sums);
   }
   for (size_t half = 0; half < 2; ++half)
-    writeSums(warp, d + half * perHalf, instruction.type, results[half]);
+    writeColumns(warp, d + half * perHalf, instruction.type,
+                 {mapLanes([&](unsigned lane) { return results[half][2 * lane]; }),
+                  mapLanes([&](unsigned lane) { return results[half][2 * lane + 1]; })});
   warp.launch.counters.mmaFlops += 2 * kM * kN * kK;
 }
 

@@ -106,8 +106,8 @@ void decodeArrive(Form &form) {
   bool hasCount = !expects && form.operandsLeft() > 0;
   if (expects || hasCount)
     form.requireSm90();
-  hasCount ? form.source(kU32) : form.constant(1);
-  expects ? form.source(kU32) : form.constant(0);
+  form.sourceOr(hasCount, kU32, 1);
+  form.sourceOr(expects, kU32, 0);
 }
 
 /// The `mode` of a wait: what its operand is.
@@ -151,9 +151,7 @@ void executeWait(Warp &warp, const Instruction &instruction, Mask lanes) {
     warp.suspend();
     return;
   }
-  Lanes<uint32_t> results;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    results[lane] = predicate(ended >> lane & 1);
+  auto results = mapLanes([&](unsigned lane) { return predicate(ended >> lane & 1); });
   warp.write(instruction.operands[0], results, lanes);
 }
 

@@ -141,10 +141,7 @@ void decodeAtomic(Form &form, bool hasResult) {
     form.append(kSinkRow);
   form.address(space);
   form.source(type);
-  if (compares)
-    form.source(type);
-  else
-    form.constant(0);
+  form.sourceOr(compares, type, 0);
   takeSemantics(form, Relaxed).observes = hasResult;
   form.instruction.semantics.comparesAndSwaps = compares;
   ignoreCacheHints(form);

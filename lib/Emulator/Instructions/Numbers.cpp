@@ -21,67 +21,42 @@ static void clampAll(Lanes<Real> &values, const Instruction &instruction) {
 }
 
 Lanes<uint64_t> readIntegers(const Warp &warp, Row row, Type type) {
-  Lanes<uint64_t> values;
   if (type.bits == 64)
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = warp.read<uint64_t>(row, lane);
-  else
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = extend(warp.read<uint32_t>(row, lane), type);
-  return values;
+    return mapLanes([&](unsigned lane) { return warp.read<uint64_t>(row, lane); });
+  return mapLanes([&](unsigned lane) { return extend(warp.read<uint32_t>(row, lane), type); });
 }
 
 void widenResult(Warp &warp, Row row, Type type, Mask lanes) {
   warp.write(row, readIntegers(warp, row, type), lanes);
 }
 
-void readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes,
-                Lanes<float> &values) {
-  if (type.bits == 32)
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = warp.read<float>(row, lane);
-  else if (type.kind == Type::BFloat)
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = fromBF16(warp.read<uint32_t>(row, lane) >> (16 * part));
-  else
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = fromF16(warp.read<uint32_t>(row, lane) >> (16 * part));
+template <typename Real>
+Lanes<Real> readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes) {
+  auto half = [&](unsigned lane) { return warp.read<uint32_t>(row, lane) >> (16 * part); };
+  auto values = type.bits == 64
+                    ? mapLanes([&](unsigned lane) -> Real { return warp.read<double>(row, lane); })
+                : type.bits == 32
+                    ? mapLanes([&](unsigned lane) -> Real { return warp.read<float>(row, lane); })
+                : type.kind == Type::BFloat
+                    ? mapLanes([&](unsigned lane) -> Real { return fromBF16(half(lane)); })
+                    : mapLanes([&](unsigned lane) -> Real { return fromF16(half(lane)); });
   if (flushes)
-    flushAll(values, type.kind == Type::Float && type.bits == 16 ? 0x1p-14F : FLT_MIN);
+    flushAll<Real>(values, type.bits == 64                               ? DBL_MIN
+                           : type.kind == Type::Float && type.bits == 16 ? 0x1p-14
+                                                                         : FLT_MIN);
+  return values;
 }
-
-void readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes,
-                Lanes<double> &values) {
-  if (type.bits < 64) {
-    Lanes<float> narrow;
-    readFloats(warp, row, type, part, flushes, narrow);
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      values[lane] = narrow[lane];
-    return;
-  }
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    values[lane] = warp.read<double>(row, lane);
-  if (flushes)
-    flushAll(values, DBL_MIN);
-}
+template Lanes<float> readFloats(const Warp &, Row, Type, unsigned, bool);
+template Lanes<double> readFloats(const Warp &, Row, Type, unsigned, bool);
 
 static Lanes<uint32_t> encode(const Lanes<float> &values, const Instruction &instruction) {
-  Lanes<uint32_t> words;
-  uint32_t exponent = 0x7F800000, sign = 0x80000000;
-  if (instruction.type.bits == 32) {
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      words[lane] = toF32(values[lane]);
-  } else if (instruction.type.kind == Type::BFloat) {
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      words[lane] = toBF16(values[lane]);
-    exponent = 0x7F80;
-    sign = 0x8000;
-  } else {
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      words[lane] = toF16(values[lane]);
-    exponent = 0x7C00;
-    sign = 0x8000;
-  }
+  bool isSingle = instruction.type.bits == 32, isBFloat = instruction.type.kind == Type::BFloat;
+  auto words = isSingle ? mapLanes([&](unsigned lane) { return toF32(values[lane]); })
+               : isBFloat
+                   ? mapLanes([&](unsigned lane) -> uint32_t { return toBF16(values[lane]); })
+                   : mapLanes([&](unsigned lane) -> uint32_t { return toF16(values[lane]); });
+  uint32_t exponent = isSingle ? 0x7F800000 : isBFloat ? 0x7F80 : 0x7C00;
+  uint32_t sign = isSingle ? 0x80000000 : 0x8000;
   if (instruction.flushes)
     for (uint32_t &word : words)
       word = word & exponent ? word : word & sign;

@@ -36,15 +36,34 @@ Lanes<uint64_t> readIntegers(const Warp &warp, Row row, Type type);
 void widenResult(Warp &warp, Row row, Type type, Mask lanes);
 
 /// One part of a register. `flushes` turns subnormals into zeros.
-void readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes,
-                Lanes<float> &values);
-void readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes,
-                Lanes<double> &values);
+template <typename Real>
+Lanes<Real> readFloats(const Warp &warp, Row row, Type type, unsigned part, bool flushes);
 
 /// Writes an instruction's result, one array for each part of its type, after `.sat`, `.relu` and
 /// `.ftz`.
 void writeFloats(Warp &warp, const Instruction &instruction, Lanes<float> *parts, Mask lanes);
 void writeFloats(Warp &warp, const Instruction &instruction, Lanes<double> *parts, Mask lanes);
+
+/// The even and the odd columns of an accumulator's tile: two registers of f32, or one of f16
+/// pairs.
+using Columns = std::array<Lanes<float>, 2>;
+
+inline Columns readColumns(Warp &warp, const Row *rows, Type type) {
+  if (type == kF32)
+    return std::bit_cast<Columns>(std::array{warp.row(rows[0]), warp.row(rows[1])});
+  return {readFloats<float>(warp, rows[0], type, 0, false),
+          readFloats<float>(warp, rows[0], type, 1, false)};
+}
+
+inline void writeColumns(Warp &warp, const Row *rows, Type type, const Columns &columns) {
+  if (type == kF32)
+    for (size_t part = 0; part < 2; ++part)
+      warp.row(rows[part]) = mapLanes([&](unsigned lane) { return toF32(columns[part][lane]); });
+  else
+    warp.row(rows[0]) = mapLanes([&](unsigned lane) {
+      return toF16(columns[0][lane]) | uint32_t{toF16(columns[1][lane])} << 16;
+    });
+}
 
 template <typename Real>
 Real flushed(Real value, Real smallestNormal) {

@@ -31,35 +31,6 @@ size_t columnsOf(const Instruction &instruction) {
   return size_t{instruction.count} * (instruction.type == kF32 ? 2 : 4);
 }
 
-/// The even and the odd columns of the `index`-th accumulator tile.
-std::array<Register, 2> readTile(Warp &warp, const Instruction &instruction, size_t index) {
-  if (instruction.type == kF32)
-    return {std::bit_cast<Register>(warp.row(instruction.fragments[2 * index])),
-            std::bit_cast<Register>(warp.row(instruction.fragments[2 * index + 1]))};
-  std::array<Lanes<float>, 2> parts;
-  for (unsigned part = 0; part < 2; ++part)
-    for (unsigned lane = 0; lane < kWarpSize; ++lane)
-      parts[part][lane] = fromF16(warp.row(instruction.fragments[index])[lane] >> 16 * part);
-  return std::bit_cast<std::array<Register, 2>>(parts);
-}
-
-void writeTile(Warp &warp, const Instruction &instruction, size_t index,
-               const std::array<Register, 2> &tile) {
-  auto parts = std::bit_cast<std::array<Lanes<float>, 2>>(tile);
-  Lanes<uint32_t> words;
-  if (instruction.type == kF32) {
-    for (size_t part = 0; part < 2; ++part) {
-      for (unsigned lane = 0; lane < kWarpSize; ++lane)
-        words[lane] = toF32(parts[part][lane]);
-      warp.row(instruction.fragments[2 * index + part]) = words;
-    }
-    return;
-  }
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    words[lane] = toF16(parts[0][lane]) | uint32_t{toF16(parts[1][lane])} << 16;
-  warp.row(instruction.fragments[index]) = words;
-}
-
 template <typename Element, float (*Decode)(Element)>
 struct Product {
   static constexpr size_t kPerChunk = kChunkBytes / sizeof(Element), kK = kChunksAlongK * kPerChunk;
@@ -117,9 +88,11 @@ struct Product {
     }
     bool accumulates = warp.row(instruction.operands[Accumulates])[0] != 0;
     for (size_t tile = 0; tile < columnsOf(instruction) / kTileSize; ++tile) {
+      const Row *rows =
+          &instruction.fragments[(2 * tile + half) * (instruction.type == kF32 ? 2 : 1)];
       std::array<Register, 2> sums = {};
       if (accumulates)
-        sums = readTile(warp, instruction, 2 * tile + half);
+        sums = std::bit_cast<decltype(sums)>(readColumns(warp, rows, instruction.type));
       for (size_t k = 0; k < kK; ++k) {
         Vector right;
         std::memcpy(&right, &b[k][tile * kTileSize], sizeof(right));
@@ -130,7 +103,7 @@ struct Product {
           sums[1][v] += left[k][v] * odd;
         }
       }
-      writeTile(warp, instruction, 2 * tile + half, sums);
+      writeColumns(warp, rows, instruction.type, std::bit_cast<Columns>(sums));
     }
   }
 

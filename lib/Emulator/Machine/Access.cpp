@@ -37,9 +37,7 @@ unsigned countPasses(const Lanes<uint32_t> &units, Mask lanes, unsigned banks) {
 /// accesses, or a quarter's 16-byte ones. A wide access is counted as one unit of a wide bank.
 unsigned countBankConflicts(const Lanes<uint64_t> &offsets, Mask lanes, unsigned bytes) {
   unsigned unitBits = std::countr_zero(std::max(bytes, 4U)), banks = 128U >> unitBits;
-  Lanes<uint32_t> units;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    units[lane] = offsets[lane] >> unitBits;
+  auto units = mapLanes([&](unsigned lane) -> uint32_t { return offsets[lane] >> unitBits; });
   unsigned conflicts = 0;
   for (unsigned first = 0; first < kWarpSize; first += banks)
     conflicts += countPasses(units, lanes & (kAllLanes >> (kWarpSize - banks) << first), banks) - 1;
@@ -194,9 +192,8 @@ private:
 
   [[noreturn]] void failInSegment(unsigned lane, bool inBounds, Space space, size_t size) const {
     failBoundsOrAlignment(lane, inBounds,
-                          "at offset " + std::to_string(static_cast<int64_t>(addresses[lane])) +
-                              " of " + std::to_string(size) + " bytes of " + spaceName(space) +
-                              " memory");
+                          concat("at offset ", static_cast<int64_t>(addresses[lane]), " of ", size,
+                                 " bytes of ", spaceName(space), " memory"));
   }
 
   [[noreturn]] void failBoundsOrAlignment(unsigned lane, bool inBounds,
@@ -223,7 +220,7 @@ private:
 
 std::string Access::describe() const {
   constexpr std::array kNames = {"load", "store", "atomic", "store", "load"};
-  return std::to_string(bytes) + "-byte " + kNames[kind];
+  return concat(bytes, "-byte ", kNames[kind]);
 }
 
 Lanes<uint8_t *> resolve(Warp &warp, const Instruction &instruction, const Access &access) {
@@ -255,9 +252,8 @@ SharedPlace locateShared(const Site &site, unsigned which, uint64_t bytes, unsig
                toString(block.index));
   uint64_t offset = address - block.sharedBase(), size = block.shared.size();
   auto where = [&] {
-    return std::string(what) + ", " + std::to_string(bytes) + " bytes at offset " +
-           std::to_string(static_cast<int64_t>(offset)) + " of " + std::to_string(size) +
-           " bytes of shared memory";
+    return concat(what, ", ", bytes, " bytes at offset ", static_cast<int64_t>(offset), " of ",
+                  size, " bytes of shared memory");
   };
   if (offset > size || bytes > size - offset)
     site.fault(Result::IllegalAddress, "out of bounds: ", where());

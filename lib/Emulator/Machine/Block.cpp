@@ -17,7 +17,7 @@ Block::Block(Cluster &cluster, unsigned rank)
 void Block::start(Dim3 blockIndex, uint32_t blockSerial) {
   index = blockIndex;
   serial = blockSerial;
-  std::fill(shared.begin(), shared.end(), kPoison);
+  std::ranges::fill(shared, kPoison);
   shadow.setWritten(0, shared.size(), false);
   shadow.forgetAccesses();
   asyncShadow.clear();

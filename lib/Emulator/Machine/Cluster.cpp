@@ -27,7 +27,7 @@ void Cluster::start(Dim3 clusterIndex, uint32_t clustersBefore) {
 
 // Bulk loads land only when no warp can go on without one, and waits time out only after that.
 bool Cluster::run() {
-  while (std::any_of(blocks.begin(), blocks.end(), std::mem_fn(&Block::isRunning))) {
+  while (std::ranges::any_of(blocks, &Block::isRunning)) {
     uint64_t progressBefore = launch.progress;
     uint64_t roundSeed = mix(launch.settings.seed, launch.counters.warpInstructions);
     bool yielded = false;
@@ -50,8 +50,8 @@ bool Cluster::run() {
 }
 
 bool Cluster::hasSuspendedWarp() const {
-  return std::any_of(blocks.begin(), blocks.end(), [](const Block &block) {
-    return std::any_of(block.warps.begin(), block.warps.end(), std::mem_fn(&Warp::isSuspended));
+  return std::ranges::any_of(blocks, [](const Block &block) {
+    return std::ranges::any_of(block.warps, &Warp::isSuspended);
   });
 }
 

@@ -28,49 +28,29 @@ void forEachLane(Mask lanes, Visitor visit) {
     visit(static_cast<unsigned>(std::countr_zero(lanes)));
 }
 
+template <typename Function>
+constexpr auto mapLanes(Function function) {
+  Lanes<decltype(function(0U))> values;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    values[lane] = function(lane);
+  return values;
+}
+
 using Row = uint32_t;
 struct RowRange {
   Row first, count;
 };
 
-/// The special registers, in the order of their rows, which come first.
-constexpr std::array<std::string_view, 34> kSpecialRegisters = {"%tid.x",
-                                                                "%tid.y",
-                                                                "%tid.z",
-                                                                "%ntid.x",
-                                                                "%ntid.y",
-                                                                "%ntid.z",
-                                                                "%ctaid.x",
-                                                                "%ctaid.y",
-                                                                "%ctaid.z",
-                                                                "%nctaid.x",
-                                                                "%nctaid.y",
-                                                                "%nctaid.z",
-                                                                "%laneid",
-                                                                "%warpid",
-                                                                "%dynamic_smem_size",
-                                                                "%lanemask_eq",
-                                                                "%lanemask_lt",
-                                                                "%lanemask_le",
-                                                                "%lanemask_gt",
-                                                                "%lanemask_ge",
-                                                                "%cluster_ctaid.x",
-                                                                "%cluster_ctaid.y",
-                                                                "%cluster_ctaid.z",
-                                                                "%cluster_nctaid.x",
-                                                                "%cluster_nctaid.y",
-                                                                "%cluster_nctaid.z",
-                                                                "%clusterid.x",
-                                                                "%clusterid.y",
-                                                                "%clusterid.z",
-                                                                "%nclusterid.x",
-                                                                "%nclusterid.y",
-                                                                "%nclusterid.z",
-                                                                "%cluster_ctarank",
-                                                                "%cluster_nctarank"};
-constexpr Row kFirstClusterRow = 20;
-static_assert(kSpecialRegisters[kFirstClusterRow] == "%cluster_ctaid.x");
-constexpr Row kCarryRow = kSpecialRegisters.size();
+/// The special registers, in the order of their rows, which come first. A vector has x, y and z.
+constexpr std::array kSpecialVectors = {"%tid",       "%ntid",          "%ctaid",
+                                        "%nctaid",    "%cluster_ctaid", "%cluster_nctaid",
+                                        "%clusterid", "%nclusterid"};
+constexpr std::array kSpecialScalars = {
+    "%cluster_ctarank", "%cluster_nctarank", "%laneid",      "%warpid",      "%dynamic_smem_size",
+    "%lanemask_eq",     "%lanemask_lt",      "%lanemask_le", "%lanemask_gt", "%lanemask_ge"};
+/// The rows of `%ctaid`, `%cluster_ctaid` and `%laneid`.
+constexpr Row kBlockIndexRow = 6, kFirstClusterRow = 12, kLaneRow = 26;
+constexpr Row kCarryRow = 3 * kSpecialVectors.size() + kSpecialScalars.size();
 /// Four rows that take the results which nobody wants.
 constexpr Row kSinkRow = kCarryRow + 1;
 constexpr Row kFirstFreeRow = kSinkRow + 4;

@@ -48,8 +48,7 @@ std::vector<uint64_t> chosenClusters(const Launch &launch) {
 } // namespace
 
 std::string toString(Dim3 point) {
-  return "(" + std::to_string(point[0]) + ", " + std::to_string(point[1]) + ", " +
-         std::to_string(point[2]) + ")";
+  return concat("(", point[0], ", ", point[1], ", ", point[2], ")");
 }
 
 void Launch::stopIfInterrupted() {

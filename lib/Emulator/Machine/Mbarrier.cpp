@@ -106,15 +106,15 @@ Knowledge Mbarrier::observe() {
   return released;
 }
 
-std::string Mbarrier::name() const { return "the mbarrier at offset " + std::to_string(offset); }
+std::string Mbarrier::name() const { return concat("the mbarrier at offset ", offset); }
 
 std::string Mbarrier::describeWait() const {
-  std::string text = "phase " + std::to_string(completedPhases) + " of " + name() + " lacks " +
-                     std::to_string(pending) + " of its " + std::to_string(expected) + " arrivals";
+  std::string text = concat("phase ", completedPhases, " of ", name(), " lacks ", pending,
+                            " of its ", expected, " arrivals");
   if (bytes > 0)
-    text += ", and expects " + std::to_string(bytes) + " bytes more than have come";
+    text += concat(", and expects ", bytes, " bytes more than have come");
   else if (bytes < 0)
-    text += ", and has had " + std::to_string(-bytes) + " bytes more than it expects";
+    text += concat(", and has had ", -bytes, " bytes more than it expects");
   return text;
 }
 

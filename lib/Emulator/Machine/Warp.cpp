@@ -15,15 +15,7 @@ namespace luminal::emulator {
 /// Loops this short are not examined, and loops this long let others have a turn.
 static constexpr uint32_t kFirstSnapshot = 128, kIterationsPerTurn = 1 << 14;
 
-static constexpr Lanes<Mask> kLaneBits = [] {
-  Lanes<Mask> bits = {};
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    bits[lane] = Mask{1} << lane;
-  return bits;
-}();
-
-static constexpr Row kBlockIndexRow = 6;
-static_assert(kSpecialRegisters[kBlockIndexRow] == "%ctaid.x");
+static constexpr auto kLaneBits = mapLanes([](unsigned lane) { return Mask{1} << lane; });
 
 Warp::Warp(Block &block, unsigned firstThread)
     : block(block), launch(block.launch), local(launch.kernel.localBytes * kWarpSize),
@@ -37,6 +29,7 @@ Warp::Warp(Block &block, unsigned firstThread)
          {coordinates(firstThread + lane, launch.threads), launch.threads, Dim3{}, launch.blocks})
       for (uint32_t value : triple)
         row(next++)[lane] = value;
+    next = kLaneRow;
     Mask self = kLaneBits[lane], below = self - 1;
     for (uint32_t value : {lane, firstThread / kWarpSize, launch.dynamicSharedBytes, self, below,
                            below | self, ~(below | self), ~below})
@@ -54,7 +47,7 @@ void Warp::start() {
       row(next++).fill(value);
   row(next++).fill(block.rank);
   row(next).fill(volume(launch.clusterShape));
-  std::fill(local.begin(), local.end(), kPoison);
+  std::ranges::fill(local, kPoison);
   copies.clear();
   bulkStores.clear();
   fragments.clear();
@@ -88,10 +81,7 @@ void Warp::blendRow(Row target, const Lanes<uint32_t> &words, Mask lanes) {
 }
 
 bool Warp::run() {
-  auto find = [&](Path::State state) {
-    return std::find_if(paths.begin(), paths.end(),
-                        [&](const Path &path) { return path.state == state; });
-  };
+  auto find = [&](Path::State state) { return std::ranges::find(paths, state, &Path::state); };
   for (Path &path : paths)
     if (path.state == Path::Looping || path.state == Path::Suspended)
       path.state = Path::Ready;
@@ -112,8 +102,7 @@ bool Warp::run() {
 }
 
 bool Warp::isSuspended() const {
-  return std::any_of(paths.begin(), paths.end(),
-                     [](const Path &path) { return path.state == Path::Suspended; });
+  return std::ranges::count(paths, Path::Suspended, &Path::state) > 0;
 }
 
 Mask Warp::guardedLanes(const Instruction &instruction, Mask lanes) const {
@@ -197,7 +186,7 @@ bool Warp::gatherMembers(const Instruction &instruction, Path &path) {
 /// Returns false if the path should give up its turn.
 bool Warp::branch(const Instruction &instruction, Path &path, Mask taken) {
   if (taken != path.lanes) {
-    auto known = std::find_if(joins.begin(), joins.end(), [&](const Join &join) {
+    auto known = std::ranges::find_if(joins, [&](const Join &join) {
       return join.pc == instruction.join && (join.lanes & path.lanes);
     });
     if (known != joins.end())
@@ -286,8 +275,7 @@ void Warp::reportDeadlock() const {
           barrier->fragments.empty() && !barrier->registerCount
               ? "deadlock: the other threads never reach this barrier"
               : "deadlock: the warpgroup's other warps never reach this instruction");
-  const Path &path = *std::max_element(
-      paths.begin(), paths.end(), [](const Path &a, const Path &b) { return a.state < b.state; });
+  const Path &path = *std::ranges::max_element(paths, {}, &Path::state);
   fault(Result::LaunchTimeout, launch.kernel.code[path.pc], std::countr_zero(path.lanes),
         path.state == Path::Looping
             ? "deadlock: no running thread can end this loop"

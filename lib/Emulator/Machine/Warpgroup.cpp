@@ -33,10 +33,7 @@ std::optional<Warpgroup::Warps> Warpgroup::meet(Warp &warp, const Instruction &i
 }
 
 uint32_t registersAtEntry(const syntax::Function &function, const std::vector<Instruction> &code) {
-  const Instruction &largest =
-      *std::max_element(code.begin(), code.end(), [](const Instruction &a, const Instruction &b) {
-        return a.registerCount < b.registerCount;
-      });
+  const Instruction &largest = *std::ranges::max_element(code, {}, &Instruction::registerCount);
   if (largest.registerCount == 0)
     return 0;
   if (function.maximumRegisters)

@@ -105,7 +105,7 @@ Space Form::takeSpace() {
 }
 
 bool Form::hasFloatType() const {
-  return std::any_of(modifiers.begin(), modifiers.end(), [](std::string_view modifier) {
+  return std::ranges::any_of(modifiers, [](std::string_view modifier) {
     return findType(modifier).value_or(kB32).isFloat();
   });
 }
@@ -162,7 +162,8 @@ Row Form::sourceRow(const Operand &operand, Type type) {
   if (symbol.space != Space::Register || operand.value != 0 || symbol.type.width() < type.width() ||
       (symbol.type == kPredicate) != (type == kPredicate))
     reject("'", operand.name, "' has the wrong type");
-  if (symbol.isSpecialRegister() && symbol.location >= kFirstClusterRow)
+  if (symbol.isSpecialRegister() && symbol.location >= kFirstClusterRow &&
+      symbol.location < kLaneRow)
     requireSm90();
   instruction.uses.push_back({static_cast<Row>(symbol.location)});
   return symbol.location;

@@ -47,6 +47,8 @@ public:
   // These bind the next operand to the instruction's next free slots.
   void source(Type type) { append(sourceRow(next(), type)); }
   void result(Type type, bool mayWiden = false) { append(resultRow(next(), type, mayWiden)); }
+  /// A source if the form has it, and else this constant.
+  void sourceOr(bool has, Type type, uint64_t bits) { has ? source(type) : constant(bits); }
   /// The usual form: one result, then its sources. A null handler rejects the form.
   void bind(Handler handler, Type resultType, std::initializer_list<Type> sourceTypes);
   /// `d|p` or `d`: two slots either way.

@@ -24,8 +24,12 @@ Symbols::Symbols(Kernel &kernel, const syntax::Module &source, const Module &mod
                  uint64_t dynamicSharedStart)
     : source(source), kernel(kernel), dynamicSharedStart(dynamicSharedStart),
       maximumParameterBytes(source.version >= std::pair(8, 1) ? 32764 : 4352), scopes(1) {
-  for (Row row = 0; row < kSpecialRegisters.size(); ++row)
-    bind(std::string(kSpecialRegisters[row]), {Space::Register, kU32, row});
+  Row row = 0;
+  for (const char *name : kSpecialVectors)
+    for (const char *axis : {".x", ".y", ".z"})
+      bind(concat(name, axis), {Space::Register, kU32, row++});
+  for (const char *name : kSpecialScalars)
+    bind(name, {Space::Register, kU32, row++});
   for (const syntax::Variable &variable : source.variables) {
     if (variable.space == Space::Shared)
       declare(variable);

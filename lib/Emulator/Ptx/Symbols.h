@@ -13,9 +13,7 @@ struct Symbol {
   /// A register's first row, or a variable's address in its space.
   uint64_t location;
 
-  bool isSpecialRegister() const {
-    return space == Space::Register && location < kSpecialRegisters.size();
-  }
+  bool isSpecialRegister() const { return space == Space::Register && location < kCarryRow; }
 };
 
 /// The names in scope while one kernel is decoded. It lays out the kernel's rows and memory.

@@ -69,13 +69,13 @@ void AsyncShadow::requireEnded(const Chunk &chunk, uint32_t offset, const Access
                                    "a cp.async.bulk.wait_group that covers it",
                                    "a wgmma.wait_group that covers it"};
     const Warp &warp = *operation.warp;
-    fail(
-        accessor.site, "use before wait", offset,
-        std::string("may still be ") + kNames[operation.kind] + " of block " +
-            toString(warp.block.index) + ", thread " +
-            toString(coordinates(warp.number() * kWarpSize + operation.lane, warp.launch.threads)) +
-            " at PTX line " + std::to_string(operation.instruction->line) +
-            "; nothing orders this after " + kWaits[operation.kind]);
+    fail(accessor.site, "use before wait", offset,
+         concat(
+             "may still be ", kNames[operation.kind], " of block ", toString(warp.block.index),
+             ", thread ",
+             toString(coordinates(warp.number() * kWarpSize + operation.lane, warp.launch.threads)),
+             " at PTX line ", operation.instruction->line, "; nothing orders this after ",
+             kWaits[operation.kind]));
   };
   if (chunk.load)
     require(operations[chunk.load]);

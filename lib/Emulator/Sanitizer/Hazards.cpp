@@ -273,7 +273,7 @@ std::string describeAccess(const Warp &observer, Stamp access) {
   if ((access.thread ^ observer.order.firstThread) >> kThreadBitCount)
     text += origin ? " of block " + toString(origin->block) : " of another block";
   if (origin)
-    text += " at PTX line " + std::to_string(origin->instruction->line);
+    text += concat(" at PTX line ", origin->instruction->line);
   return text;
 }
 

@@ -29,7 +29,7 @@ size_t Shadow::runLength(size_t offset, size_t limit) const {
 }
 
 void Shadow::forgetAccesses() {
-  std::generate(lines.begin(), lines.end(), [] { return Line(); });
+  std::ranges::generate(lines, [] { return Line(); });
 }
 
 void Shadow::Line::refine(unsigned bits) {

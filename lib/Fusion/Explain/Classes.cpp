@@ -10,43 +10,6 @@ using llvm::json::Object;
 namespace luminal::search {
 namespace {
 
-std::string nameOfVariable(int variable) {
-  if (variable >= kFirstSize)
-    return "size" + std::to_string(variable - kFirstSize);
-  if (variable >= kFirstOperand)
-    return "index" + std::to_string(variable - kFirstOperand);
-  constexpr std::string_view kLetters = "ijklmnpqrstuvw";
-  return variable < std::ssize(kLetters) ? std::string(1, kLetters[variable])
-                                         : "axis" + std::to_string(variable);
-}
-
-/// Such as `64*i + j - 1`.
-std::string describeIndex(const Index &index) {
-  auto bracketed = [](const Index &part) {
-    std::string text = describeIndex(part);
-    return text.find_first_of(" */") == std::string::npos ? text : "(" + text + ")";
-  };
-  Index::Terms terms = index.terms();
-  if (index.constantTerm() != 0)
-    std::ranges::rotate(terms, terms.begin() + 1);
-  std::string text;
-  for (const auto &[product, coefficient] : terms) {
-    std::vector<std::string> factors;
-    if (std::abs(coefficient) != 1 || product.empty())
-      factors.push_back(std::to_string(std::abs(coefficient)));
-    for (const Index::Factor &factor : product)
-      factors.push_back(factor.quotient ? "(" + bracketed(factor.quotient->dividend) + "/" +
-                                              bracketed(factor.quotient->divisor) + ")"
-                                        : nameOfVariable(factor.variable));
-    if (!text.empty())
-      text += coefficient < 0 ? " - " : " + ";
-    else if (coefficient < 0)
-      text += "-";
-    text += llvm::join(factors, "*");
-  }
-  return text.empty() ? "0" : text;
-}
-
 std::string describeOp(const Label &label) {
   if (label.op == Op::Constant)
     return isFloat(label.type) ? describeReal(label.real()) : std::to_string(label.payload);
@@ -56,10 +19,9 @@ std::string describeOp(const Label &label) {
 }
 
 std::string describeAccess(const Label &label, const Access &access) {
-  std::string text = label.op == Op::Holds ? "" : "[" + describeIndex(access.offset) + "] ";
+  std::string text = label.op == Op::Holds ? "" : "[" + access.offset.str() + "] ";
   for (const Index &condition : access.conditions)
-    text += (&condition == access.conditions.data() ? "if " : "and ") + describeIndex(condition) +
-            " >= 0 ";
+    text += (&condition == access.conditions.data() ? "if " : "and ") + condition.str() + " >= 0 ";
   return llvm::StringRef(text).rtrim().str();
 }
 
@@ -104,16 +66,15 @@ public:
   Object write() const {
     Array classes, axes;
     for (auto [leader, number] : numbers) {
-      Array nodes;
-      for (const Algebra::Node &node : algebra.formsOf(leader))
-        nodes.push_back(write(canonical(node)));
+      auto nodes = mapToVector(algebra.formsOf(leader),
+                               [&](const Algebra::Node &node) { return write(canonical(node)); });
       std::string type = nameOf(kernel[leader].type);
       for (int axis : kernel[leader].axes)
         type += (axis == kernel[leader].axes.first() ? " along " : ", ") + nameOfVariable(axis);
       classes.push_back(Object{{"type", type}, {"nodes", std::move(nodes)}});
     }
     for (auto [number, axis] : llvm::enumerate(kernel.axes()))
-      axes.push_back(nameOfVariable(static_cast<int>(number)) + " < " + describeIndex(axis.extent));
+      axes.push_back(nameOfVariable(static_cast<int>(number)) + " < " + axis.extent.str());
     return Object{{"classes", std::move(classes)},
                   {"axes", std::move(axes)},
                   {"stores", classesOf(kernel.stores)}};
@@ -143,14 +104,11 @@ private:
       entry.second = next++;
   }
 
-  Array classesOf(const std::vector<TermId> &terms) const {
-    Array classes;
-    for (TermId term : terms)
-      classes.push_back(numbers.at(algebra.leaderOf(term)));
-    return classes;
+  std::vector<int> classesOf(const std::vector<TermId> &terms) const {
+    return mapToVector(terms, [&](TermId term) { return numbers.at(algebra.leaderOf(term)); });
   }
 
-  Object write(const Algebra::Node &node) const {
+  llvm::json::Value write(const Algebra::Node &node) const {
     Object json{{"op", describeOp(node.label)},
                 {"operands", classesOf(node.operands)},
                 {"original", original.contains(node)},

@@ -93,11 +93,7 @@ private:
 
   template <typename Range>
   std::vector<int> numbersOf(const Range &values) const {
-    std::vector<int> found;
-    found.reserve(values.size());
-    for (Value value : values)
-      found.push_back(numbers.at(value));
-    return found;
+    return mapToVector(values, [&](Value value) { return numbers.at(value); });
   }
 
   void addGroup(const Decision &decision) {

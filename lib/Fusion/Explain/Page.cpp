@@ -38,10 +38,9 @@ private:
   DenseMap<Attribute, int> numbers;
 };
 
-Object toJson(const ExplainedValue &value, PlaceTable &table) {
-  Array places;
-  for (const SourcePlace &place : value.places)
-    places.push_back(table.numberOf(place));
+llvm::json::Value toJson(const ExplainedValue &value, PlaceTable &table) {
+  auto places =
+      mapToVector(value.places, [&](const SourcePlace &place) { return table.numberOf(place); });
   Object json{{"name", asUnicode(value.name)},
               {"op", value.op},
               {"type", value.type},
@@ -54,7 +53,7 @@ Object toJson(const ExplainedValue &value, PlaceTable &table) {
   return json;
 }
 
-Object toJson(const ExplainedGroup &group) {
+llvm::json::Value toJson(const ExplainedGroup &group) {
   Array classes;
   for (auto [value, number] : group.classes)
     classes.push_back(Array{value, number});
@@ -63,7 +62,7 @@ Object toJson(const ExplainedGroup &group) {
                 {"buffers", group.buffers}, {"classes", std::move(classes)}};
 }
 
-Object toJson(const ExplainedKernel &kernel, const ExplainedFunction &function) {
+llvm::json::Value toJson(const ExplainedKernel &kernel, const ExplainedFunction &function) {
   Array launches, fusions;
   for (const ExplainedLaunch &launch : kernel.launches)
     launches.push_back(
@@ -83,18 +82,13 @@ Object toJson(const ExplainedKernel &kernel, const ExplainedFunction &function) 
                 {"egraph", Object(kernel.egraph)}};
 }
 
-Object toJson(const ExplainedFunction &function, PlaceTable &table) {
-  Array values, groups, kernels;
-  for (const ExplainedValue &value : function.values)
-    values.push_back(toJson(value, table));
-  for (const ExplainedGroup &group : function.groups)
-    groups.push_back(toJson(group));
-  for (const ExplainedKernel &kernel : function.kernels)
-    kernels.push_back(toJson(kernel, function));
-  return Object{{"name", asUnicode(function.name)},
-                {"values", std::move(values)},
-                {"groups", std::move(groups)},
-                {"kernels", std::move(kernels)}};
+llvm::json::Value toJson(const ExplainedFunction &function, PlaceTable &table) {
+  return Object{
+      {"name", asUnicode(function.name)},
+      {"values", mapToVector(function.values, [&](auto &each) { return toJson(each, table); })},
+      {"groups", mapToVector(function.groups, [&](auto &each) { return toJson(each); })},
+      {"kernels",
+       mapToVector(function.kernels, [&](auto &each) { return toJson(each, function); })}};
 }
 
 } // namespace

@@ -17,10 +17,10 @@ std::string counted(size_t count, const std::string &noun) {
 
 /// "3", or "3 from 20" in a function that line 20 calls.
 std::string describeLine(const ExplainedValue &value) {
-  return llvm::join(llvm::map_range(value.places,
-                                    [](const SourcePlace &place) {
-                                      return std::to_string(place.location.getLine());
-                                    }),
+  return llvm::join(mapToVector(value.places,
+                                [](const SourcePlace &place) {
+                                  return std::to_string(place.location.getLine());
+                                }),
                     " from ");
 }
 
@@ -82,17 +82,16 @@ std::string describeReal(double number) {
 
 std::string describePlace(const ExplainedValue &value) {
   return llvm::join(
-      llvm::map_range(value.places,
-                      [](const SourcePlace &place) { return placeOf(place.location); }),
+      mapToVector(value.places, [](const SourcePlace &place) { return placeOf(place.location); }),
       ", from ");
 }
 
 std::string describeStores(const ExplainedFunction &function, const ExplainedGroup &group) {
-  return llvm::join(llvm::map_range(group.roots,
-                                    [&](int root) {
-                                      const ExplainedValue &value = function.values[root];
-                                      return nameOf(value) + " : " + value.type;
-                                    }),
+  return llvm::join(mapToVector(group.roots,
+                                [&](int root) {
+                                  const ExplainedValue &value = function.values[root];
+                                  return nameOf(value) + " : " + value.type;
+                                }),
                     ", ");
 }
 

@@ -5,6 +5,7 @@
 #include "Partition.h"
 #include "Table.h"
 
+#include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
@@ -14,13 +15,6 @@ using namespace mlir;
 
 namespace luminal::search {
 namespace {
-
-/// The one number in a constant, which is an expand where its sizes are not known.
-Attribute splatOf(Value tensor) {
-  SplatElementsAttr splat;
-  return matchPattern(stripExpand(tensor), m_Constant(&splat)) ? splat.getSplatValue<Attribute>()
-                                                               : Attribute();
-}
 
 bool isSameOp(Operation *wanted, Operation *found) {
   return found && wanted->getName() == found->getName() &&
@@ -159,22 +153,27 @@ double countCycles(Graph graph, const Graph::BlockOps &taken, Planner &planner) 
 
 } // namespace
 
-FailureOr<DenseSet<Operation *>> findMatchedOps(func::FuncOp function) {
-  DenseSet<Operation *> matched;
-  const ExtensionTable *table = ExtensionTable::find(function.getContext());
-  if (!table || table->blockOps.empty())
-    return matched;
-  Graph graph(function);
-  for (const BlockOp &op : table->blockOps) {
-    FailureOr<BlockSource> source = BlockSource::parse(op, *function.getContext());
-    if (failed(source))
-      return failure();
-    Matcher matcher(*source, graph);
-    for (Operation &root : function.front())
-      if (isa<LuminalDialect>(root.getDialect()) && matcher.match(op, root.getResult(0)))
-        matched.insert_range(matcher.coveredOps());
+LogicalResult
+rewriteAroundBlockOps(ModuleOp module,
+                      function_ref<void(func::FuncOp, const DenseSet<Operation *> &)> rewrite) {
+  const ExtensionTable *table = ExtensionTable::find(module.getContext());
+  for (func::FuncOp function : graphsOf(module)) {
+    if (function.isExternal())
+      continue;
+    DenseSet<Operation *> matched;
+    for (const BlockOp &op : table ? ArrayRef(table->blockOps) : ArrayRef<BlockOp>()) {
+      FailureOr<BlockSource> source = BlockSource::parse(op, *function.getContext());
+      if (failed(source))
+        return failure();
+      Graph graph(function);
+      Matcher matcher(*source, graph);
+      for (Operation &root : function.front())
+        if (isLuminalOp(&root) && matcher.match(op, root.getResult(0)))
+          matched.insert_range(matcher.coveredOps());
+    }
+    rewrite(function, matched);
   }
-  return matched;
+  return success();
 }
 
 /// Its plans stay infinite if the op passes it by.
@@ -206,9 +205,8 @@ LogicalResult BlockSites::choose(func::FuncOp function, ArrayRef<BlockOp> ops, G
     Matcher matcher(sources.emplace_back(std::move(*source)), graph);
     std::map<std::vector<Index>, Family *> bySizes;
     for (Operation &root : function.front()) {
-      std::optional<BlockSite> site = isa<LuminalDialect>(root.getDialect())
-                                          ? matcher.match(op, root.getResult(0))
-                                          : std::nullopt;
+      std::optional<BlockSite> site =
+          isLuminalOp(&root) ? matcher.match(op, root.getResult(0)) : std::nullopt;
       if (!site)
         continue;
       Family *&family = bySizes[site->sizes];

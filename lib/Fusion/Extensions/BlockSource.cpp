@@ -73,8 +73,7 @@ LogicalResult checkPatternOp(const BlockOp &op, Operation &inner) {
     return list && llvm::is_contained(list.asArrayRef(), ShapedType::kDynamic);
   };
   auto complain = [&] { return complainOf(op, inner.getLoc()) << "a pattern cannot hold "; };
-  if (isa<ScatterOp>(inner) ||
-      !(isa<LuminalDialect>(inner.getDialect()) || isa<arith::ConstantOp>(inner)))
+  if (isa<ScatterOp>(inner) || !(isLuminalOp(&inner) || isa<arith::ConstantOp>(inner)))
     return complain() << inner.getName();
   if (llvm::any_of(inner.getAttrDictionary(), isDynamic))
     return complain() << inner.getName() << " with an offset that is not a number";

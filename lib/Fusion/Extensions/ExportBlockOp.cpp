@@ -99,11 +99,9 @@ Value exportBlockOp(ImplicitLocOpBuilder &builder, PlanWriter &sizes, const Bloc
   auto inputs =
       llvm::map_to_vector(site.sizes, [&](const Index &size) { return sizes.size(size); });
   llvm::append_range(inputs, buffers.drop_back());
-  auto launch = plan::LaunchOp::create(
-      builder,
-      SymbolRefAttr::get(kernels.getNameAttr(),
-                         FlatSymbolRefAttr::get(functionOf(site, isTask, kernels))),
-      blocks, site.op->threads, site.op->sharedBytes, Value(), inputs, buffers.take_back());
+  auto launch =
+      plan::LaunchOp::create(builder, functionOf(site, isTask, kernels), blocks, site.op->threads,
+                             site.op->sharedBytes, Value(), inputs, buffers.take_back());
   auto isDynamic = [](const Index &size) { return !size.asConstant(); };
   plan::setModelled(launch, {plan.cycles, "", llvm::any_of(site.sizes, isDynamic)});
   if (isTask)

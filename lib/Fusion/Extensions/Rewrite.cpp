@@ -96,10 +96,8 @@ private:
       return binding.terms.at(formula.variable);
     if (formula.operands.empty())
       return kernel.number(type, roundedTo(type, formula.number));
-    std::vector<TermId> operands;
-    operands.reserve(formula.operands.size());
-    for (const Formula &operand : formula.operands)
-      operands.push_back(build(operand, binding, type));
+    std::vector<TermId> operands = mapToVector(
+        formula.operands, [&](const Formula &operand) { return build(operand, binding, type); });
     return kernel.add({formula.op, type, formula.op == Op::Sum ? binding.axis : 0}, operands);
   }
 

@@ -2,6 +2,7 @@
 #include "Partition.h"
 #include "PlanWriter.h"
 
+#include "Luminal/Dialect/Luminal/Source.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Fusion/Tuning.h"
 #include "Luminal/Search/Greedy.h"
@@ -128,14 +129,6 @@ std::string writeProgram(const Plan &plan, const Imported &imported, const Group
   return text;
 }
 
-std::string placeOf(Value value) {
-  auto place = value.getLoc()->findInstanceOf<FileLineColLoc>();
-  return place ? json::fixUTF8(llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(),
-                                             place.getLine(), place.getColumn())
-                                   .str())
-               : "unknown";
-}
-
 class Lister {
 public:
   Lister(MLIRContext *context, const Options &options, const CandidateRequest &request)
@@ -203,9 +196,10 @@ private:
       if (recipe == first)
         list(std::string(kLibraryRecipe), planLibraryCall(imported.kernel, options));
     }
+    std::string place = placeOf(group.roots.back().getLoc());
     kernels.push_back(
         json::Object{{"key", key},
-                     {"location", placeOf(group.roots.back())},
+                     {"location", place.empty() ? "unknown" : json::fixUTF8(place)},
                      {"reference", writeProgram(reference, imported, group, numbers, options)},
                      {"candidates", std::move(listed)}});
   }

@@ -18,10 +18,6 @@ struct NamedSize {
   Size size;
 };
 
-/// None for every axis, or one, or several.
-using AxisChoice = std::optional<std::variant<int, Axes>>;
-Axes axesOf(const Tensor &x, const AxisChoice &choice);
-
 void bindTensor(py::module_ &module);
 void bindFunctions(py::module_ &module);
 

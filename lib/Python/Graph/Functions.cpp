@@ -52,10 +52,8 @@ static void bindMovement(py::module_ &module) {
   module.def("window", window);
   module.def("checked", checked, "x"_a, "condition"_a, "message"_a, "value"_a = py::none());
   py::class_<Indexing>(module, "Indexing")
-      .def(py::init([](bool wraps, bool isTrusted, bool isDeterministic) {
-             return Indexing{wraps, isTrusted, isDeterministic};
-           }),
-           py::kw_only(), "wraps"_a = false, "is_trusted"_a = false, "is_deterministic"_a = false);
+      .def(py::init<bool, bool, bool>(), py::kw_only(), "wraps"_a = false, "is_trusted"_a = false,
+           "is_deterministic"_a = false);
   module.def("take", take);
   module.def("put", put);
   module.def("index", index);
@@ -113,20 +111,14 @@ static void bindLayers(py::module_ &module) {
 }
 
 static void bindWindows(py::module_ &module) {
-  py::class_<Sliding>(module, "Sliding")
-      .def(py::init([](const Numbers &stride, const Numbers &padding, const Numbers &dilation) {
-        return Sliding{stride, padding, dilation};
-      }));
-  py::class_<Pooling>(module, "Pooling")
-      .def(py::init([](const Numbers &taps, const Sliding &sliding, bool roundsUp) {
-        return Pooling{taps, sliding, roundsUp};
-      }));
+  py::class_<Sliding>(module, "Sliding").def(py::init<Numbers, Numbers, Numbers>());
+  py::class_<Pooling>(module, "Pooling").def(py::init<Numbers, Sliding, bool>());
   module.def(
       "conv2d",
       [](const Tensor &x, const Tensor &filters, const OptionalTensor &bias, const PerAxis &stride,
          const PerAxis &padding, const PerAxis &dilation, int64_t groups) {
         if (x.rank() != 4)
-          throw Error("conv2d takes (batch, channels, height, width), not " + describe(x.shape()));
+          throw Error("conv2d takes (batch, channels, height, width), not ", describe(x.shape()));
         return convolve(x, filters, bias, {listed(stride), listed(padding), listed(dilation)},
                         groups);
       },

@@ -26,7 +26,7 @@ static void bindSize(py::module_ &module) {
           py::is_operator())
       .def("__neg__", [](const Size &self) { return self * -1; })
       .def("__bool__", [](const Size &self) -> bool {
-        throw Error("the size " + self.str() + " is not known until the program runs");
+        throw Error("the size ", self.str(), " is not known until the program runs");
       });
   auto bind = [&](const std::string &name, Size (*apply)(const Size &, const Size &)) {
     size.def(("__" + name + "__").c_str(), apply, py::is_operator());

@@ -1,19 +1,20 @@
 // luminal.Tensor: its operators, indexing and methods, with NumPy's habits.
 #include "Bindings.h"
 
-#include <numeric>
+#include "Luminal/Frontend/Node.h"
 
 namespace luminal::frontend {
 
 using namespace py::literals;
 using Class = py::class_<Tensor>;
 
-Axes axesOf(const Tensor &x, const AxisChoice &choice) {
-  if (choice)
-    return choice->index() == 0 ? Axes{std::get<int>(*choice)} : std::get<Axes>(*choice);
-  Axes all(x.rank());
-  std::iota(all.begin(), all.end(), 0);
-  return all;
+/// None for every axis, or one, or several.
+using AxisChoice = std::optional<std::variant<int, Axes>>;
+
+static Axes axesOf(const Tensor &x, const AxisChoice &choice) {
+  if (!choice)
+    return axisRange(0, x.rank());
+  return choice->index() == 0 ? Axes{std::get<int>(*choice)} : std::get<Axes>(*choice);
 }
 
 static Tensor fromPython(const py::object &value) {
@@ -47,7 +48,7 @@ static Tensor subscript(const Tensor &whole, const py::object &key) {
       --unnamed, hasTensors |= !isNumber(entry) && !py::isinstance<py::slice>(entry);
   }
   if (unnamed < 0 || ellipses > 1)
-    throw Error("too many indices for a tensor of shape " + describe(whole.shape()));
+    throw Error("too many indices for a tensor of shape ", describe(whole.shape()));
 
   Tensor x = whole;
   std::vector<OptionalTensor> indices;

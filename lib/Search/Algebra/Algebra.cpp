@@ -63,9 +63,7 @@ static double workOf(const Kernel &kernel, Op op, const std::vector<TermId> &ope
   AxisSet domain;
   for (TermId operand : operands)
     domain |= kernel[operand].axes;
-  double volume = 1;
-  for (int axis : domain)
-    volume *= kernel.estimate(kernel.axes()[axis].extent);
+  double volume = volumeOf(kernel, domain);
   bool addsOnTensorCores =
       goal == Algebra::LeastWork && op == Op::Sum &&
       suitsTensorCores(kernel, kernel[operands[0]].op, kernel[operands[0]].operands);

@@ -139,10 +139,8 @@ private:
 TermId build(const Pattern &pattern, Match &match) {
   if (pattern.operands.empty())
     return match[pattern.name];
-  std::vector<TermId> operands;
-  operands.reserve(pattern.operands.size());
-  for (const Pattern &operand : pattern.operands)
-    operands.push_back(build(operand, match));
+  std::vector<TermId> operands =
+      mapToVector(pattern.operands, [&](const Pattern &operand) { return build(operand, match); });
   Kernel &kernel = match.algebra.kernel;
   std::string_view name = pattern.name;
   const Label *matched = match.find(name);

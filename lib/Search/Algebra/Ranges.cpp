@@ -43,12 +43,10 @@ Range unrounded(const Kernel &kernel, const TermGraph &graph, const TermGraph::N
     Interval bounds = kernel.ranges().bounds(index);
     return Range{static_cast<double>(bounds.low), static_cast<double>(bounds.high)};
   };
+  if (std::optional<double> value = numberOf(label))
+    return {*value, *value};
   Range a = operand(0), b = operand(1);
   switch (label.op) {
-  case Op::Constant: {
-    double value = isFloat(label.type) ? label.real() : static_cast<double>(label.payload);
-    return {value, value};
-  }
   case Op::Position:
     return positions(kernel.accessOf(label).offset);
   case Op::Exp2:

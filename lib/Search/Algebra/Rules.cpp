@@ -39,9 +39,8 @@ bool waitsForReduction(Match &match) { return match.termOf("terms").depth > 0; }
 /// Rows that fit in registers are read once in any case.
 bool isLongAndWaits(Match &match) {
   constexpr double kLongRow = 1024;
-  const Kernel &kernel = match.algebra.kernel;
   return match.termOf("x").depth > 0 &&
-         kernel.estimate(kernel.axes()[match.find("sum")->axis()].extent) > kLongRow;
+         volumeOf(match.algebra.kernel, {match.find("sum")->axis()}) > kLongRow;
 }
 
 /// Whether the inner sum can go outside with `a`. It then takes over the `exclusiveId` of the outer
@@ -78,11 +77,9 @@ bool scalesFewerElements(Match &match) {
   std::optional<int64_t> terms = kernel.axes()[sum.axis()].extent.asConstant();
   // With more terms than this, the product that it saves is too small a share of the work.
   constexpr int64_t kFewTerms = 16;
-  double repeats = 1;
-  for (int axis : x.axes - y.axes)
-    repeats *= kernel.estimate(kernel.axes()[axis].extent);
   return !sum.exclusiveId && !match.variesIn("c") && c.depth == 0 && y.axes.includes(c.varies) &&
-         terms && *terms <= kFewTerms && static_cast<double>(*terms) < repeats &&
+         terms && *terms <= kFewTerms &&
+         static_cast<double>(*terms) < volumeOf(kernel, x.axes - y.axes) &&
          kernel.narrowed(match["y"]) == match["y"];
 }
 

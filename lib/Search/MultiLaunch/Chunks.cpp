@@ -71,8 +71,7 @@ public:
       TermId within = sumOverChunk(sum, sum.operands[0], chunk, sum.exclusiveId);
       results[id] = draft.apply(Op::Add, within, fromOtherChunks(sum, before, parts));
     }
-    for (TermId &store : draft.stores)
-      store = draft.replaced(store, results);
+    draft.replaceInStores(results);
     Index position = Index::variable(chunk) * chunkLength + Index::variable(row);
     draft.stores = draft.at(draft.stores, axis, position, guardOf(position));
     return draft.finish();
@@ -116,11 +115,7 @@ private:
   /// The axes of a state's buffer: those that all factors share, the chunk, and the state's own.
   std::vector<int> orderOf(TermId state, int chunkAxis, AxisSet shared) const {
     AxisSet axes = draft[state].axes.without(chunkAxis);
-    std::vector<int> order;
-    for (AxisSet part : {axes & shared, AxisSet{chunkAxis}, axes - shared})
-      for (int each : part)
-        order.push_back(each);
-    return order;
+    return inOrder({axes & shared, {chunkAxis}, axes - shared});
   }
 
   TermId fromOtherChunks(const Label &sum, bool before, const Separation &parts) {

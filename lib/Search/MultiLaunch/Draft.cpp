@@ -4,24 +4,11 @@
 
 namespace luminal::search {
 
-std::optional<double> numberOf(const Term &term) {
-  if (term.op != Op::Constant)
-    return std::nullopt;
-  return isFloat(term.type) ? term.real() : static_cast<double>(term.payload);
-}
-
 AxisSet parallelAxes(const Kernel &kernel) {
   AxisSet stored;
   for (TermId store : kernel.stores)
     stored |= kernel[store].axes;
   return stored - kernel.reducedAxes();
-}
-
-double volumeOf(const Kernel &kernel, AxisSet axes) {
-  double volume = 1;
-  for (int axis : axes)
-    volume *= kernel.estimate(kernel.axes()[axis].extent);
-  return volume;
 }
 
 double longestOf(const Index &extent) {
@@ -69,6 +56,11 @@ TermId Draft::replaced(TermId id, Replacements &known) {
   return known[id] = add(term, term.operands);
 }
 
+void Draft::replaceInStores(Replacements &known) {
+  for (TermId &store : stores)
+    store = replaced(store, known);
+}
+
 std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &position,
                               const Index &guard) {
   Copier copier(*this, *this, {{axis, position}});
@@ -105,14 +97,8 @@ std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &po
 }
 
 TermId Draft::keep(TermId value, const std::vector<int> &order, int launch) {
-  std::vector<Index> coordinates, sizes;
-  for (int axis : order) {
-    coordinates.push_back(Index::variable(axis));
-    sizes.push_back(axes()[axis].extent);
-  }
   ElementType type = (*this)[value].type;
-  Access access{static_cast<int>(buffers.size()), linearize(coordinates, sizes)};
-  buffers.push_back({type, product(sizes)});
+  Access access = addBuffer(type, order);
   launches[launch].push_back(addAccess({Op::Store, type}, access, {}, value));
   return addAccess({Op::Load, type}, access, {});
 }

@@ -9,12 +9,8 @@ namespace luminal::search {
 constexpr double kLongAxis = 16384;
 
 inline bool isPointwise(const Term &term) { return !hasAccess(term.op) && !hasAxis(term.op); }
-/// The value of a constant.
-std::optional<double> numberOf(const Term &term);
 /// The axes of the stores that no reduction runs over. Blocks differ along these.
 AxisSet parallelAxes(const Kernel &kernel);
-/// The likely number of positions that `axes` have together.
-double volumeOf(const Kernel &kernel, AxisSet axes);
 /// The most positions that an axis of this extent can have.
 double longestOf(const Index &extent);
 /// The axes of run-time extent that may be longer than `kLongAxis`.
@@ -31,6 +27,7 @@ public:
 
   /// `id` with some of the terms beneath it replaced. `known` gains what is made on the way.
   TermId replaced(TermId id, Replacements &known);
+  void replaceInStores(Replacements &known);
   /// `ids` at `position` along `axis`. They touch memory only where `guard` is not negative.
   std::vector<TermId> at(std::vector<TermId> ids, int axis, const Index &position,
                          const Index &guard = 0);

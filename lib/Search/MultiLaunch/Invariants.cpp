@@ -44,11 +44,7 @@ std::vector<int> bufferOrder(const Kernel &form, TermId value) {
       for (int axis : axes &form[id].axes)
         if (form.accessOf(form[id]).offset.strideOf(axis) == 1)
           inner = {axis};
-  std::vector<int> order;
-  for (AxisSet part : {axes - inner, inner})
-    for (int axis : part)
-      order.push_back(axis);
-  return order;
+  return inOrder({axes - inner, inner});
 }
 
 /// The rounding that is all that uses `value`, which is smaller to store, or else `value`.
@@ -95,8 +91,7 @@ Offers storeInvariants(const Kernel &form, const Kernel &source) {
     TermId load = draft.keep(draft.replaced(value, loads), bufferOrder(form, value), reduction);
     loads[value] = load;
   }
-  for (TermId &store : draft.stores)
-    store = draft.replaced(store, loads);
+  draft.replaceInStores(loads);
   return {draft.finish()};
 }
 

@@ -25,13 +25,8 @@ TermId lookUp(Draft &draft, const Label &kind, const Side &side, TermId place, i
   TermId total = side.terms;
   if (!isUniform(draft, kind, side)) {
     // With its other axes as one, the launch has room for the digits.
-    std::vector<int> batch;
-    std::vector<Index> coordinates, sizes;
-    for (int other : draft[side.terms].axes.without(kind.axis())) {
-      batch.push_back(other);
-      coordinates.push_back(Index::variable(other));
-      sizes.push_back(draft.axes()[other].extent);
-    }
+    std::vector<int> batch = inOrder({draft[side.terms].axes.without(kind.axis())});
+    auto sizes = mapToVector(batch, [&](int other) { return draft.axes()[other].extent; });
     int row = draft.addAxis({product(sizes)}), own = draft.addAxis({length});
     std::vector<Index> parts = draft.ranges().delinearize(Index::variable(row), sizes);
     for (size_t i = 0; i < batch.size(); ++i)
@@ -39,7 +34,8 @@ TermId lookUp(Draft &draft, const Label &kind, const Side &side, TermId place, i
     total = maskedReduction(draft, kind, kind.axis(), {total, side.before},
                             Index::variable(own) + side.before);
     Access access = draft.accessOf(draft[draft.keep(total, {row, own}, launch)]);
-    access.offset = linearize(coordinates, sizes) * length + Index::variable(kFirstOperand);
+    access.offset = linearize(mapToVector(batch, Index::variable), sizes) * length +
+                    Index::variable(kFirstOperand);
     access.conditions = {Index::variable(kFirstOperand)};
     total = draft.addAccess({Op::Load, kind.type}, access, {place});
   }
@@ -74,8 +70,7 @@ Offers scanAndLookUp(const Kernel &form, const Kernel &) {
                       lookUp(draft, kind, side, side.before ? last : first, launch++));
     results[scan.reduction] = total.value_or(neutralOf(draft, kind));
   }
-  for (TermId &store : draft.stores)
-    store = draft.replaced(store, results);
+  draft.replaceInStores(results);
   return {draft.finish()};
 }
 

@@ -18,10 +18,9 @@ std::set<int64_t> findRuns(const Kernel &form, int axis) {
     if (form[id].op != Op::Load || form.accessOf(form[id]).offset.strideOf(axis) != 0)
       continue;
     std::set<int64_t> own;
-    for (const auto &term : form.accessOf(form[id]).offset.terms())
-      for (const Index::Factor &factor : term.first)
-        if (factor.quotient && factor.quotient->dividend == Index::variable(axis))
-          own.insert(factor.quotient->divisor.asConstant().value_or(0));
+    for (auto [divided, divisor] : form.accessOf(form[id]).offset.dividedAxes())
+      if (divided == axis)
+        own.insert(divisor);
     if (!own.empty() && *own.begin() > 1 && form.axes()[axis].extent.isMultipleOf(*own.begin()))
       runs.insert(*own.begin());
   }
@@ -67,8 +66,7 @@ std::vector<Kernel> regroup(const Kernel &form, int axis, int64_t unrolled, int6
     }
     sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {total}) : total;
   }
-  for (TermId &store : draft.stores)
-    store = draft.replaced(store, sums);
+  draft.replaceInStores(sums);
   return draft.finish();
 }
 

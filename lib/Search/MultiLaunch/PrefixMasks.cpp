@@ -2,6 +2,8 @@
 
 #include "Rules.h"
 
+#include "Luminal/Kernel/LiveTiles.h"
+
 #include <cmath>
 
 namespace luminal::search {
@@ -9,40 +11,6 @@ namespace {
 
 /// A masked reduction that takes no more steps than this for each result is left as it is.
 constexpr double kFewSteps = 20;
-constexpr int kDeepest = 8;
-
-/// Whether `type` holds every whole number in `range`.
-bool holdsExactly(ElementType type, Interval range) {
-  constexpr int kMostBits = 48;
-  int bits = isFloat(type) ? infoOf(type).fractionBits + 1 : 8 * bytesOf(type) - 1;
-  int64_t end = int64_t{1} << std::min(bits, kMostBits);
-  return type != ElementType::I1 && range.low >= -end && range.high < end + isFloat(type);
-}
-
-/// A term as index arithmetic, if no step of it can wrap or round.
-std::optional<Index> indexOf(const Kernel &kernel, TermId id, int depth = 0) {
-  const Term &term = kernel[id];
-  auto operand = [&](int i) { return indexOf(kernel, term.operands[i], depth + 1); };
-  std::optional<Index> index;
-  if (depth == kDeepest)
-    return index;
-  if (std::optional<double> number = numberOf(term)) {
-    if (std::abs(*number) <= INT32_MAX && *number == std::floor(*number))
-      index = static_cast<int64_t>(*number);
-  } else if (term.op == Op::Position && term.operands.empty()) {
-    index = kernel.accessOf(term).offset;
-  } else if (term.op == Op::Cast) {
-    index = operand(0);
-  } else if (term.op == Op::Add || term.op == Op::Mul) {
-    std::optional<Index> a = operand(0), b = a ? operand(1) : a;
-    if (a && b && term.op == Op::Add)
-      index = *a + *b;
-    else if (a && b && kernel.ranges().bounds(*a).fitsInt32() &&
-             kernel.ranges().bounds(*b).fitsInt32())
-      index = *a * *b;
-  }
-  return index && holdsExactly(term.type, kernel.ranges().bounds(*index)) ? index : std::nullopt;
-}
 
 /// The axes that `root` would have if `constant` were one.
 AxisSet axesWithout(const Kernel &kernel, TermId root, TermId constant) {
@@ -63,7 +31,8 @@ static std::optional<Edge> matchEdge(const Kernel &kernel, TermId term, int axis
   if (kernel[term].op != Op::LessThan || !kernel[term].axes.contains(axis))
     return std::nullopt;
   const std::vector<TermId> &sides = kernel[term].operands;
-  std::array indices = {indexOf(kernel, sides[0]), indexOf(kernel, sides[1])};
+  std::array indices = {indexOf(kernel, sides[0], kernel.ranges()),
+                        indexOf(kernel, sides[1], kernel.ranges())};
   Index own = Index::variable(axis);
   if (indices[0] && indices[1]) {
     Index margin = *indices[1] - *indices[0];

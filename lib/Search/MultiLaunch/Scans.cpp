@@ -50,8 +50,7 @@ public:
                         : scanOf(kind, side, edge - Index::variable(axis)));
       results[scan.reduction] = total.value_or(neutralOf(draft, kind));
     }
-    for (TermId &store : draft.stores)
-      store = draft.replaced(store, results);
+    draft.replaceInStores(results);
     draft.stores = draft.at(draft.stores, axis, positionWith(0), guardOf(positionWith(0)));
     return draft.finish();
   }

@@ -49,9 +49,8 @@ Offers sliceToOneWidth(const Kernel &form, const Kernel &) {
   if (columns.size() < 2 || volumeOf(form, parallelAxes(form) - columns) > kMostRows ||
       !shareOperand(form, columns))
     return {};
-  std::vector<int64_t> widths;
-  for (int axis : columns)
-    widths.push_back(form.axes()[axis].extent.constantTerm());
+  std::vector<int64_t> widths =
+      mapToVector(columns, [&](int axis) { return form.axes()[axis].extent.constantTerm(); });
   auto countSlices = [&](int64_t width) {
     int64_t count = 0;
     for (int64_t each : widths)

@@ -28,14 +28,6 @@ std::vector<TermId> firstReductions(const Kernel &kernel, int axis) {
   return first;
 }
 
-std::set<int> exclusiveSums(const Kernel &kernel) {
-  std::set<int> ids;
-  for (TermId id = 0; id < kernel.size(); ++id)
-    if (isReduction(kernel[id].op) && kernel[id].exclusiveId)
-      ids.insert(kernel[id].exclusiveId);
-  return ids;
-}
-
 class Splitter {
 public:
   Splitter(const Kernel &kernel, int axis, const Index &length, int64_t parts)
@@ -63,11 +55,10 @@ public:
     rest.buffers = partial.buffers;
     if (!everyResultHasParts)
       return std::nullopt;
-    SplitKernels result{compact(partial), compact(rest)};
-    for (int exclusiveId : exclusiveSums(result.rest))
-      if (exclusiveSums(result.partial).contains(exclusiveId))
-        return std::nullopt;
-    return result;
+    std::array kernels{compact(partial), compact(rest)};
+    if (repeatsExclusiveSum(kernels))
+      return std::nullopt;
+    return SplitKernels{std::move(kernels[0]), std::move(kernels[1])};
   }
 
 private:
@@ -78,13 +69,7 @@ private:
     ElementType type = partial[accumulator].type;
     AxisSet axes = partial[accumulator].axes;
     everyResultHasParts &= axes.contains(part);
-    std::vector<Index> at{Index::variable(part)}, sizes{partial.axes()[part].extent};
-    for (int other : axes.without(part)) {
-      at.push_back(Index::variable(other));
-      sizes.push_back(partial.axes()[other].extent);
-    }
-    Access access{static_cast<int>(partial.buffers.size()), linearize(at, sizes)};
-    partial.buffers.push_back({type, product(sizes)});
+    Access access = partial.addBuffer(type, inOrder({{part}, axes.without(part)}));
     partial.stores.push_back(partial.addAccess({Op::Store, type}, access, {}, accumulator));
     return loads[accumulator] = rest.addAccess({Op::Load, type}, access, {});
   }

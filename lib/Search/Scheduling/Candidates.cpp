@@ -58,10 +58,7 @@ std::vector<Jump> listJumps(ScheduleSpace &space, const Setting &from, const std
       if (std::isfinite(cycles) && std::abs(cycles / space.cyclesOf(from) - 1) > 1e-4)
         byCycles.emplace(cycles, jump);
     }
-  std::vector<Jump> jumps;
-  for (const auto &[cycles, jump] : byCycles)
-    jumps.push_back(jump);
-  return jumps;
+  return mapToVector(byCycles, [](const auto &entry) { return entry.second; });
 }
 
 /// The settings that fit within two moves of a descent's end, the fastest first.
@@ -77,11 +74,7 @@ std::vector<Setting> listNeighbours(ScheduleSpace &space, const std::vector<Sett
       for (int second = move; second < end.countMoves(); ++second)
         add(end.moved(move).moved(second));
     }
-  std::vector<Setting> settings;
-  settings.reserve(byCycles.size());
-  for (const auto &[cycles, setting] : byCycles)
-    settings.push_back(setting);
-  return settings;
+  return mapToVector(byCycles, [](const auto &entry) { return entry.second; });
 }
 
 } // namespace

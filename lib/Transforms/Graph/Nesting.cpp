@@ -1,6 +1,5 @@
 // --luminal-nest-reductions: a reduction over several axes reduces each row first.
 
-#include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"
@@ -63,14 +62,10 @@ void nest(Reduction reduction) {
   ImplicitLocOpBuilder builder(reduction.getLoc(), reduction);
   // The rows' sums are partial sums, which must not round to 16 bits.
   bool widens = std::is_same_v<Reduction, SumReduceOp> && isHalf(elementOf(reduction.getType()));
-  auto convert = [&](Value value, Type type) -> Value {
-    return widens ? CastOp::create(builder, cast<ShapedType>(value.getType()).clone(type), value,
-                                   false)
-                  : value;
-  };
-  Value terms = convert(reduction.getInput(), builder.getF32Type());
+  Value terms =
+      widens ? castTo(builder, reduction.getInput(), builder.getF32Type()) : reduction.getInput();
   Value total = Reduction::create(builder, Reduction::create(builder, terms, rowAxes), rest);
-  reduction.replaceAllUsesWith(convert(total, reduction.getType().getElementType()));
+  reduction.replaceAllUsesWith(castTo(builder, total, reduction.getType().getElementType()));
   reduction.erase();
 }
 
@@ -87,13 +82,8 @@ void reduceRowsFirst(func::FuncOp function, const DenseSet<Operation *> &fixed) 
 
 struct LuminalNestReductions : luminal::impl::LuminalNestReductionsBase<LuminalNestReductions> {
   void runOnOperation() override {
-    for (func::FuncOp function : graphsOf(getOperation())) {
-      FailureOr<DenseSet<Operation *>> fixed = search::findMatchedOps(function);
-      if (failed(fixed))
-        return signalPassFailure();
-      if (!function.isExternal())
-        reduceRowsFirst(function, *fixed);
-    }
+    if (failed(search::rewriteAroundBlockOps(getOperation(), reduceRowsFirst)))
+      signalPassFailure();
   }
 };
 

@@ -36,13 +36,11 @@ void widenAccumulation(ScatterOp scatter, func::FuncOp function) {
   ImplicitLocOpBuilder builder(scatter.getLoc(), scatter);
   Type wide =
       mlirTypeOf(isHalf(element) ? ElementType::F32 : ElementType::I32, builder.getContext());
-  auto convert = [&](Value value, Type type) -> Value {
-    return CastOp::create(builder, cast<ShapedType>(value.getType()).clone(type), value, false);
-  };
-  Value target = convert(scatter.getInput(), wide), updates = convert(scatter.getUpdates(), wide);
+  Value target = castTo(builder, scatter.getInput(), wide),
+        updates = castTo(builder, scatter.getUpdates(), wide);
   Value sum = ScatterOp::create(builder, target.getType(), target, scatter.getIndices(), updates,
                                 scatter.getAxis(), true);
-  scatter.replaceAllUsesWith(convert(sum, scatter.getType().getElementType()));
+  scatter.replaceAllUsesWith(castTo(builder, sum, scatter.getType().getElementType()));
   scatter.erase();
 }
 

@@ -5,7 +5,6 @@
 // The right side keeps s wide, so where s is large the two differ by much. That is why this is no
 // rule of a kernel's e-graph: a softmax adds up to 1 only if every kernel takes the same side.
 
-#include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"
@@ -274,13 +273,8 @@ void gatherScales(func::FuncOp function, const DenseSet<Operation *> &fixed) {
 
 struct LuminalGatherScales : luminal::impl::LuminalGatherScalesBase<LuminalGatherScales> {
   void runOnOperation() override {
-    for (func::FuncOp function : graphsOf(getOperation())) {
-      FailureOr<DenseSet<Operation *>> fixed = search::findMatchedOps(function);
-      if (failed(fixed))
-        return signalPassFailure();
-      if (!function.isExternal())
-        gatherScales(function, *fixed);
-    }
+    if (failed(search::rewriteAroundBlockOps(getOperation(), gatherScales)))
+      signalPassFailure();
   }
 };
 

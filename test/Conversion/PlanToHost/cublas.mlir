@@ -12,7 +12,7 @@
 // CHECK: call @luminalCallCublas({{.*}}, %c4194304_i64, %{{.*}}, %{{.*}}, %c2_i32, %c2_i32, %c1_i32, %c0_i32, %c0_i32)
 // CHECK: cf.assert %{{.*}}, "a call of cuBLASLt failed"
 
-// NAME: error: the runtime's caller of cuBLASLt has this name
+// NAME: error: a function of the runtime has this name
 func.func @main(%x: tensor<5x7xf16>, %w: tensor<3x7xf16>) -> tensor<5x3xf16> {
   %a = luminal.expand %x axes [0, 2] : tensor<5x7xf16> -> tensor<5x3x7xf16>
   %b = luminal.expand %w axes [1, 2] : tensor<3x7xf16> -> tensor<5x3x7xf16>

@@ -2,7 +2,7 @@
 // RUN: luminal-opt %s --convert-luminal-plan-to-host --convert-luminal-kernels-to-nvvm --luminal-load-byval-operands | mlir-opt --gpu-async-region --convert-scf-to-cf --gpu-to-llvm --convert-cf-to-llvm --reconcile-unrealized-casts | FileCheck %s --check-prefix=LLVM --implicit-check-not=memref.
 // RUN: sed s/@second/@luminalEncodeTensorMap/ %s | not luminal-opt --convert-luminal-plan-to-host 2>&1 | FileCheck %s --check-prefix=CLASH
 
-// CLASH: error: the runtime's encoder of tensor maps has this name
+// CLASH: error: a function of the runtime has this name
 module attributes {gpu.container_module} {
   gpu.module @k {
     gpu.func @f(%out: !llvm.ptr<1>,

@@ -10,6 +10,7 @@
 #include <map>
 
 using namespace luminal::runtime;
+using luminal::concat;
 
 namespace {
 

@@ -23,6 +23,9 @@ inline constexpr llvm::StringLiteral nameAttrName = "luminal.name";
 inline constexpr llvm::StringLiteral chipAttrName = "luminal.chip";
 inline constexpr llvm::StringLiteral multiprocessorsAttrName = "luminal.multiprocessors";
 
+/// False for null.
+bool isLuminalOp(mlir::Operation *op);
+
 /// Whether this is a ranked tensor whose element type, rank and size the language allows.
 bool isLuminalTensor(mlir::Type type);
 

@@ -18,15 +18,22 @@ mlir::Value stripExpand(mlir::Value value);
 /// The value whose buffer holds `value` too: what it is a reshape of.
 mlir::Value stripReshapes(mlir::Value value);
 bool isEmpty(mlir::Value value);
+/// Whether an element of the result depends only on the operands' elements at the same position.
+bool isPointwise(mlir::Operation *op);
 /// Whether the op only picks elements of its first operand, by their positions.
 bool rearranges(mlir::Operation *op);
 /// The tensors that computing the op's elements reads. A scatter only writes its first operand,
 /// and an exact product reads its divisor and not the reciprocal.
 llvm::SmallVector<mlir::Value> sourcesOf(mlir::Operation *op);
 llvm::SmallVector<mlir::Value> tensorOperandsOf(mlir::Value value);
+/// `value` itself if it has this element type.
+mlir::Value castTo(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, mlir::Type element);
+
 /// Erases the ops of `block`, nested ones too, that have no use and no effect.
 void eraseDeadOps(mlir::Block &block);
 
+/// The one number in a constant or an expanded one. Null for any other tensor.
+mlir::Attribute splatOf(mlir::Value tensor);
 /// The one number in a tensor of floats: a constant, or the exact reciprocal of one.
 std::optional<llvm::APFloat> numberIn(mlir::Value tensor);
 
@@ -49,8 +56,8 @@ public:
 private:
   mlir::Value spread(double number, mlir::Operation *place);
 
-  mlir::OpBuilder builder;
-  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> dynamicSizes;
+  mlir::ImplicitLocOpBuilder builder;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> sizes;
 };
 
 } // namespace luminal

@@ -107,7 +107,7 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
                        OptionalAttr<Plan_TaskAttr>:$task);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let builders = [
-    OpBuilder<(ins "::mlir::SymbolRefAttr":$kernel, "::mlir::Value":$blocks, "int64_t":$threads,
+    OpBuilder<(ins "::mlir::Operation *":$kernel, "::mlir::Value":$blocks, "int64_t":$threads,
                    "int64_t":$sharedBytes, "::mlir::Value":$guard, "::mlir::ValueRange":$inputs,
                    "::mlir::ValueRange":$outputs,
                    CArg<"::llvm::ArrayRef<::luminal::plan::TensorMap>", "{}">:$tensorMaps)>

@@ -24,7 +24,6 @@ def Tile_Dialect : Dialect {
 
 class Tile_Attr<string name, string keyword> : AttrDef<Tile_Dialect, name> {
   let mnemonic = keyword;
-  let hasCustomAssemblyFormat = 1;
 }
 
 def Tile_AxesAttr : Tile_Attr<"Axes", "axes"> {
@@ -38,6 +37,7 @@ def Tile_AxesAttr : Tile_Attr<"Axes", "axes"> {
     ```
   }];
   let parameters = (ins "::luminal::AxisSet":$axes, "::luminal::Layout":$layout);
+  let assemblyFormat = "`<` custom<Axes>($axes) `` custom<Threads>($layout) `>`";
 }
 
 def Tile_SharedAttr : Tile_Attr<"Shared", "shared"> {
@@ -50,8 +50,11 @@ def Tile_SharedAttr : Tile_Attr<"Shared", "shared"> {
     memref<3x128x32xbf16, #luminal_tile.shared<[d0, d2] inner d2 swizzle [d0:1 = 16, d0:2 = 32]>>
     ```
   }];
-  let parameters = (ins "::luminal::AxisSet":$axes, "int":$inner,
-                        ArrayRefParameter<"::luminal::SharedLayout::Swizzle">:$swizzles);
+  let parameters = (ins "::luminal::AxisSet":$axes, DefaultValuedParameter<"int", "-1">:$inner,
+                        OptionalArrayRefParameter<"::luminal::SharedLayout::Swizzle">:$swizzles);
+  let assemblyFormat = [{
+    `<` custom<Axes>($axes) (`inner` custom<Axis>($inner)^)? (`swizzle` custom<Swizzles>($swizzles)^)? `>`
+  }];
 }
 
 def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
@@ -69,12 +72,12 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     ```
   }];
   let parameters = (ins "int":$rank, "::luminal::Schedule":$schedule);
+  let hasCustomAssemblyFormat = 1;
 }
 
 // A kernel's block plan, which the search writes on its ops and the passes carry out.
 
-class Tile_PlanAttr<string name, string keyword> : AttrDef<Tile_Dialect, name> {
-  let mnemonic = keyword;
+class Tile_PlanAttr<string name, string keyword> : Tile_Attr<name, keyword> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -15,6 +15,7 @@ def Tile_Buffer : Type<CPred<"::luminal::tile::isSharedBuffer($_self)">,
 class Tile_Op<string mnemonic, string text, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits> {
   let summary = text;
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_KernelOp : Tile_Op<"kernel", "One launch", [
@@ -101,28 +102,26 @@ class Tile_IndexOp<string mnemonic, string text> : Tile_MappedOpBase<mnemonic, t
 def Tile_PositionOp : Tile_IndexOp<"position", "The map's one result at every position">;
 def Tile_HoldsOp : Tile_IndexOp<"holds", "Where none of the map's results is negative">;
 
-def Tile_RunningMaxOp : Tile_Op<"running_max", "A maximum as far as a fold has come",
-                                [Pure, AllTypesMatch<["previous", "current"]>]> {
-  let description = [{
-    However the missing axis is cut into tiles, `previous` is the maximum over the tiles before
-    the one being folded, and `current` includes that tile.
-  }];
+class Tile_RunningOp<string mnemonic, string text>
+    : Tile_Op<mnemonic, text, [Pure, AllTypesMatch<["previous", "current"]>]> {
   let arguments = (ins Tile_Tensor:$input);
   let results = (outs Tile_Tensor:$previous, Tile_Tensor:$current);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($current)";
   let hasVerifier = 1;
 }
 
-def Tile_RunningMeanOp : Tile_Op<"running_mean", "A mean as far as a sum has come",
-                                 [Pure, AllTypesMatch<["previous", "current"]>]> {
+def Tile_RunningMaxOp : Tile_RunningOp<"running_max", "A maximum as far as a fold has come"> {
+  let description = [{
+    However the missing axis is cut into tiles, `previous` is the maximum over the tiles before
+    the one being folded, and `current` includes that tile.
+  }];
+}
+
+def Tile_RunningMeanOp : Tile_RunningOp<"running_mean", "A mean as far as a sum has come"> {
   let description = [{
     As `running_max`, for floats. The first tile has no tiles before it, so there `previous` is
     `current`.
   }];
-  let arguments = (ins Tile_Tensor:$input);
-  let results = (outs Tile_Tensor:$previous, Tile_Tensor:$current);
-  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($current)";
-  let hasVerifier = 1;
 }
 
 def Tile_FoldOp : Tile_Op<"fold", "A sum whose terms are relative to a running value",
@@ -138,7 +137,6 @@ def Tile_FoldOp : Tile_Op<"fold", "A sum whose terms are relative to a running v
 
 def Tile_BlockOp : Tile_Op<"block", "The number of the block that runs the body", [Pure]> {
   let results = (outs I32:$result);
-  let assemblyFormat = "attr-dict";
 }
 
 def Tile_ScalarOp : Tile_Op<"scalar", "The element of a tile that has only one", [Pure,
@@ -247,9 +245,7 @@ def Tile_ReadOp : Tile_Op<"read", "Takes a tile from shared memory, in any layou
   let hasVerifier = 1;
 }
 
-def Tile_CommitOp : Tile_Op<"commit", "Closes a group of asynchronous writes"> {
-  let assemblyFormat = "attr-dict";
-}
+def Tile_CommitOp : Tile_Op<"commit", "Closes a group of asynchronous writes">;
 
 def Tile_WaitOp : Tile_Op<"wait", "Waits for all but the latest groups of writes"> {
   let description = [{
@@ -264,7 +260,6 @@ def Tile_AwaitProducersOp : Tile_Op<"await_producers", "Waits for the tasks that
   let description = [{
     Before it a task only fetches from its `unchanging` inputs.
   }];
-  let assemblyFormat = "attr-dict";
 }
 
 def Tile_AwaitOp : Tile_Op<"await", "Waits for all but the latest matmuls of a warpgroup", [
@@ -277,9 +272,7 @@ def Tile_AwaitOp : Tile_Op<"await", "Waits for all but the latest matmuls of a w
   let assemblyFormat = "`pending` $pending (`(` $matmuls^ `:` type($matmuls) `)`)? attr-dict";
 }
 
-def Tile_DrainOp : Tile_Op<"drain", "Waits until TMA stores have read their shared memory"> {
-  let assemblyFormat = "attr-dict";
-}
+def Tile_DrainOp : Tile_Op<"drain", "Waits until TMA stores have read their shared memory">;
 
 def Tile_RolesOp : Tile_Op<"roles", "Splits a block into a producer and its consumers",
                            [NoTerminator, SingleBlock, HasParent<"KernelOp">]> {
@@ -329,12 +322,9 @@ def Tile_PingPongWaitOp : Tile_Op<"ping_pong_wait", "Waits until the other warpg
     Two warpgroups play ping-pong with the tensor cores, so that one's matmuls run during the other's
     pointwise work. The first turn is the first warpgroup's.
   }];
-  let assemblyFormat = "attr-dict";
 }
 
-def Tile_PingPongArriveOp : Tile_Op<"ping_pong_arrive", "Lets the other warpgroup take its turn"> {
-  let assemblyFormat = "attr-dict";
-}
+def Tile_PingPongArriveOp : Tile_Op<"ping_pong_arrive", "Lets the other warpgroup take its turn">;
 
 // Per-thread code on opaque matrices. The gpu dialect has their type and their product, but loads
 // and stores them only through memrefs.
@@ -361,8 +351,6 @@ def Tile_StoreMatrixOp : Tile_Op<"store_matrix", "A warp puts a matrix in shared
   let assemblyFormat = "$matrix `,` $address attr-dict `:` type($matrix) `,` type($address)";
 }
 
-def Tile_WarpBarrierOp : Tile_Op<"warp_barrier", "Orders one warp's accesses to shared memory"> {
-  let assemblyFormat = "attr-dict";
-}
+def Tile_WarpBarrierOp : Tile_Op<"warp_barrier", "Orders one warp's accesses to shared memory">;
 
 #endif // LUMINAL_DIALECT_TILE_TILEOPS_TD

@@ -42,7 +42,7 @@ bool luminal::detail::looksLikeGraph(func::FuncOp function) {
          llvm::all_of(function.getOps(), [](Operation &op) {
            auto type =
                op.getNumResults() == 1 ? dyn_cast<ShapedType>(op.getResultTypes()[0]) : nullptr;
-           return isa_and_present<LuminalDialect>(op.getDialect()) || isIntegerArithmetic(&op) ||
+           return isLuminalOp(&op) || isIntegerArithmetic(&op) ||
                   isa<func::CallOp, func::ReturnOp, tensor::DimOp, cf::AssertOp>(op) ||
                   (isa<arith::ConstantOp>(op) && (!type || isPlainTensor(type))) ||
                   (isa<tensor::FromElementsOp>(op) && type.getRank() == 0 && isPlainTensor(type) &&
@@ -87,7 +87,7 @@ static LogicalResult checkOp(Operation *op) {
         isa<arith::ConstantOp, tensor::FromElementsOp>(op))
       return error() << "gives " << type << expectedTensor;
 
-  if (isa_and_present<LuminalDialect>(op->getDialect())) {
+  if (isLuminalOp(op)) {
     for (Type type : op->getResultTypes())
       if (!isPlainTensor(type))
         return error() << "gives " << type << expectedTensor;

@@ -20,11 +20,9 @@ namespace {
 /// A longer chain of views, or of arithmetic on sizes, is cut here.
 constexpr int kMostCloned = 64;
 
-bool isLuminal(Operation *op) { return op && isa_and_present<LuminalDialect>(op->getDialect()); }
-
 /// Whether the value is better made again than stored: it is a view, or as large as a broadcast.
 bool isCheap(Operation *op, int depth = 0) {
-  if (!isLuminal(op) || depth == kMostCloned)
+  if (!isLuminalOp(op) || depth == kMostCloned)
     return false;
   if (isa<ExpandOp, IotaOp, PermuteOp, ReshapeOp, SliceOp, WindowOp>(op))
     return true;
@@ -89,7 +87,7 @@ public:
       resolveSizes(*block);
     for (Block *block : blocks)
       for (Operation &op : *block)
-        if (isLuminal(&op))
+        if (isLuminalOp(&op))
           bringCheapOperands(&op, 0);
     for (Block *block : blocks)
       eraseUnusedLuminalOps(*block);
@@ -109,7 +107,7 @@ private:
   SmallVector<Block *> findBlocks() const {
     SetVector<Block *> blocks;
     root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (op != root && isLuminal(op))
+      if (op != root && isLuminalOp(op))
         blocks.insert(op->getBlock());
       return op->hasTrait<OpTrait::SymbolTable>() ? WalkResult::skip() : WalkResult::advance();
     });
@@ -129,7 +127,7 @@ private:
     OpBuilder builder(root->getContext(), this);
     SizeResolver resolver(builder);
     for (Operation &op : block) {
-      if (!isLuminal(&op) || isa<CheckOp>(op))
+      if (!isLuminalOp(&op) || isa<CheckOp>(op))
         continue;
       builder.setInsertionPoint(&op);
       SmallVector<OpFoldResult> sizes = resolver.getSizes(op.getResult(0));
@@ -165,14 +163,14 @@ private:
 
   void eraseUnusedLuminalOps(Block &block) const {
     for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-      if (isLuminal(&op) && op.use_empty() && (!isa<CheckOp>(op) || done.contains(&op)))
+      if (isLuminalOp(&op) && op.use_empty() && (!isa<CheckOp>(op) || done.contains(&op)))
         op.erase();
   }
 
   /// The foreign op of `block`, or null for its end, before which `use` needs its value.
   static std::optional<Operation *> deadlineOf(OpOperand &use, Block &block) {
     Operation *user = block.findAncestorOpInBlock(*use.getOwner());
-    if (isLuminal(user))
+    if (isLuminalOp(user))
       return std::nullopt;
     return user || !block.mightHaveTerminator() ? user : &block.back();
   }
@@ -181,7 +179,7 @@ private:
     DenseMap<Operation *, SetVector<Operation *>> neededBefore;
     SmallVector<Operation *> deadlines, checks;
     for (Operation &op : block) {
-      if (!isLuminal(&op)) {
+      if (!isLuminalOp(&op)) {
         deadlines.push_back(&op);
         if (op.mightHaveTrait<OpTrait::IsTerminator>() || !isMemoryEffectFree(&op))
           neededBefore[&op].insert_range(std::exchange(checks, {}));
@@ -210,7 +208,7 @@ private:
     for (size_t next = 0; next < slice.size(); ++next)
       for (Value operand : slice[next]->getOperands())
         if (Operation *source = operand.getDefiningOp();
-            isLuminal(source) && source->getBlock() == &block)
+            isLuminalOp(source) && source->getBlock() == &block)
           slice.insert(source);
     auto ops = llvm::to_vector(slice);
     llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
@@ -235,7 +233,7 @@ private:
     for (OpResult result : call.getResults())
       Value(results[result.getResultNumber()]).replaceAllUsesWith(result);
     for (Operation *op : island.body)
-      if (!isLuminal(op))
+      if (!isLuminalOp(op))
         leave(op);
   }
 

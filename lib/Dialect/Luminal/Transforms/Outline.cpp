@@ -19,8 +19,6 @@ using func::FuncOp;
 
 namespace {
 
-bool isLuminal(Operation &op) { return isa_and_present<LuminalDialect>(op.getDialect()); }
-
 /// `function` and all that it calls, if they all look like graphs. Else nothing.
 SetVector<Operation *> findCallees(FuncOp function, SymbolTable &symbols) {
   SetVector<Operation *> found;
@@ -63,7 +61,7 @@ LogicalResult markWholeFunctions(ModuleOp module, SymbolTable &symbols) {
       continue;
     SetVector<Operation *> callees = findCallees(function, symbols);
     if (llvm::any_of(callees, [](Operation *each) {
-          return llvm::any_of(cast<FuncOp>(each).getOps(), isLuminal);
+          return llvm::any_of(llvm::make_pointer_range(cast<FuncOp>(each).getOps()), isLuminalOp);
         })) {
       whole.push_back(function);
       inlined.insert_range(callees);
@@ -92,7 +90,7 @@ LogicalResult checkPlaces(ModuleOp module) {
   WalkResult walk = module.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     if (op != module && op->hasTrait<OpTrait::SymbolTable>())
       return WalkResult::skip();
-    if (!isLuminal(*op))
+    if (!isLuminalOp(op))
       return WalkResult::advance();
     if (op->getParentOp() == module)
       return emitError(op->getLoc()) << op->getName() << " stands outside a function";

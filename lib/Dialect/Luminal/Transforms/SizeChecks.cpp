@@ -35,7 +35,7 @@ public:
       } else if (isa<arith::ArithDialect>(op.getDialect())) {
         checkDivision(&op);
         foldInPlace(&op);
-      } else if (isa<LuminalDialect>(op.getDialect())) {
+      } else if (isLuminalOp(&op)) {
         checkTensorOp(&op);
         for (Value result : op.getResults())
           checkElementCount(result);

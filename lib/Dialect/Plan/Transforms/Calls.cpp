@@ -10,11 +10,7 @@ using namespace mlir;
 namespace luminal::plan::detail {
 
 static SmallVector<Value> dynamicSizesOf(ImplicitLocOpBuilder &builder, Value buffer) {
-  SmallVector<Value> sizes;
-  for (auto [axis, size] : llvm::enumerate(cast<MemRefType>(buffer.getType()).getShape()))
-    if (ShapedType::isDynamic(size))
-      sizes.push_back(memref::DimOp::create(builder, buffer, static_cast<int64_t>(axis)));
-  return sizes;
+  return decomposeMixedValues(memref::getMixedSizes(builder, builder.getLoc(), buffer)).second;
 }
 
 void callOnBuffers(func::CallOp call, func::FuncOp plan, bool tensorsAreOnHost) {

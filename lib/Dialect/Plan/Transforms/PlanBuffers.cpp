@@ -3,6 +3,7 @@
 
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
+#include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Dialect/Plan/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -189,31 +190,10 @@ private:
     auto place = [&](Value operand) {
       return isa<TensorType>(operand.getType()) ? places[*next++] : mapping.lookup(operand);
     };
-    if (!isa<LaunchOp>(step.launch)) {
-      OperationState state(step.location, step.launch->getName(),
-                           llvm::map_to_vector(step.launch->getOperands(), place), TypeRange(),
-                           step.launch->getAttrs());
-      static_cast<OpBuilder &>(builder).create(state);
-      return;
-    }
-    auto launch = cast<LaunchOp>(step.launch);
-    SmallVector<Value> inputs, outputs;
-    for (Value input : launch.getInputs())
-      inputs.push_back(place(input));
-    for (Value output : launch.getOutputs())
-      outputs.push_back(place(output));
-    SmallVector<TensorMap> maps = launch.getTensorMaps();
-    for (TensorMap &map : maps) {
-      map.offset = mapping.lookup(map.offset);
-      for (Value &index : llvm::concat<Value>(map.sizes, map.strides))
-        index = mapping.lookup(index);
-    }
-    auto placed =
-        LaunchOp::create(builder, launch.getKernel(), mapping.lookup(launch.getBlocks()),
-                         launch.getThreadsAttr().getInt(), launch.getSharedBytesAttr().getInt(),
-                         mapping.lookupOrNull(launch.getGuard()), inputs, outputs, maps);
-    placed.setTaskAttr(launch.getTaskAttr());
-    placed->setDiscardableAttrs(launch->getDiscardableAttrDictionary());
+    OperationState state(step.location, step.launch->getName(),
+                         llvm::map_to_vector(step.launch->getOperands(), place), TypeRange(),
+                         step.launch->getAttrs());
+    builder.insert(Operation::create(state));
   }
 
   func::FuncOp function, plan;
@@ -265,9 +245,7 @@ FailureOr<func::FuncOp> planBuffers(func::FuncOp function) {
     return failure();
   }
   function.erase();
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  luminal::eraseDeadOps(*body);
   IRRewriter rewriter(plan.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, plan);
