@@ -10,6 +10,7 @@ from pathlib import Path
 import layers
 import torch
 from cases import TOLERANCES, Argument, Case, indices, normal
+from luminal.pytorch.compiler import observing
 from torch import Tensor
 from torch.nn import functional
 
@@ -104,14 +105,18 @@ def tf32_is_rounded(machine: Machine) -> None:
 
 def tma_feeds_mma_sync(machine: Machine) -> None:
     """The PTX for sm_120 runs on every card from Hopper on."""
+    chip = "sm_120" if machine.gpu.capability >= 90 else machine.chip
     rows = 200 if machine.gpu.emulated else 3000
     for function, arguments in (
         (torch.matmul, [normal(rows, 1032), normal(1032, 520)]),
         (layers.attention, [normal(2, rows, 128)] * 3),
     ):
         inputs = Inputs.of(Case(function, arguments, tolerance=0.02), machine.device)
-        chip = "sm_120" if machine.gpu.capability >= 90 else machine.chip
-        Reference(inputs).check(inputs.outcome(machine.compile(function, chip=chip)))
+        with observing() as programs:
+            Reference(inputs).check(inputs.outcome(machine.compile(function, chip=chip)))
+        if chip == "sm_120":
+            ptx = programs[0].module._compile(machine.options(chip=chip, emit="ptx"))
+            require(b"cp.async.bulk.tensor" in ptx, "the kernels do not use TMA")
 
 
 def _histogram(at: Tensor, x: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 #include "Export.h"
 
-#include "ExportBlockPlan.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

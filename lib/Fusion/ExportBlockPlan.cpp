@@ -1,4 +1,4 @@
-#include "ExportBlockPlan.h"
+#include "Export.h"
 
 #include "llvm/Support/Debug.h"
 

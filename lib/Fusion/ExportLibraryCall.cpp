@@ -1,4 +1,4 @@
-#include "ExportLibraryCall.h"
+#include "Export.h"
 
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"

@@ -1,8 +1,8 @@
 // Runs the search on a function, and rewrites the function around the kernels that it chose.
 #include "Explain/Explain.h"
+#include "Export.h"
 #include "Extensions/ExportBlockOp.h"
 #include "Extensions/Rewrite.h"
-#include "Places.h"
 
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"

@@ -1,9 +1,8 @@
 #include "Import.h"
 
 #include "Extensions/Rewrite.h"
-#include "MemoryOrder.h"
 
-#include "Luminal/Search/OwnSizes.h"
+#include "Luminal/Search/RunTimeSizes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,6 +1,5 @@
-#include "MemoryOrder.h"
-
 #include "Graph.h"
+#include "Import.h"
 
 using namespace mlir;
 

@@ -1,4 +1,4 @@
-#include "Places.h"
+#include "Export.h"
 
 #include "Luminal/Dialect/Plan/Modelled.h"
 

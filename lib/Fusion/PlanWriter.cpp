@@ -1,11 +1,10 @@
 #include "PlanWriter.h"
 
 #include "Export.h"
-#include "ExportLibraryCall.h"
 #include "Graph.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
-#include "Luminal/Search/ShortSizes.h"
+#include "Luminal/Search/RunTimeSizes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/SaveAndRestore.h"

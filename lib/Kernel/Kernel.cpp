@@ -208,6 +208,18 @@ double Kernel::estimate(const Index &size, std::span<const double> positions) co
   return sum;
 }
 
+/// Not `Index::str`: tuning databases and the search's seeds depend on this very text.
+static std::string keyOf(const Index &index) {
+  std::string text;
+  for (const auto &[product, coefficient] : index.terms()) {
+    text += (text.empty() ? "" : " + ") + std::to_string(coefficient);
+    for (const auto &[variable, quotient] : product)
+      text += quotient ? "*(" + keyOf(quotient->dividend) + ")/(" + keyOf(quotient->divisor) + ")"
+                       : "*v" + std::to_string(variable);
+  }
+  return text.empty() ? "0" : text;
+}
+
 std::string Kernel::key() const {
   std::string text;
   auto append = [&](auto... numbers) {
@@ -218,14 +230,14 @@ std::string Kernel::key() const {
   for (int size : shortSizes)
     append(-size);
   for (const Axis &axis : axisList)
-    text += axis.extent.str() + ',' + axis.limit.str() + ';';
+    text += keyOf(axis.extent) + ',' + keyOf(axis.limit) + ';';
   for (const Buffer &buffer : buffers)
-    text += buffer.elements.str() + ':' + std::to_string(static_cast<int>(buffer.type)) + ';';
+    text += keyOf(buffer.elements) + ':' + std::to_string(static_cast<int>(buffer.type)) + ';';
   for (const Access &access : accesses) {
     append(access.buffer);
-    text += access.offset.str() + ',' + access.domain.str();
+    text += keyOf(access.offset) + ',' + keyOf(access.domain);
     for (const Index &condition : access.conditions)
-      text += ',' + condition.str();
+      text += ',' + keyOf(condition);
     text += ';';
   }
   for (const Term &term : terms) {

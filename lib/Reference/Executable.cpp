@@ -123,15 +123,13 @@ std::unique_ptr<Executable> Executable::compile(ModuleOp module, func::FuncOp fu
   std::optional<Lowered> lowered = lowerToRoutines(module, function, isInterrupted);
   if (!lowered)
     return nullptr;
-  self->schedule = std::move(lowered->schedule);
-  self->checks = std::move(lowered->checks);
-  self->valueChecks = std::move(lowered->valueChecks);
-  for (ElementsAttr constant : lowered->constants)
+  self->lowered = std::move(*lowered);
+  for (ElementsAttr constant : self->lowered.constants)
     self->constants.push_back(self->bytesOf(constant));
 
   // A batch shares the fixed cost of LLVM, and bounds the wait for an interruption.
   constexpr size_t batchSize = 16;
-  for (MutableArrayRef<Routines::value_type> rest = lowered->routines; !rest.empty();) {
+  for (MutableArrayRef<Routines::value_type> rest = self->lowered.routines; !rest.empty();) {
     size_t count = std::min(rest.size(), batchSize);
     if (isInterrupted() || failed(self->compileBatch(module, rest.take_front(count))))
       return nullptr;
@@ -159,12 +157,12 @@ LogicalResult Executable::compileBatch(ModuleOp declarations,
 }
 
 Array Executable::arrayIn(size_t slot) const {
-  return {ArrayRef(descriptors[slot]).slice(firstSizeWord, schedule.ranks[slot]),
+  return {ArrayRef(descriptors[slot]).slice(firstSizeWord, lowered.schedule.ranks[slot]),
           std::bit_cast<const void *>(descriptors[slot][dataWord])};
 }
 
 bool Executable::callRoutine(const Stage &stage, Run &run) {
-  auto wordsOf = [&](size_t slot) { return firstSizeWord + 2 * schedule.ranks[slot]; };
+  auto wordsOf = [&](size_t slot) { return firstSizeWord + 2 * lowered.schedule.ranks[slot]; };
   SmallVector<int64_t, 32> outputs(llvm::sum_of(llvm::map_range(stage.outputs, wordsOf)));
   SmallVector<int64_t, 64> inputs;
   for (size_t slot : stage.inputs)
@@ -204,7 +202,7 @@ FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments,
   descriptors.clear();
   for (Array array : llvm::concat<const Array>(arguments, constants))
     descriptors.push_back(describe(array));
-  descriptors.resize(schedule.ranks.size());
+  descriptors.resize(lowered.schedule.ranks.size());
 
   Run run{buffers, isInterrupted};
   auto runStage = [&](const Stage &stage) {
@@ -217,13 +215,13 @@ FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments,
         std::free(buffer);
     return true;
   };
-  if (!llvm::all_of(schedule.stages, runStage)) {
+  if (!llvm::all_of(lowered.schedule.stages, runStage)) {
     if (run.refusedBytes > 0)
       return emitError(location) << "out of memory: a tensor needs " << run.refusedBytes
                                  << " bytes";
     if (!run.failedCheck)
       return failure();
-    const SizeCheck &failed = checks[*run.failedCheck];
+    const SizeCheck &failed = lowered.checks[*run.failedCheck];
     InFlightDiagnostic error = emitError(failed.location) << failed.message;
     for (auto [index, argument, declared] : llvm::enumerate(arguments, type.getInputs()))
       if (auto tensor = cast<ShapedType>(declared); !tensor.hasStaticShape())
@@ -233,8 +231,8 @@ FailureOr<std::vector<Array>> Executable::run(std::span<const Array> arguments,
   }
 
   std::vector<Array> results =
-      mapToVector(schedule.results, [&](size_t slot) { return arrayIn(slot); });
-  for (const ValueCheck &check : valueChecks) {
+      mapToVector(lowered.schedule.results, [&](size_t slot) { return arrayIn(slot); });
+  for (const ValueCheck &check : lowered.valueChecks) {
     if ((*static_cast<const uint8_t *>(results[check.failed].data) & 1) == 0)
       continue;
     InFlightDiagnostic error = emitError(check.location) << check.message;

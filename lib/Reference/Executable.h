@@ -79,11 +79,9 @@ private:
 
   mlir::Location location;
   mlir::FunctionType type;
-  llvm::SmallVector<SizeCheck> checks;
-  llvm::SmallVector<ValueCheck> valueChecks;
+  Lowered lowered;
   llvm::SmallVector<Array> constants;
   std::list<std::vector<char>> unpackedMasks;
-  Schedule schedule;
   std::unique_ptr<Jit> jit;
   /// For each routine.
   std::vector<Entry> entries;

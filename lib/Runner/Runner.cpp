@@ -1,5 +1,7 @@
 #include "Luminal/Runner/Runner.h"
 
+#include "Luminal/Support/MapToVector.h"
+
 namespace luminal::runtime {
 
 void Call::placeResult(const Function &function, size_t index, const TensorType &type) {
@@ -14,11 +16,9 @@ void Call::placeResult(const Function &function, size_t index, const TensorType 
 std::shared_ptr<const CallSizes> Runner::sizesOf(const std::vector<Buffer> &arguments) {
   auto shapeOf = [](const Buffer &buffer) -> const Shape & { return buffer.type.shape; };
   if (!remembered ||
-      !std::ranges::equal(remembered->arguments, arguments, {}, &TensorType::shape, shapeOf)) {
-    std::vector<Shape> shapes(arguments.size());
-    std::ranges::transform(arguments, shapes.begin(), shapeOf);
-    remembered = std::make_shared<CallSizes>(computeSizes(function(), shapes));
-  }
+      !std::ranges::equal(remembered->arguments, arguments, {}, &TensorType::shape, shapeOf))
+    remembered =
+        std::make_shared<CallSizes>(computeSizes(function(), mapToVector(arguments, shapeOf)));
   return remembered;
 }
 

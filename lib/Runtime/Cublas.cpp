@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <dlfcn.h>
 #include <numeric>
-#include <tuple>
 
 namespace luminal::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "Luminal/Search/OwnSizes.h"
+#include "Luminal/Search/RunTimeSizes.h"
 
 namespace luminal::search {
 

@@ -1,8 +1,8 @@
 #include "Luminal/Search/Planner.h"
 
 #include "Luminal/Search/Greedy.h"
+#include "Luminal/Search/RunTimeSizes.h"
 #include "Luminal/Search/Scheduling/Candidates.h"
-#include "Luminal/Search/ShortSizes.h"
 
 namespace luminal::search {
 

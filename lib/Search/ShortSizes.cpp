@@ -1,6 +1,5 @@
-#include "Luminal/Search/ShortSizes.h"
-
 #include "Luminal/Search/Greedy.h"
+#include "Luminal/Search/RunTimeSizes.h"
 #include "Luminal/Target/Rates.h"
 
 namespace luminal::search {

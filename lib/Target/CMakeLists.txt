@@ -29,7 +29,7 @@ find_file(LUMINAL_LIBDEVICE libdevice.10.bc PATHS ${toolkit} ${toolkits}
   DOC "NVIDIA's math library, for sin, mod, and exp2 and log2 in f64.")
 
 luminal_mlir_library(LuminalTarget Bundle.cpp Cubin.cpp Ptx.cpp
-  Metal/Expressions.cpp Metal/Helpers.cpp Metal/Metal.cpp Metal/Statements.cpp
+  Metal/Expressions.cpp Metal/Metal.cpp Metal/Statements.cpp
   LINK LuminalChips LuminalDialect LuminalPlanDialect LuminalRuntimeCore LuminalTileDialect)
 foreach(variable LUMINAL_PTXAS LUMINAL_LIBDEVICE)
   set(path "")

@@ -22,13 +22,13 @@ def _environment() -> dict[str, str]:
     return (_nvidia_files() if IS_INSTALLED else {}) | dict(os.environ)
 
 
-def _communicate(command: list[str], source: bytes) -> tuple[int, bytes, bytes]:
+def _communicate(command: list[str], source: bytes, has_progress: bool) -> tuple[int, bytes, bytes]:
     # An interrupted tool is killed, and cannot remove its own temporary files.
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="luminal-", ignore_cleanup_errors=True)
         environment = _environment() | {"TMPDIR": stack.enter_context(scratch)}
         # The tool's own standard error is a pipe, so its progress needs another way to ours.
-        terminal = [os.dup(2)] if command[0].endswith("compile") and os.isatty(2) else []
+        terminal = [os.dup(2)] if has_progress and os.isatty(2) else []
         for descriptor in terminal:
             stack.callback(os.close, descriptor)
             command = [*command, f"--progress-fd={descriptor}"]
@@ -47,7 +47,7 @@ def run_tool(tool: str, source: bytes, name: str, *flags: str) -> bytes:
     """What the tool makes of a program. Its errors are raised, and its warnings passed on."""
     command = [str(HOME / "bin" / tool), f"--source-name={name or '<string>'}", *flags, "-"]
     try:
-        status, output, printed = _communicate(command, source)
+        status, output, printed = _communicate(command, source, tool == "luminal-compile")
     except (OSError, ValueError) as error:
         raise Error(f"cannot run {tool}: {error}") from None
     diagnostics = printed.decode(errors="replace").rstrip()

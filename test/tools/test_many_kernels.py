@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from luminal._graphs import Program, argument, f32, layers
+from luminal._graphs import Program, argument, f32, f64, layers
 from tool_runner import BUILD
 
 COMPILER = BUILD / "bin/luminal-compile"
@@ -44,6 +44,17 @@ def test_the_joined_ptx_is_one_module(program, tools):
     got = tools.run(tools.compile(program.mlir(), "--megakernel=off"), *inputs, results=24)
     for values, expected in zip(got, program.evaluate(inputs), strict=True):
         np.testing.assert_allclose(values, expected, rtol=1e-5, equal_nan=False)
+
+
+def test_each_part_has_its_own_copy_of_libdevice(tools):
+    rows = [argument((3, 700 + 331 * number), f64) for number in range(60)]
+    program = Program(rows, [x.sin() for x in rows])
+    bundle = tools.compile(program.mlir(), "--megakernel=off")
+    assert (tools.folder / bundle).read_bytes().count(b"\x7fELF") > 1
+
+    inputs = [x * 1e9 for x in program.random_inputs()]
+    for got, x in zip(tools.run(bundle, *inputs, results=60), inputs, strict=True):
+        np.testing.assert_allclose(got, np.sin(x), rtol=1e-13, equal_nan=False)
 
 
 def test_a_long_compilation_shows_progress_only_at_a_terminal(program, tools):

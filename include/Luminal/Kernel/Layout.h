@@ -62,21 +62,28 @@ struct Layout {
   /// Neighbouring threads take neighbouring runs of `vector` elements along `inner`.
   static Layout coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits);
 
-  // The search spends much of its time in these. So they have no branches, and work on numbers.
-  using Numbers = std::array<uint16_t, kMaxThreadBits>;
+  // The search spends much of its time in these, so they work on all of the moves as one vector.
+  using Vector [[gnu::vector_size(32)]] = int16_t;
   Layout restrictedTo(AxisSet axes) const {
-    auto numbers = std::bit_cast<Numbers>(moves);
-    for (int i = 0; i < kMaxThreadBits; ++i)
-      numbers[i] = moves[i].isAlong(axes) ? numbers[i] : std::bit_cast<uint16_t>(AxisBit());
-    return {std::bit_cast<decltype(moves)>(numbers)};
+    // An empty move has just the bits of its axis set, so it is also the mask of the axis.
+    const auto none = std::bit_cast<int16_t>(AxisBit());
+    Vector own{}, kept{};
+    std::memcpy(&own, moves.data(), sizeof(moves));
+    for (int axis : axes)
+      kept |= (own & none) == std::bit_cast<int16_t>(AxisBit(axis, 0));
+    return fromVector((own & kept) | (none & ~kept));
   }
   /// This layout, with the thread bits that it leaves free taken from `other`.
   Layout filledFrom(const Layout &other) const {
-    const auto none = std::bit_cast<uint16_t>(AxisBit());
-    auto own = std::bit_cast<Numbers>(moves), rest = std::bit_cast<Numbers>(other.moves);
-    for (int i = 0; i < kMaxThreadBits; ++i)
-      own[i] ^= (own[i] ^ rest[i]) & -static_cast<uint16_t>(own[i] == none);
-    return {std::bit_cast<decltype(moves)>(own)};
+    Vector own{}, rest{};
+    std::memcpy(&own, moves.data(), sizeof(moves));
+    std::memcpy(&rest, other.moves.data(), sizeof(moves));
+    return fromVector(own ^ ((own ^ rest) & (own == std::bit_cast<int16_t>(AxisBit()))));
+  }
+  static Layout fromVector(const Vector &vector) {
+    Layout layout;
+    std::memcpy(static_cast<void *>(layout.moves.data()), &vector, sizeof(moves));
+    return layout;
   }
   int64_t countRegisters(AxisSet axes, const Point &tile) const {
     int threadBits = 0;

@@ -5,6 +5,7 @@
 #include "Luminal/Target/MatrixInstructions.h"
 
 #include <climits>
+#include <cmath>
 
 namespace luminal {
 
@@ -92,6 +93,10 @@ std::optional<Chip> findChipForDevice(int computeCapability);
 
 /// The diagnostic for a name that `findChip` rejects. It lists the known names.
 std::string unknownChipMessage(std::string_view name);
+
+inline int64_t nanosecondsOf(double cycles, const Chip &chip) {
+  return std::llround(std::clamp(cycles / chip.gigahertz, 0.0, 1e18));
+}
 
 } // namespace luminal
 

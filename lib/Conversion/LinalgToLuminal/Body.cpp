@@ -1,6 +1,6 @@
 #include "Body.h"
 
-#include "Scalars.h"
+#include "Conversions.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,11 +1,9 @@
 // --convert-linalg-to-luminal
 #include "Body.h"
 #include "Conversions.h"
-#include "Scalars.h"
 
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

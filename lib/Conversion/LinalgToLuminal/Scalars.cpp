@@ -1,4 +1,4 @@
-#include "Scalars.h"
+#include "Conversions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -1,5 +1,5 @@
 // Sizes and affine expressions.
-#include "Scalars.h"
+#include "Conversions.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

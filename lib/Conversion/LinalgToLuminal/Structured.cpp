@@ -2,7 +2,6 @@
 // else about it is read.
 #include "Conversions.h"
 #include "Reductions.h"
-#include "Scalars.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 

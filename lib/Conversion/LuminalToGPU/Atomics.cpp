@@ -1,5 +1,5 @@
 // Each step is predicated inline PTX, as masked loads and stores are.
-#include "Atomics.h"
+#include "Thread.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/FormatVariadic.h"

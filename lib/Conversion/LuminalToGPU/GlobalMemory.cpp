@@ -2,7 +2,6 @@
 //
 // Masked accesses are predicated instructions in inline PTX. As branches they would cut a loop's
 // body into pieces that ptxas schedules one by one.
-#include "Atomics.h"
 #include "Portable.h"
 #include "Thread.h"
 

@@ -1,5 +1,4 @@
 // --convert-luminal-to-gpu: each kernel becomes a gpu.func and a launch of it.
-#include "Tasks.h"
 #include "Thread.h"
 
 #include "Luminal/Conversion/Passes.h"

@@ -1,4 +1,4 @@
-#include "Tasks.h"
+#include "Thread.h"
 
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -8,6 +8,8 @@
 
 #include "Indices.h"
 
+#include "Luminal/Conversion/Scalars.h"
+#include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -199,6 +201,12 @@ private:
   /// The number of the grid's tile that is being worked on.
   mlir::Value blockNumber;
 };
+
+/// For terms of 16 bits or more. A null predicate is true.
+void addAtomically(Builder &builder, mlir::Value predicate, mlir::Value address, mlir::Value term);
+
+/// What a megakernel needs to know of a task kernel, once only its per-thread code is left.
+plan::TaskAttr describeTask(tile::KernelOp kernel);
 
 } // namespace luminal::lowering
 

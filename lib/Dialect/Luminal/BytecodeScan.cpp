@@ -1,11 +1,8 @@
 // Only a reader can tell how deep bytecode is, so the file is read once on trial.
-#include "BytecodeScan.h"
-
-#include "TextScan.h"
+#include "Scan.h"
 
 #include "Luminal/Dialect/Luminal/Depth.h"
 #include "Luminal/Dialect/Luminal/Source.h"
-
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/Support/thread.h"

@@ -1,11 +1,9 @@
 #include "Luminal/Dialect/Luminal/Source.h"
 
-#include "BytecodeScan.h"
-#include "TextScan.h"
+#include "Scan.h"
 
 #include "Luminal/Dialect/Luminal/Depth.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
-
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"

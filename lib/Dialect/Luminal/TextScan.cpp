@@ -1,7 +1,6 @@
-#include "TextScan.h"
+#include "Scan.h"
 
 #include "Luminal/Dialect/Luminal/Depth.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 

@@ -1,8 +1,8 @@
 // A plan in words: its schedules, its cost, and why a matmul does without the tensor cores.
 #include "Parts.h"
 
+#include "Luminal/Search/RunTimeSizes.h"
 #include "Luminal/Search/Scheduling/Recipe.h"
-#include "Luminal/Search/ShortSizes.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace luminal::search {

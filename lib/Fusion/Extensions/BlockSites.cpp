@@ -9,7 +9,6 @@
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Kernel/Tasks.h"
 #include "Luminal/Target/Rates.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 

@@ -1,7 +1,7 @@
 #include "Rewrite.h"
 
 #include "Luminal/Search/Algebra/Algebra.h"
-#include "Luminal/Search/OwnSizes.h"
+#include "Luminal/Search/RunTimeSizes.h"
 
 namespace luminal::search {
 namespace {

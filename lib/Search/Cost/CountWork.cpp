@@ -157,8 +157,8 @@ void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
   const Layout &layout = step.layout;
   const AccessPattern &pattern = planner.patternOf(id);
   const Point &tile = schedule.tile;
-  double accesses = static_cast<double>(layout.countRegisters(pattern.axes, tile)) /
-                    pattern.vectorWidth(layout, tile);
+  int vectorWidth = pattern.vectorWidth(layout, tile);
+  double accesses = static_cast<double>(layout.countRegisters(pattern.axes, tile)) / vectorWidth;
   // Conditions and run-time strides leave each access an address and a predicate of its own.
   const Access &access = kernel.accessOf(kernel[id]);
   double conditions = instructions[id] - 1;
@@ -168,10 +168,10 @@ void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
   countInstructions(accesses *
                         (kAccessInstructions + conditions + kOwnAddressInstructions * ownAddresses),
                     scope, false);
-  countDivisions(step, pattern.vectorWidth(layout, tile));
+  countDivisions(step, vectorWidth);
   if (kernel[id].op == Op::Load)
-    work.narrowBytes += std::min(bytesMovedBy(id), memoryBytes) *
-                        log2Of(pattern.vector / pattern.vectorWidth(layout, tile));
+    work.narrowBytes +=
+        std::min(bytesMovedBy(id), memoryBytes) * log2Of(pattern.vector / vectorWidth);
   if (throughRegisters)
     registers.loaded +=
         std::max(registersOf(id, layout), accesses * (ownAddresses ? kAddressRegisters : 1));

@@ -80,6 +80,17 @@ static std::vector<Scan> findScans(const Kernel &kernel) {
   return scans;
 }
 
+/// The axis of the result whose own position is the scan's edge, or the one before it.
+static std::optional<int> alignedAxis(const Kernel &form, const Scan &scan) {
+  if (!scan.edge.position || scan.edge.position->axes().size() != 1)
+    return std::nullopt;
+  int axis = scan.edge.position->axes().first();
+  Index lead = *scan.edge.position - Index::variable(axis);
+  bool aligned = (lead == 0 || lead == 1) &&
+                 form.axes()[axis].extent == form.axes()[form[scan.reduction].axis()].extent;
+  return aligned ? std::optional(axis) : std::nullopt;
+}
+
 std::vector<Scan> findAlignedSums(const Kernel &form) {
   std::vector<Scan> scans = findEdges(form, false);
   std::erase_if(scans, [&](const Scan &scan) {
@@ -89,16 +100,6 @@ std::vector<Scan> findAlignedSums(const Kernel &form) {
            !parallelAxes(form).includes(term.axes);
   });
   return scans;
-}
-
-std::optional<int> alignedAxis(const Kernel &form, const Scan &scan) {
-  if (!scan.edge.position || scan.edge.position->axes().size() != 1)
-    return std::nullopt;
-  int axis = scan.edge.position->axes().first();
-  Index lead = *scan.edge.position - Index::variable(axis);
-  bool aligned = (lead == 0 || lead == 1) &&
-                 form.axes()[axis].extent == form.axes()[form[scan.reduction].axis()].extent;
-  return aligned ? std::optional(axis) : std::nullopt;
 }
 
 std::vector<Scan> outermostScans(const Kernel &form) {

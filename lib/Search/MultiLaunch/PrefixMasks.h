@@ -32,8 +32,6 @@ std::vector<Scan> outermostScans(const Kernel &form);
 /// The sums under an aligned edge whose terms depend on the result's position in other ways too.
 std::vector<Scan> findAlignedSums(const Kernel &form);
 
-/// The axis of the result whose own position is the scan's edge, or the one before it.
-std::optional<int> alignedAxis(const Kernel &form, const Scan &scan);
 /// The axis that all of the scans are aligned with.
 std::optional<int> commonAxis(const Kernel &form, const std::vector<Scan> &scans);
 

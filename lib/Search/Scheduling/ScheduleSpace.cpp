@@ -151,14 +151,18 @@ int ScheduleSpace::tileOf(int axis, int bits, int granule, int leastBits) const 
 }
 
 bool ScheduleSpace::assignThreads(Knobs &knobs, Schedule &schedule) const {
+  std::array<unsigned, kMaxKernelAxes> claimed{};
   for (int axis : order) {
     int workers = knobs.workers(axis), share = knobs.share(axis);
     int bit = std::min(share, vectorBits[axis]), end = bit + workers;
-    unsigned taken =
-        schedule.home((knobs.favourShared() ? inOneResult : together)[axis]).usedThreadBits();
+    unsigned taken = 0;
+    for (int other : (knobs.favourShared() ? inOneResult : together)[axis])
+      taken |= claimed[other];
     for (int thread = 0; thread < kMaxThreadBits && bit < end; ++thread)
-      if (!(taken >> thread & 1))
+      if (!(taken >> thread & 1)) {
         schedule.claims[axis].moves[thread] = {axis, bit++};
+        claimed[axis] |= 1U << thread;
+      }
     schedule.tile[axis] = tileOf(axis, workers + share, 1 << end, 0);
     if (bit < end)
       return false;

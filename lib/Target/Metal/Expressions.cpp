@@ -129,7 +129,7 @@ Expression Printer::expressIntegers(Operation *op) {
   if (name == "maxsi" || name == "minsi")
     return {call(nameOf(type), call(name.take_front(3).str(), {asSigned(a), asSigned(b)}))};
   if (name == "remsi") {
-    helpers.insert(Helper::Remainder);
+    helpers.insert(helper::kRemainder);
     return {call(nameOf(type), call("signed_remainder", {asSigned(a), asSigned(b)}))};
   }
   if (name == "shrsi")
@@ -169,7 +169,7 @@ Expression Printer::expressFloats(Operation *op) {
   if (form.empty())
     return {};
   if (isa<arith::MaximumFOp>(op))
-    helpers.insert(Helper::Maximum);
+    helpers.insert(helper::kMaximum);
   auto texts = llvm::map_to_vector(operands, [](const Expression &part) { return part.text; });
   Expression result = form.size() == 1 ? infix(operands[0], form, operands[1])
                                        : Expression{call(form.str(), texts)};
@@ -239,7 +239,7 @@ Expression Printer::expressAddress(LLVM::GEPOp advance) {
 }
 
 std::string Printer::pointerTo(const std::string &type, Value address) {
-  helpers.insert(Helper::As);
+  helpers.insert(helper::kAs);
   return call("as<" + type + ">", textOf(address));
 }
 
@@ -279,7 +279,7 @@ Expression Printer::express(Operation *op) {
             "?"};
   if (auto intrinsic = dyn_cast<LLVM::CallIntrinsicOp>(op);
       intrinsic && intrinsic.getIntrin() == "llvm.fptosi.sat") {
-    helpers.insert(Helper::ToInteger);
+    helpers.insert(helper::kToInteger);
     return {call(nameOf(type),
                  call("to_integer<" + nameOf(type, true) + ">", asFloat(op->getOperand(0)).text))};
   }

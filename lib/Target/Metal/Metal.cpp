@@ -36,7 +36,7 @@ std::string identifierOf(StringRef symbol, size_t number) {
 
 FailureOr<std::string> printKernel(gpu::GPUFuncOp function, plan::LaunchOp launch,
                                    const std::string &name, const Chip &chip,
-                                   std::set<Helper> &helpers) {
+                                   std::set<llvm::StringRef> &helpers) {
   if (!launch.getTensorMaps().empty())
     return launch.emitError("Metal has no tensor maps");
   Printer printer(helpers);
@@ -103,7 +103,7 @@ FailureOr<DeviceCode> translateToMetal(gpu::GPUModuleOp kernels, const Chip &chi
     return failure();
 
   DeviceCode metal{kHeading.str()};
-  std::set<Helper> helpers;
+  std::set<llvm::StringRef> helpers;
   std::string bodies;
   for (auto [number, function] : llvm::enumerate(kernels.getOps<gpu::GPUFuncOp>())) {
     plan::LaunchOp launch = launches.lookup(function.getNameAttr());
@@ -116,8 +116,7 @@ FailureOr<DeviceCode> translateToMetal(gpu::GPUModuleOp kernels, const Chip &chi
     metal.entryNames[function.getName()] = name;
     bodies += *text;
   }
-  for (Helper helper : helpers)
-    metal.text += sourceOf(helper);
+  metal.text += llvm::join(helpers, "");
   metal.text += bodies;
   return metal;
 }

@@ -37,7 +37,7 @@ struct Buffer {
 
 class Printer {
 public:
-  explicit Printer(std::set<Helper> &helpers) : helpers(helpers) {}
+  explicit Printer(std::set<llvm::StringRef> &helpers) : helpers(helpers) {}
 
   void bindSize(mlir::Value parameter, const std::string &name) { values[parameter] = {name}; }
   void bindBuffer(mlir::Value pointer, const Buffer &buffer);
@@ -70,7 +70,7 @@ private:
   mlir::LogicalResult print(mlir::LLVM::AtomicRMWOp update);
   mlir::LogicalResult print(mlir::gpu::ShuffleOp shuffle);
 
-  std::set<Helper> &helpers;
+  std::set<llvm::StringRef> &helpers;
   llvm::DenseMap<mlir::Value, Expression> values;
   llvm::DenseMap<mlir::Value, Buffer> buffers;
   llvm::StringMap<int> namesGiven;

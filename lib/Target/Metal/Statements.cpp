@@ -122,7 +122,7 @@ LogicalResult Printer::print(LLVM::AtomicRMWOp update) {
          ", " + term + ", memory_order_relaxed);");
     return success();
   }
-  helpers.insert(type.isFloat() ? Helper::AddToHalfWord : Helper::AddToLong);
+  helpers.insert(type.isFloat() ? helper::kAddToHalfWord : helper::kAddToLong);
   line("add_atomically(" + buffer.name + ", " + textOf(update.getPtr()) + " - " + buffer.name +
        ", " + term + ");");
   return success();

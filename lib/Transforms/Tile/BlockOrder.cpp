@@ -4,7 +4,7 @@
 // Where loops differ in length along an axis, the chip ends evenly only if its last waves hold
 // nothing but short blocks. So a share of the axes before that one comes ahead of it: just enough
 // for two waves, since blocks that lie further apart share less in the L2 cache.
-#include "BlockOrder.h"
+#include "Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

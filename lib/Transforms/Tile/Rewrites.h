@@ -21,6 +21,11 @@ void assignRoles(KernelOp kernel);
 /// Awaits each matmul of a warpgroup as late as it can, and releases its stages only then.
 void overlapMatmuls(KernelOp kernel);
 
+/// The block's tile along each axis, given how many each has.
+llvm::SmallVector<mlir::Value> locateBlock(mlir::ImplicitLocOpBuilder &builder,
+                                           const Schedule &schedule,
+                                           llvm::SmallVector<mlir::Value> counts);
+
 } // namespace luminal::tile
 
 #endif // LUMINAL_LIB_TRANSFORMS_TILE_REWRITES_H

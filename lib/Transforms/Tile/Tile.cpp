@@ -1,5 +1,4 @@
 // --luminal-tile: derives a block's loop nest from a kernel's graph and its block plan.
-#include "BlockOrder.h"
 #include "Dependences.h"
 #include "Rewrites.h"
 #include "Trips.h"

@@ -1,8 +1,6 @@
 // Luminal's ops are pure, so each waits until a foreign op, or another block, needs its value. An
 // island is then all that this value still needs. A check waits for the next foreign op that has an
 // effect. Foreign ops never move.
-#include "Islands.h"
-
 #include "Prepare.h"
 
 #include "Luminal/Dialect/Luminal/Graphs.h"

@@ -1,5 +1,4 @@
 // --luminal-outline: in a module with foreign code, gathers the luminal ops in marked functions.
-#include "Islands.h"
 #include "Prepare.h"
 
 #include "Luminal/Dialect/Luminal/Graphs.h"

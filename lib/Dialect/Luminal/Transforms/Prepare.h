@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
 
 namespace luminal::detail {
 
@@ -20,6 +21,9 @@ llvm::LogicalResult inlineCalls(mlir::ModuleOp module,
 
 /// Asserts every condition on run-time sizes, and leaves `tensor.dim` on arguments only.
 llvm::LogicalResult insertSizeChecks(mlir::func::FuncOp function);
+
+/// Leaves calls in place of the luminal ops in `root`, which is an op of the module of `symbols`.
+void outlineIslands(mlir::Operation *root, mlir::SymbolTable &symbols);
 
 } // namespace luminal::detail
 
