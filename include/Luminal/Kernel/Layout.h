@@ -57,33 +57,28 @@ struct alignas(2) AxisBit {
 };
 
 struct Layout {
+  /// The search spends much of its time on layouts, so each is padded to be one of these.
+  using Vector [[gnu::vector_size(32)]] = int16_t;
+
   std::array<AxisBit, kMaxThreadBits> moves;
+  std::array<AxisBit, sizeof(Vector) / sizeof(AxisBit) - kMaxThreadBits> padding;
 
   /// Neighbouring threads take neighbouring runs of `vector` elements along `inner`.
   static Layout coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits);
 
-  // The search spends much of its time in these, so they work on all of the moves as one vector.
-  using Vector [[gnu::vector_size(32)]] = int16_t;
   Layout restrictedTo(AxisSet axes) const {
     // An empty move has just the bits of its axis set, so it is also the mask of the axis.
     const auto none = std::bit_cast<int16_t>(AxisBit());
-    Vector own{}, kept{};
-    std::memcpy(&own, moves.data(), sizeof(moves));
+    Vector own = __builtin_bit_cast(Vector, *this), kept{};
     for (int axis : axes)
       kept |= (own & none) == std::bit_cast<int16_t>(AxisBit(axis, 0));
-    return fromVector((own & kept) | (none & ~kept));
+    return __builtin_bit_cast(Layout, (own & kept) | (none & ~kept));
   }
   /// This layout, with the thread bits that it leaves free taken from `other`.
   Layout filledFrom(const Layout &other) const {
-    Vector own{}, rest{};
-    std::memcpy(&own, moves.data(), sizeof(moves));
-    std::memcpy(&rest, other.moves.data(), sizeof(moves));
-    return fromVector(own ^ ((own ^ rest) & (own == std::bit_cast<int16_t>(AxisBit()))));
-  }
-  static Layout fromVector(const Vector &vector) {
-    Layout layout;
-    std::memcpy(static_cast<void *>(layout.moves.data()), &vector, sizeof(moves));
-    return layout;
+    Vector own = __builtin_bit_cast(Vector, *this), rest = __builtin_bit_cast(Vector, other);
+    return __builtin_bit_cast(Layout,
+                              own ^ ((own ^ rest) & (own == std::bit_cast<int16_t>(AxisBit()))));
   }
   int64_t countRegisters(AxisSet axes, const Point &tile) const {
     int threadBits = 0;
@@ -107,7 +102,7 @@ struct Layout {
   auto operator<=>(const Layout &) const = default;
   /// Several times faster than the default, which has a branch for each byte.
   bool operator==(const Layout &other) const {
-    return std::memcmp(moves.data(), other.moves.data(), sizeof(moves)) == 0;
+    return std::memcmp(this, &other, sizeof(Layout)) == 0;
   }
 };
 
