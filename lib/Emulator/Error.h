@@ -4,8 +4,7 @@
 #ifndef LUMINAL_EMULATOR_ERROR_H
 #define LUMINAL_EMULATOR_ERROR_H
 
-#include "Luminal/Support/Concat.h"
-
+#include <sstream>
 #include <stdexcept>
 
 // The values of CUresult that the emulator returns: our name, CUDA's name, value, description.
@@ -43,6 +42,14 @@ enum class Result : int {
   LUMINAL_RESULTS(LUMINAL_ENUMERATOR)
 #undef LUMINAL_ENUMERATOR
 };
+
+/// Not the compiler's, since the emulator shares no code with what it checks.
+std::string concat(const auto &...parts) {
+  static_assert(!(std::is_same_v<decltype(parts), const uint8_t &> || ...), "prints a character");
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
 
 struct Error : std::runtime_error {
   Error(Result code, const auto &...parts) : std::runtime_error(concat(parts...)), code(code) {}

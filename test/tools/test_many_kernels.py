@@ -47,14 +47,16 @@ def test_the_joined_ptx_is_one_module(program, tools):
 
 
 def test_each_part_has_its_own_copy_of_libdevice(tools):
-    rows = [argument((3, 700 + 331 * number), f64) for number in range(60)]
-    program = Program(rows, [x.sin() for x in rows])
+    """The sine of a large number reads one of its tables."""
+    rows = [argument((3, 700 + 331 * number), f64) for number in range(24)]
+    program = Program(rows, [layers.softmax(x.sin()) for x in rows])
     bundle = tools.compile(program.mlir(), "--megakernel=off")
-    assert (tools.folder / bundle).read_bytes().count(b"\x7fELF") > 1
+    assert bundle.read_bytes().count(b"\x7fELF") > 1
 
-    inputs = [x * 1e9 for x in program.random_inputs()]
-    for got, x in zip(tools.run(bundle, *inputs, results=60), inputs, strict=True):
-        np.testing.assert_allclose(got, np.sin(x), rtol=1e-13, equal_nan=False)
+    inputs = [x * 1e12 for x in program.random_inputs()]
+    got = tools.run(bundle, *inputs, results=24)
+    for values, expected in zip(got, program.evaluate(inputs), strict=True):
+        np.testing.assert_allclose(values, expected, rtol=1e-12, equal_nan=False)
 
 
 def test_a_long_compilation_shows_progress_only_at_a_terminal(program, tools):
