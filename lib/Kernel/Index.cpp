@@ -37,8 +37,10 @@ void Index::add(Product product, int64_t coefficient) {
   auto entry = std::ranges::lower_bound(*shared, product, {}, &Terms::value_type::first);
   if (entry == shared->end() || entry->first != product)
     shared->emplace(entry, std::move(product), coefficient);
-  else if ((entry->second += coefficient) == 0)
+  else if (entry->second == -coefficient)
     shared->erase(entry);
+  else
+    entry->second += coefficient;
 }
 
 Index operator+(Index a, const Index &b) {

@@ -152,7 +152,7 @@ Array parse(std::string_view bytes) {
     Shape strides(array.shape.size());
     std::exclusive_scan(array.shape.begin(), array.shape.end(), strides.begin(), int64_t{1},
                         std::multiplies());
-    gatherElements(array.data.data(), bytes.data(), array.shape, strides.data(), itemBytes);
+    gatherElements(array.data.data(), &bytes.front(), array.shape, strides.data(), itemBytes);
   }
   if (header.descriptor.starts_with('>'))
     for (auto item = array.data.begin(); item != array.data.end(); item += itemBytes)

@@ -8,6 +8,8 @@ namespace luminal {
 
 auto mapToVector(auto &&range, const auto &function) {
   std::vector<std::decay_t<decltype(function(*range.begin()))>> results;
+  if constexpr (requires { range.size(); })
+    results.reserve(range.size());
   for (auto &&element : range)
     results.push_back(function(element));
   return results;

@@ -71,7 +71,7 @@ public:
       std::string type = nameOf(kernel[leader].type);
       for (int axis : kernel[leader].axes)
         type += (axis == kernel[leader].axes.first() ? " along " : ", ") + nameOfVariable(axis);
-      classes.push_back(Object{{"type", type}, {"nodes", std::move(nodes)}});
+      classes.push_back(Object{{"type", type}, {"nodes", nodes}});
     }
     for (auto [number, axis] : llvm::enumerate(kernel.axes()))
       axes.push_back(nameOfVariable(static_cast<int>(number)) + " < " + axis.extent.str());

@@ -45,7 +45,7 @@ llvm::json::Value toJson(const ExplainedValue &value, PlaceTable &table) {
               {"op", value.op},
               {"type", value.type},
               {"operands", value.operands},
-              {"places", std::move(places)}};
+              {"places", places}};
   if (!value.number.empty())
     json["number"] = value.number;
   if (value.isResult)
