@@ -160,12 +160,12 @@ rewriteAroundBlockOps(ModuleOp module,
     if (function.isExternal())
       continue;
     DenseSet<Operation *> matched;
+    std::optional<Graph> graph;
     for (const BlockOp &op : table ? ArrayRef(table->blockOps) : ArrayRef<BlockOp>()) {
       FailureOr<BlockSource> source = BlockSource::parse(op, *function.getContext());
       if (failed(source))
         return failure();
-      Graph graph(function);
-      Matcher matcher(*source, graph);
+      Matcher matcher(*source, graph ? *graph : graph.emplace(function));
       for (Operation &root : function.front())
         if (isLuminalOp(&root) && matcher.match(op, root.getResult(0)))
           matched.insert_range(matcher.coveredOps());
