@@ -62,16 +62,11 @@ AccessPattern AccessPattern::analyze(const Index &offset, std::vector<Index> con
   return pattern;
 }
 
-int AccessPattern::vectorWidth(const Layout &layout, const Point &tile) const {
-  return std::min(vector, layout.contiguity(inner, tile));
-}
-
 int64_t AccessPattern::countLines(const Layout &layout, const Point &tile) const {
   int64_t lines = layout.countRegisters(axes, tile) / vectorWidth(layout, tile);
   for (int lane = 0; lane < kLaneBits; ++lane)
-    if (AxisBit move = layout.moves[lane];
-        axes.contains(move.axis) && strides[move.axis] << move.bit >= kLineBytes)
-      lines *= 2;
+    if (AxisBit move = layout[lane]; axes.contains(move.axis))
+      lines <<= static_cast<int>(strides[move.axis] << move.bit >= kLineBytes);
   return lines;
 }
 

@@ -3,18 +3,17 @@
 #include "Luminal/Kernel/BlockPlan.h"
 
 #include <cassert>
+#include <utility>
 
 namespace luminal {
 
-constexpr int kOutside = BlockPlan::kOutside;
+constexpr int kOutside = BlockPlan::kOutside, kNoStep = BlockPlan::kNoStep;
 /// Each takes 128 of the 4096 bytes that a kernel's parameters may have.
 constexpr int kMostTensorMaps = 12;
 
 BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf32)
     : kernel(kernel), chip(chip), masks(kernel), patterns(kernel.size()), operands(kernel.size()),
       visits(kernel.size()) {
-  for (const Axis &axis : kernel.axes())
-    extents.push_back(axis.extent.asConstant());
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
     homebound.push_back(hasAxis(term.op) || (!hasAccess(term.op) &&
@@ -56,12 +55,13 @@ const BlockPlan &BlockPlanner::plan(const Schedule &given) {
   result.loops.assign(1, {});
   result.loopOf.assign(kernel.size(), kOutside);
   result.steps.clear();
+  lastSteps.assign(kernel.size(), kNoStep);
   result.matmuls.clear();
   result.hasProducer = false;
   std::ranges::for_each(visits, &std::vector<Visit>::clear);
   tensorMaps = 0;
   for (int axis = 0; axis < kernel.rank(); ++axis)
-    if (schedule.loops(axis, extents[axis]))
+    if (schedule.loops(axis, kernel.axes()[axis].extent.asConstant()))
       result.looped.insert(axis);
 
   // Stores along the same looped axes share their loops.
@@ -83,7 +83,14 @@ const BlockPlan &BlockPlanner::plan(const Schedule &given) {
   return result;
 }
 
-bool BlockPlanner::isFirst(TermId id, const Visit &visit) {
+inline BlockPlan::Step &BlockPlanner::addStep(Step::Kind kind, TermId id, int loop,
+                                              const Layout &layout) {
+  Step &step = result.steps.emplace_back(kind, id, loop, layout);
+  step.previous = std::exchange(lastSteps[id], std::ssize(result.steps) - 1);
+  return step;
+}
+
+bool BlockPlanner::isFirst(TermId id, Visit visit) {
   bool isNew = std::ranges::find(visits[id], visit) == visits[id].end();
   if (isNew)
     visits[id].push_back(visit);
@@ -102,35 +109,34 @@ int BlockPlanner::openLoop(int axis, int parent) {
   return static_cast<int>(result.loops.size()) - 1;
 }
 
-void BlockPlanner::visit(TermId id, int userLoop, Layout layout, bool mustStage) {
+void BlockPlanner::visit(TermId id, int userLoop, const Layout &wanted, bool mustStage) {
   const Term &term = kernel[id];
   if (term.op == Op::Constant)
     return;
-  layout = layout.restrictedTo(term.axes);
+  Layout layout = wanted.restrictedTo(term.axes);
   int loop = placeOf(id, userLoop);
-  if (Layout home = homebound[id] ? schedule.home(term.axes) : layout; home != layout) {
-    visit(id, loop, home);
-    if (isFirst(id, {Visit::InRegisters, loop, layout}))
-      result.steps.push_back(
-          {Step::Exchange, id, loop, layout, longestRunAxis(term.axes, home, schedule.tile)});
-    return;
-  }
+  for (int i = lastSteps[id]; i != kNoStep; i = result.steps[i].previous)
+    if (const Step &step = result.steps[i];
+        step.makesValue() && step.loop == loop && step.layout == layout)
+      return;
+  if (homebound[id])
+    if (Layout home = schedule.home(term.axes); home != layout) {
+      visit(id, loop, home);
+      addStep(Step::Exchange, id, loop, layout).inner =
+          longestRunAxis(term.axes, home, schedule.tile);
+      return;
+    }
   if (hasAxis(term.op))
     return visitReductions(id, loop);
-  if (!isFirst(id, {Visit::InRegisters, loop, layout}))
-    return;
-  Step step{.kind = term.op == Op::Load ? Step::Load : Step::Compute,
-            .term = id,
-            .loop = loop,
-            .layout = layout,
-            .isHoisted = loop != userLoop};
-  if (term.op == Op::Load && (mustStage || patterns[id].needsStaging(layout, schedule, true))) {
+  bool isLoad = term.op == Op::Load;
+  if (isLoad && (mustStage || patterns[id].needsStaging(layout, schedule, true))) {
     stage(id, loop, false);
-    step.kind = Step::Read;
-    step.inner = patterns[id].stagingAxis(schedule.tile);
-    return result.steps.push_back(step);
+    Step &read = addStep(Step::Read, id, loop, layout);
+    read.inner = patterns[id].stagingAxis(schedule.tile);
+    read.isHoisted = loop != userLoop;
+    return;
   }
-  result.steps.push_back(step);
+  addStep(isLoad ? Step::Load : Step::Compute, id, loop, layout).isHoisted = loop != userLoop;
   for (TermId operand : term.operands)
     visit(operand, loop, layout);
 }
@@ -166,14 +172,17 @@ bool BlockPlanner::takesTma(TermId access) { return fitsTma(access) && ++tensorM
 
 void BlockPlanner::stage(TermId load, int loop, bool isReadInPlace) {
   const AccessPattern &pattern = patterns[load];
-  auto earlier = std::ranges::find_if(result.steps, [&](const Step &step) {
-    return step.kind == Step::Stage && step.term == load;
-  });
-  bool isNew = isFirst(load, {Visit::Staged, loop});
+  Step *earlier = nullptr;
+  bool isNew = true;
+  for (int i = lastSteps[load]; i != kNoStep; i = result.steps[i].previous)
+    if (Step &step = result.steps[i]; step.kind == Step::Stage) {
+      earlier = &step;
+      isNew &= step.loop != loop;
+    }
   // A load travels in one way wherever it stands. A producer's buffer is never free for another
   // tile, so it fetches only what loops and matmuls read.
   bool byTma = false;
-  if (earlier != result.steps.end() && (isNew || earlier->transport == Transport::Tma))
+  if (earlier && (isNew || earlier->transport == Transport::Tma))
     tensorMaps += (byTma = earlier->transport == Transport::Tma) && isNew;
   else if (loop == kOutside ? isReadInPlace : isNew)
     byTma = takesTma(load);
@@ -186,10 +195,9 @@ void BlockPlanner::stage(TermId load, int loop, bool isReadInPlace) {
   Layout copy = pattern.copyLayout(schedule);
   for (TermId index : kernel[load].operands)
     visit(index, loop, copy);
-  result.steps.push_back({Step::Stage, load, loop, copy, pattern.stagingAxis(schedule.tile),
-                          byTma     ? Transport::Tma
-                          : isAsync ? Transport::Async
-                                    : Transport::Registers});
+  Step &step = addStep(Step::Stage, load, loop, copy);
+  step.inner = pattern.stagingAxis(schedule.tile);
+  step.transport = byTma ? Transport::Tma : isAsync ? Transport::Async : Transport::Registers;
 }
 
 void BlockPlanner::visitStore(TermId store, int loop) {
@@ -272,11 +280,7 @@ void BlockPlanner::visitReduction(TermId id, int loop) {
   visit(factors ? factors->first : term.operands[0], loop, layout);
   if (factors)
     visit(factors->second, loop, layout);
-  result.steps.push_back({.kind = Step::Reduce,
-                          .term = id,
-                          .loop = loop,
-                          .layout = layout,
-                          .combines = layout.threadBitsOn(term.axis())});
+  addStep(Step::Reduce, id, loop, layout).combines = layout.threadBitsOn(term.axis());
 }
 
 bool BlockPlanner::visitMatmul(TermId sum, int loop) {
@@ -297,10 +301,7 @@ bool BlockPlanner::visitMatmul(TermId sum, int loop) {
     Operand lhs = visitOperand(rows, loop, fragments->lhs, k, instruction, instruction.lhs);
     Operand rhs = visitOperand(columns, loop, fragments->rhs, k, instruction, instruction.rhs);
     result.matmuls.push_back({&instruction, fragments->m, fragments->n, lhs, rhs});
-    result.steps.push_back({.kind = Step::Matmul,
-                            .term = sum,
-                            .loop = loop,
-                            .combines = fragments->lhs.threadBitsOn(k) & ~kLaneMask});
+    addStep(Step::Matmul, sum, loop, {}).combines = fragments->lhs.threadBitsOn(k) & ~kLaneMask;
     return true;
   }
   return false;
@@ -368,7 +369,7 @@ void BlockPlanner::write(Operand &operand, int k, const Layout &layout, int inne
   operand.inner = inner;
   // Each matmul masks the end of its axis in a copy of its own.
   operand.isReused =
-      !isFirst(operand.term, {Visit::AsOperand, operand.loop, {}, inner}) &&
+      !isFirst(operand.term, {Visit::AsOperand, operand.loop, inner}) &&
       edgeConditions(schedule, k, kernel.axes()[k], kernel[operand.term].axes).empty();
   if (!operand.isReused)
     visit(operand.term, operand.loop, layout);

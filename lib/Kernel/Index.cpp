@@ -70,15 +70,6 @@ Index operator*(const Index &a, const Index &b) {
   return result;
 }
 
-int64_t Index::constantTerm() const {
-  return !terms().empty() && terms()[0].first.empty() ? terms()[0].second : 0;
-}
-
-std::optional<int64_t> Index::asConstant() const {
-  return terms().empty() || terms().back().first.empty() ? std::optional(constantTerm())
-                                                         : std::nullopt;
-}
-
 /// Visits every factor, those inside quotients too.
 template <typename Visit>
 static void forEachFactor(const Index &index, const Visit &visit) {

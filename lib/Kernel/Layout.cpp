@@ -1,23 +1,16 @@
 #include "Luminal/Kernel/Layout.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace luminal {
-
-AxisSet spannedAxes(AxisSet axes, const Point &tile) {
-  AxisSet spanned;
-  for (int axis : axes)
-    if (tile[axis] > 1)
-      spanned.insert(axis);
-  return spanned;
-}
 
 Layout Layout::coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits) {
   Layout layout;
   int next = 0;
   auto spread = [&](int axis, int firstBit) {
-    for (int bit = firstBit; bit < log2Of(tile[axis]) && next < threadBits; ++bit)
-      layout.moves[next++] = {axis, bit};
+    int count = std::clamp(log2Of(tile[axis]) - firstBit, 0, threadBits - next);
+    layout = layout.with(std::exchange(next, next + count), {axis, firstBit}, count);
   };
   if (axes.contains(inner)) {
     spread(inner, log2Of(vector));
@@ -30,22 +23,9 @@ Layout Layout::coalesced(AxisSet axes, const Point &tile, int inner, int vector,
 
 unsigned Layout::threadBitsOn(int axis) const {
   unsigned mask = 0;
-  for (int i = 0; i < kMaxThreadBits; ++i)
-    mask |= static_cast<unsigned>(moves[i].axis == axis) << i;
+  for (uint64_t rest = fieldsOn(axis); rest; rest &= rest - 1)
+    mask |= 1U << std::countr_zero(rest) / kFieldBits;
   return mask;
-}
-
-unsigned Layout::usedThreadBits() const { return threadBitsOn(-1) ^ ((1U << kMaxThreadBits) - 1); }
-
-unsigned Layout::ownedBits(int axis) const {
-  unsigned mask = 0;
-  for (AxisBit move : moves)
-    mask |= static_cast<unsigned>(move.axis == axis) << move.bit;
-  return axis < 0 ? 0 : mask;
-}
-
-int Layout::contiguity(int axis, const Point &tile) const {
-  return axis < 0 ? 1 : 1 << std::countr_zero(ownedBits(axis) | tile[axis]);
 }
 
 std::vector<Point> Layout::registerPoints(AxisSet axes, const Point &tile) const {
@@ -111,8 +91,8 @@ int SharedLayout::vectorWidth(const Layout &layout) const {
 SharedLayout::Phase SharedLayout::phaseOf(const Layout &layout) const {
   Phase phase{{}, std::max(4, vectorWidth(layout) * elementBytes)};
   for (int lane = 0; lane < log2Of(kLineBytes / phase.bytes); ++lane)
-    if (layout.moves[lane])
-      phase.lanes.push_back(layout.moves[lane]);
+    if (layout[lane])
+      phase.lanes.push_back(layout[lane]);
   return phase;
 }
 

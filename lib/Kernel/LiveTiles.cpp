@@ -36,12 +36,8 @@ bool dividesOnlyCounts(const Index &index, const Ranges &ranges) {
 class Bounder {
 public:
   /// Only `axes` may appear in an inequality.
-  Bounder(const Kernel &kernel, int axis, AxisSet axes, const Point &tile)
-      : kernel(kernel), axis(axis), axes(axes), tile(tile) {
-    for (int size : kernel.sizeVariables()) {
-      whole.setExtent(size, kModestNumber);
-      inTile.setExtent(size, kModestNumber);
-    }
+  Bounder(const Kernel &kernel, const Ranges &sizes, int axis, AxisSet axes, const Point &tile)
+      : kernel(kernel), axis(axis), axes(axes), tile(tile), whole(sizes), inTile(sizes) {
     for (int each : axes) {
       // A grid axis may have one tile where it has no position.
       const Index &extent = kernel.axes()[each].extent;
@@ -190,6 +186,8 @@ std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &rang
 }
 
 MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
+  for (int size : kernel.sizeVariables())
+    modestSizes.setExtent(size, kModestNumber);
   AxisSet reduced = kernel.reducedAxes();
   for (int axis : reduced)
     relevant |= kernel.axes()[axis].limit.axes();
@@ -211,7 +209,7 @@ MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
 
 std::optional<TileBound> MaskAnalysis::bound(const Index &margin, int axis,
                                              const Point &tile) const {
-  return Bounder(kernel, axis, margin.axes(), tile).bound(margin);
+  return Bounder(kernel, modestSizes, axis, margin.axes(), tile).bound(margin);
 }
 
 LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet looped,
@@ -219,7 +217,7 @@ LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet loop
   int axis = kernel[reductions[0]].axis();
   // A loop stands inside those that its reductions vary with, and outside the others.
   AxisSet fixed = (relevant - looped) | (relevant & kernel[reductions[0]].varies);
-  Bounder bounder(kernel, axis, fixed.with(axis), tile);
+  Bounder bounder(kernel, modestSizes, axis, fixed.with(axis), tile);
   LiveTiles live;
   auto add = [&](const Index &margin) {
     std::optional<TileBound> bound = bounder.bound(margin);

@@ -115,6 +115,8 @@ bool Ranges::isNonNegative(const Index &index) const {
 }
 
 Index Ranges::divideByConstant(const Index &dividend, int64_t divisor) const {
+  if (std::optional<int64_t> number = dividend.asConstant())
+    return floorOf(*number, divisor);
   auto [whole, rest] = divideTerms(dividend, {}, divisor);
   Interval range = bounds(rest);
   if (floorOf(range.low, divisor) == floorOf(range.high, divisor))

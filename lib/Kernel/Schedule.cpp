@@ -2,27 +2,11 @@
 
 namespace luminal {
 
-Layout Schedule::home(AxisSet axes) const {
-  Layout layout;
-  for (int axis : axes)
-    layout = layout.filledFrom(claims[axis]);
-  return layout;
-}
-
-Layout fragmentRows(int axis) { return {{{{}, {}, {axis, 0}, {axis, 1}, {axis, 2}}}}; }
-
-Layout fragmentColumns(int axis) { return {{{{axis, 1}, {axis, 2}}}}; }
-
-static Layout warpsOf(Layout layout) {
-  std::fill_n(layout.moves.begin(), kLaneBits, AxisBit());
-  return layout;
-}
-
 bool isFragment(const Layout &layout) {
-  int rows = layout.moves[2].axis, columns = layout.moves[0].axis;
+  int rows = layout[2].axis, columns = layout[0].axis;
   if (rows < 0 || columns < 0 || rows == columns)
     return false;
-  Layout warps = warpsOf(layout);
+  Layout warps = layout.withoutLanes();
   return layout == fragmentRows(rows).filledFrom(fragmentColumns(columns)).filledFrom(warps) &&
          (warps.ownedBits(rows) | warps.ownedBits(columns)) % kWarpTileSide == 0;
 }
@@ -31,7 +15,7 @@ std::optional<Fragments> matchFragments(const Schedule &schedule,
                                         const MatrixInstruction &instruction, AxisSet first,
                                         AxisSet second, int k) {
   Layout result = schedule.home((first | second).without(k));
-  int m = result.moves[2].axis, n = result.moves[0].axis;
+  int m = result[2].axis, n = result[0].axis;
   if (!isFragment(result))
     return std::nullopt;
   bool swapped = second.contains(m);
@@ -39,7 +23,7 @@ std::optional<Fragments> matchFragments(const Schedule &schedule,
       spannedAxes(swapped ? first : second, schedule.tile) != AxisSet{n, k} ||
       (schedule.tile[m] | schedule.tile[n] | schedule.tile[k]) % kWarpTileSide != 0)
     return std::nullopt;
-  Layout warps = warpsOf(result.filledFrom(schedule.claims[k]));
+  Layout warps = result.filledFrom(schedule.claims[k]).withoutLanes();
   if (warps.ownedBits(k) % kWarpTileSide != 0)
     return std::nullopt;
   // Warps that issue an instruction together lie along its rows, and each has all columns.
@@ -47,16 +31,13 @@ std::optional<Fragments> matchFragments(const Schedule &schedule,
     if (schedule.warps < instruction.warps || schedule.tile[n] > instruction.mostN)
       return std::nullopt;
     for (int bit = kLaneBits; bit < schedule.threadBits(); ++bit)
-      if (warps.moves[bit] !=
-          AxisBit(m, log2Of(instruction.m / instruction.warps) + bit - kLaneBits))
+      if (warps[bit] != AxisBit(m, log2Of(instruction.m / instruction.warps) + bit - kLaneBits))
         return std::nullopt;
   }
   // Registers may hold k in any order, unless the other operand is in shared memory.
   int laneBit = instruction.isAsync() ? log2Of(instruction.elementsPerRegister()) : 1;
   auto operand = [&](int rows) {
-    return fragmentRows(rows)
-        .filledFrom({{{{k, laneBit}, {k, laneBit + 1}}}})
-        .filledFrom(warps.restrictedTo({rows, k}));
+    return fragmentRows(rows).with(0, {k, laneBit}, 2).filledFrom(warps.restrictedTo({rows, k}));
   };
   return Fragments{m, n, k, swapped, operand(m), operand(n)};
 }
@@ -71,7 +52,7 @@ int longestRunAxis(AxisSet axes, const Layout &layout, const Point &tile) {
 }
 
 std::optional<MatrixRead> matchMatrixRead(const Layout &layout, const SharedLayout &shared) {
-  int rows = layout.moves[2].axis, columns = layout.moves[0].axis;
+  int rows = layout[2].axis, columns = layout[0].axis;
   if (shared.elementBytes != 2 || !isFragment(layout) ||
       (shared.tile[rows] | shared.tile[columns]) % kWarpTileSide != 0 ||
       (shared.inner != rows && shared.inner != columns))

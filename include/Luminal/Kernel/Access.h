@@ -34,7 +34,9 @@ struct AccessPattern {
                                int elementBytes);
 
   /// Elements in one instruction when the threads of `layout` make this access.
-  int vectorWidth(const Layout &layout, const Point &tile) const;
+  int vectorWidth(const Layout &layout, const Point &tile) const {
+    return std::min(vector, layout.contiguity(inner, tile));
+  }
   /// Cache lines that all instructions of one warp touch.
   int64_t countLines(const Layout &layout, const Point &tile) const;
   /// The axis to keep contiguous in shared memory, and the layout that moves the tile best.

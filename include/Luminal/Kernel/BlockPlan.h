@@ -21,7 +21,7 @@ namespace luminal {
 
 struct BlockPlan {
   /// The block's straight-line code stands first among its loops.
-  static constexpr int kOutside = 0;
+  static constexpr int kOutside = 0, kNoStep = -1;
 
   struct Loop {
     int parent = -1, axis = -1;
@@ -79,6 +79,13 @@ struct BlockPlan {
     bool isHoisted = false;
     /// Of a reduction, the thread bits whose accumulators are combined.
     unsigned combines = 0;
+    /// The number of the term's step before this one.
+    int previous = kNoStep;
+
+    /// Whether it leaves the term in registers, in `layout`.
+    bool makesValue() const {
+      return kind == Compute || kind == Load || kind == Read || kind == Exchange;
+    }
   };
 
   /// The given one, with the order of its blocks, and without clusters and persistence unless it
@@ -121,20 +128,20 @@ private:
   using Step = BlockPlan::Step;
   using Operand = BlockPlan::Operand;
 
-  /// That a term is there already, in one loop.
+  /// That work on a term is done already in one loop, where no step shows it.
   struct Visit {
-    enum Form : uint8_t { InRegisters, Staged, AsOperand, Reduced, UnderMaximum } form;
+    enum Form : uint8_t { AsOperand, Reduced, UnderMaximum } form;
     int loop;
-    Layout layout;
     int inner = -1;
     bool operator==(const Visit &) const = default;
   };
 
   void findOperands(TermId sum, bool allowTf32);
-  bool isFirst(TermId id, const Visit &visit);
+  Step &addStep(Step::Kind kind, TermId id, int loop, const Layout &layout);
+  bool isFirst(TermId id, Visit visit);
   int placeOf(TermId id, int loop) const;
   int openLoop(int axis, int parent);
-  void visit(TermId id, int userLoop, Layout layout, bool mustStage = false);
+  void visit(TermId id, int userLoop, const Layout &wanted, bool mustStage = false);
   bool fitsTma(TermId access);
   bool takesTma(TermId access);
   void stage(TermId load, int loop, bool isReadInPlace);
@@ -151,7 +158,6 @@ private:
   const Kernel &kernel;
   Chip chip;
   MaskAnalysis masks;
-  std::vector<std::optional<int64_t>> extents;
   std::vector<TermId> reductions;
   std::vector<AccessPattern> patterns;
   std::vector<std::optional<std::pair<TermId, TermId>>> operands;
@@ -160,6 +166,8 @@ private:
 
   BlockPlan result;
   const Schedule &schedule = result.schedule;
+  /// For each term, the number of its last step.
+  std::vector<int> lastSteps;
   std::vector<std::vector<Visit>> visits;
   /// A stack of the reductions that share each open loop.
   std::vector<TermId> members;

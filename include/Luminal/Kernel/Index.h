@@ -55,8 +55,13 @@ public:
   static Index variable(int id) { return {{Factor{id, nullptr}}, 1}; }
 
   const Terms &terms() const;
-  int64_t constantTerm() const;
-  std::optional<int64_t> asConstant() const;
+  int64_t constantTerm() const {
+    return shared && !shared->empty() && shared->front().first.empty() ? shared->front().second : 0;
+  }
+  std::optional<int64_t> asConstant() const {
+    bool varies = shared && !shared->empty() && !shared->back().first.empty();
+    return varies ? std::nullopt : std::optional(constantTerm());
+  }
   std::set<int> variables() const;
   AxisSet axes() const;
   int countQuotients() const;

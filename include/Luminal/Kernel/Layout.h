@@ -19,7 +19,6 @@
 #include "Luminal/Kernel/AxisSet.h"
 
 #include <array>
-#include <cstring>
 #include <vector>
 
 namespace luminal {
@@ -44,66 +43,97 @@ inline int64_t countElements(AxisSet axes, const Point &tile) {
   return count;
 }
 /// Those of `axes` along which the tile has more than one element.
-AxisSet spannedAxes(AxisSet axes, const Point &tile);
+inline AxisSet spannedAxes(AxisSet axes, const Point &tile) {
+  AxisSet spanned;
+  for (int axis : axes)
+    if (tile[axis] > 1)
+      spanned.insert(axis);
+  return spanned;
+}
 
-struct alignas(2) AxisBit {
+struct AxisBit {
   int8_t axis = -1, bit = 0;
   AxisBit() = default;
   AxisBit(int axis, int bit) : axis(static_cast<int8_t>(axis)), bit(static_cast<int8_t>(bit)) {}
   explicit operator bool() const { return axis >= 0; }
-  /// No kernel has the axis that -1 becomes.
-  bool isAlong(AxisSet axes) const { return axes.contains(axis & (AxisSet::kCapacity - 1)); }
   auto operator<=>(const AxisBit &) const = default;
 };
 
-struct Layout {
-  /// The search spends much of its time on layouts, so each is padded to be one of these.
-  using Vector [[gnu::vector_size(32)]] = int16_t;
-
-  std::array<AxisBit, kMaxThreadBits> moves;
-  std::array<AxisBit, sizeof(Vector) / sizeof(AxisBit) - kMaxThreadBits> padding;
-
+class Layout {
+public:
   /// Neighbouring threads take neighbouring runs of `vector` elements along `inner`.
   static Layout coalesced(AxisSet axes, const Point &tile, int inner, int vector, int threadBits);
 
-  Layout restrictedTo(AxisSet axes) const {
-    // An empty move has just the bits of its axis set, so it is also the mask of the axis.
-    const auto none = std::bit_cast<int16_t>(AxisBit());
-    Vector own = __builtin_bit_cast(Vector, *this), kept{};
-    for (int axis : axes)
-      kept |= (own & none) == std::bit_cast<int16_t>(AxisBit(axis, 0));
-    return __builtin_bit_cast(Layout, (own & kept) | (none & ~kept));
+  /// The position bit that a thread bit moves, if any.
+  AxisBit operator[](int threadBit) const {
+    return {fieldOf(movedAxes, threadBit) - 1, fieldOf(movedBits, threadBit)};
   }
+  /// This layout, but `count` thread bits from `first` on move the position bits from `start` on.
+  Layout with(int first, AxisBit start, int count = 1) const {
+    Layout run;
+    run.movedAxes = kOnes * (start.axis + 1);
+    run.movedBits = start ? (kOnes * start.bit + kNumbers) << kFieldBits * first : 0;
+    return select(fieldsBelow(first + count) - fieldsBelow(first), run, *this);
+  }
+  Layout withoutLanes() const { return with(0, {}, kLaneBits); }
+  Layout restrictedTo(AxisSet axes) const { return select(fieldsOn(axes), *this, {}); }
   /// This layout, with the thread bits that it leaves free taken from `other`.
-  Layout filledFrom(const Layout &other) const {
-    Vector own = __builtin_bit_cast(Vector, *this), rest = __builtin_bit_cast(Vector, other);
-    return __builtin_bit_cast(Layout,
-                              own ^ ((own ^ rest) & (own == std::bit_cast<int16_t>(AxisBit()))));
-  }
-  int64_t countRegisters(AxisSet axes, const Point &tile) const {
-    int threadBits = 0;
-    for (AxisBit move : moves)
-      threadBits += static_cast<int>(move.isAlong(axes));
-    return countElements(axes, tile) >> threadBits;
-  }
+  Layout filledFrom(const Layout &other) const { return select(fieldsOn(-1), other, *this); }
 
+  int64_t countRegisters(AxisSet axes, const Point &tile) const {
+    return countElements(axes, tile) >> countFields(fieldsOn(axes));
+  }
+  int countUsedThreadBits() const { return kMaxThreadBits - countFields(fieldsOn(-1)); }
   /// The mask of thread bits that move along `axis`, or along any axis.
   unsigned threadBitsOn(int axis) const;
-  unsigned usedThreadBits() const;
+  unsigned usedThreadBits() const { return threadBitsOn(-1) ^ ((1U << kMaxThreadBits) - 1); }
   /// The mask of position bits of `axis` that threads move.
-  unsigned ownedBits(int axis) const;
+  unsigned ownedBits(int axis) const {
+    unsigned mask = 0;
+    for (uint64_t rest = axis < 0 ? 0 : fieldsOn(axis); rest; rest &= rest - 1)
+      mask |= 1U << (movedBits >> std::countr_zero(rest) & kFieldMask);
+    return mask;
+  }
   /// How many neighbours along `axis` one thread holds, as a power of two.
-  int contiguity(int axis, const Point &tile) const;
+  int contiguity(int axis, const Point &tile) const {
+    return axis < 0 ? 1 : 1 << std::countr_zero(ownedBits(axis) | tile[axis]);
+  }
   /// The positions that thread 0 holds, in row-major order. Another thread adds its own start.
   std::vector<Point> registerPoints(AxisSet axes, const Point &tile) const;
   /// The place of `point` in `registerPoints`. Other axes than `axes` are ignored.
   int64_t registerOf(const Point &point, AxisSet axes, const Point &tile) const;
 
   auto operator<=>(const Layout &) const = default;
-  /// Several times faster than the default, which has a branch for each byte.
-  bool operator==(const Layout &other) const {
-    return std::memcmp(this, &other, sizeof(Layout)) == 0;
+
+private:
+  // The search spends much of its time here, so a layout is two words with a field for each thread
+  // bit, two octal digits wide. A set of fields is a word with a 1 in each of them.
+  static constexpr uint64_t kFieldBits = 6, kFieldMask = 077, kTopBit = 040;
+  static constexpr uint64_t kOnes = 01'01'01'01'01'01'01'01'01'01;
+  static constexpr uint64_t kNumbers = 011'10'07'06'05'04'03'02'01'00;
+
+  static uint64_t fieldsBelow(int end) { return kOnes >> kFieldBits * (kMaxThreadBits - end); }
+  static uint8_t fieldOf(uint64_t word, int i) { return word >> kFieldBits * i & kFieldMask; }
+  /// The product adds all fields up in the last.
+  static int countFields(uint64_t fields) { return fieldOf(fields * kOnes, kMaxThreadBits - 1); }
+  static Layout select(uint64_t fields, const Layout &inside, Layout outside) {
+    outside.movedAxes ^= (outside.movedAxes ^ inside.movedAxes) & fields * kFieldMask;
+    outside.movedBits ^= (outside.movedBits ^ inside.movedBits) & fields * kFieldMask;
+    return outside;
   }
+  /// A field of the XOR is 0 where the axes agree, and only then leaves the top bit standing.
+  uint64_t fieldsOn(int axis) const {
+    return (kOnes * kTopBit - (movedAxes ^ kOnes * (axis + 1))) / kTopBit & kOnes;
+  }
+  uint64_t fieldsOn(AxisSet axes) const {
+    uint64_t fields = 0;
+    for (int axis : axes)
+      fields |= fieldsOn(axis);
+    return fields;
+  }
+
+  /// Each axis plus 1, and its bit. A thread bit that moves nothing has 0 in both.
+  uint64_t movedAxes = 0, movedBits = 0;
 };
 
 /// A tile in shared memory. It is cut along `inner` into panels of at most one line, each row-major

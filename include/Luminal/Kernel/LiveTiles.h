@@ -61,6 +61,7 @@ private:
   LiveTiles analyze(std::span<const TermId> reductions, AxisSet looped, const Point &tile) const;
 
   const Kernel &kernel;
+  Ranges modestSizes;
   std::vector<Mask> masks;
   /// The axes whose tile sizes matter.
   AxisSet relevant;

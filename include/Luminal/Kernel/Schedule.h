@@ -46,7 +46,12 @@ struct Schedule {
     return !grid.contains(axis) && extent.value_or(INT64_MAX) > tile[axis];
   }
   /// The layout of a value over `axes`, wherever nothing asks for another.
-  Layout home(AxisSet axes) const;
+  Layout home(AxisSet axes) const {
+    Layout layout;
+    for (int axis : axes)
+      layout = layout.filledFrom(claims[axis]);
+    return layout;
+  }
   /// The layout of what is reduced along `axis` into a value over `result`.
   Layout reducing(AxisSet result, int axis) const { return home(result).filledFrom(claims[axis]); }
 
@@ -76,8 +81,8 @@ constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;
 constexpr int kLaunchRegisters = (kProducerRegisters + 2 * kConsumerRegisters) / 3;
 
 /// The lanes of a fragment: eight along the rows, and four that hold pairs along the columns.
-Layout fragmentRows(int axis);
-Layout fragmentColumns(int axis);
+inline Layout fragmentRows(int axis) { return Layout().with(2, {axis, 0}, 3); }
+inline Layout fragmentColumns(int axis) { return Layout().with(0, {axis, 1}, 2); }
 /// Whether the lanes form a fragment, and the warps stay outside its square.
 bool isFragment(const Layout &layout);
 

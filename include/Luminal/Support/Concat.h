@@ -14,6 +14,10 @@ std::string concat(const Parts &...parts) {
   return text.str();
 }
 
+inline std::string counted(int64_t count, std::string_view noun) {
+  return concat(std::to_string(count), ' ', noun, count == 1 ? "" : "s");
+}
+
 } // namespace luminal
 
 #endif // LUMINAL_SUPPORT_CONCAT_H

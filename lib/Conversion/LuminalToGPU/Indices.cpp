@@ -47,12 +47,12 @@ Index Indices::define(Value value, int axis, const std::optional<Index> &extent)
 Index Indices::threadStart(const Layout &layout, int axis) {
   Index start;
   for (int first = 0, length = 1; first < kMaxThreadBits; first += length) {
-    AxisBit move = layout.moves[first];
+    AxisBit move = layout[first];
     length = 1;
     if (move.axis != axis)
       continue;
     while (first + length < kMaxThreadBits &&
-           layout.moves[first + length] == AxisBit(axis, move.bit + length))
+           layout[first + length] == AxisBit(axis, move.bit + length))
       ++length;
     Value &field = threadFields[{first, length}];
     if (!field) {

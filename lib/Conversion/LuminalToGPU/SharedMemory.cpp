@@ -61,8 +61,8 @@ SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout)
   SharedCursor cursor{sharedLayoutOf(buffer)};
   std::array<int, kMaxThreadBits> rows{}, columns{};
   for (int bit = 0; bit < kMaxThreadBits; ++bit)
-    if (layout.moves[bit]) {
-      SharedLayout::Offset offset = cursor.layout.offsetOf(layout.moves[bit]);
+    if (layout[bit]) {
+      SharedLayout::Offset offset = cursor.layout.offsetOf(layout[bit]);
       rows[bit] = offset.row;
       columns[bit] = offset.column;
       cursor.swizzledBits |= offset.column;
@@ -110,13 +110,13 @@ SharedAccess Thread::openAccess(Value buffer, Value stage, Layout layout, bool b
   if (byMatrices)
     access.matrix = matchMatrixRead(layout, sharedLayoutOf(buffer));
   if (access.matrix) {
-    access.quadrants = {layout.moves[2].axis, layout.moves[0].axis};
+    access.quadrants = {layout[2].axis, layout[0].axis};
     if (columnsFirst)
       std::swap(access.quadrants[0], access.quadrants[1]);
     // Each lane gives the address of one row of one matrix.
-    llvm::copy(access.matrix->rows, layout.moves.begin());
-    layout.moves[3] = {access.quadrants[0], kMatrixBit};
-    layout.moves[4] = {access.quadrants[1], kMatrixBit};
+    layout = layout.with(0, access.matrix->rows[0], kMatrixBit)
+                 .with(3, {access.quadrants[0], kMatrixBit})
+                 .with(4, {access.quadrants[1], kMatrixBit});
   }
   access.cursor = openCursor(buffer, stage, layout);
   return access;
@@ -222,7 +222,7 @@ void Thread::open(ReadOp read) {
   Layout layout = layoutOf(read);
   // All lanes give the address of an opaque matrix's corner.
   if (isOpaqueOperand(read))
-    std::fill_n(layout.moves.begin(), kLaneBits, AxisBit());
+    layout = layout.withoutLanes();
   pendingReads[read] =
       openAccess(read.getBuffer(), read.getStage(), layout, chip.has(kLdMatrix), isSecondFactor);
 }

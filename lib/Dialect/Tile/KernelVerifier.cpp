@@ -20,8 +20,9 @@ constexpr double kMostElementsPerThread = 1 << 16;
 bool fits(const Layout &layout, AxisSet axes, const Schedule &schedule) {
   return layout.usedThreadBits() < static_cast<unsigned>(schedule.threads()) &&
          llvm::all_of(
-             layout.moves,
-             [&](AxisBit move) {
+             llvm::seq(kMaxThreadBits),
+             [&](int bit) {
+               AxisBit move = layout[bit];
                return !move ||
                       (axes.contains(move.axis) && schedule.tile[move.axis] % (2 << move.bit) == 0);
              });
@@ -139,7 +140,7 @@ private:
     if (type.getShape() != tileType(type.getElementType(), axes, schedule.tile).getShape() ||
         !fits(layoutOf(result), axes, schedule))
       return op->emitOpError("needs a result of the schedule's tile sizes and threads");
-    double held = 1.0 / (1 << std::popcount(layoutOf(result).usedThreadBits()));
+    double held = 1.0 / (1 << layoutOf(result).countUsedThreadBits());
     for (int axis : axes)
       held *= schedule.tile[axis];
     if (hasLayouts() && held > kMostElementsPerThread)

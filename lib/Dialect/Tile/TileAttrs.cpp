@@ -123,9 +123,9 @@ ParseResult parseThreads(AsmParser &parser, Layout &layout) {
     AxisBit move;
     if (parser.parseOptionalKeyword("_") && parseAxisBit(parser, move))
       return failure();
-    if (move && llvm::is_contained(layout.moves, move))
+    if (layout.ownedBits(move.axis) >> move.bit & 1)
       return parser.emitError(place) << "two thread bits move the same position bit";
-    layout.moves[next++] = move;
+    layout = layout.with(next++, move);
     return success();
   });
 }
@@ -146,11 +146,11 @@ void printAxisBit(AsmPrinter &printer, AxisBit position) {
 }
 
 void printThreads(AsmPrinter &printer, const Layout &layout) {
-  auto moves = ArrayRef(layout.moves).take_front(std::bit_width(layout.usedThreadBits()));
-  if (moves.empty())
+  auto bits = llvm::seq<int>(std::bit_width(layout.usedThreadBits()));
+  if (bits.empty())
     return;
   printer << " threads [";
-  llvm::interleaveComma(moves, printer, [&](AxisBit move) { printAxisBit(printer, move); });
+  llvm::interleaveComma(bits, printer, [&](int bit) { printAxisBit(printer, layout[bit]); });
   printer << ']';
 }
 

@@ -187,8 +187,8 @@ LogicalResult explain(func::FuncOp function, Graph &graph, Planner &planner,
   emitRemarks(explained);
   if (explanation) {
     const Chip &chip = planner.options.chip;
-    explanation->target = std::string(chip.name) + " with " + std::to_string(chip.multiprocessors) +
-                          (chip.multiprocessors == 1 ? " multiprocessor" : " multiprocessors");
+    explanation->target =
+        concat(chip.name, " with ", counted(chip.multiprocessors, "multiprocessor"));
     explanation->functions.push_back(std::move(explained));
   }
   return success();

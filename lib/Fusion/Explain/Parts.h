@@ -5,6 +5,7 @@
 #include "Explain.h"
 
 #include "Luminal/Fusion/Explanation.h"
+#include "Luminal/Support/Concat.h"
 
 namespace luminal::search {
 

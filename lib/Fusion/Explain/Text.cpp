@@ -11,10 +11,6 @@ namespace {
 
 constexpr size_t kMostRepeatsListed = 128;
 
-std::string counted(size_t count, const std::string &noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
-
 /// "3", or "3 from 20" in a function that line 20 calls.
 std::string describeLine(const ExplainedValue &value) {
   return llvm::join(mapToVector(value.places,

@@ -190,8 +190,13 @@ void CostModel::count() {
   registers = {};
   keptBytes = 0;
   reusesOperands = false;
-  for (int axis : schedule.grid)
-    work.blocks *= std::ceil(extents[axis] / schedule.tile[axis]);
+  ragged = {};
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    tiles[axis] = std::ceil(extents[axis] / schedule.tile[axis]);
+    work.blocks *= schedule.grid.contains(axis) ? tiles[axis] : 1;
+    if (!kernel.axes()[axis].extent.isMultipleOf(schedule.tile[axis]))
+      ragged.insert(axis);
+  }
   scopes.assign(1, {});
   for (const BlockPlan::Loop &loop : std::span(plan->loops).subspan(1))
     countLoop(loop);

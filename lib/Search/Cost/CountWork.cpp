@@ -68,7 +68,7 @@ static double lossOfRows(int64_t pitchBytes, bool isShort, const Rates &rates) {
 }
 
 void CostModel::countLoop(const BlockPlan::Loop &loop) {
-  double trips = std::ceil(extents[loop.axis] / schedule.tile[loop.axis]);
+  double trips = tiles[loop.axis];
   if (const LiveTiles *live = loop.live; live && (live->isUneven || live->endsEarly)) {
     // A run-time end is taken to lie halfway.
     trips = live->endsEarly ? (trips * live->share + 1) / 2 : trips * live->share;
@@ -114,7 +114,7 @@ void CostModel::countSharedAccess(const Term &term, int inner, const Layout &lay
   auto elements = static_cast<double>(layout.countRegisters(term.axes, schedule.tile));
   bool usesMatrices = chip.has(kLdMatrix) && matchMatrixRead(layout, shared);
   double accesses = elements / (usesMatrices ? kMatrixReadElements : shared.vectorWidth(layout));
-  double lanes = 1 << std::popcount(layout.usedThreadBits() & kLaneMask);
+  double lanes = 1 << (layout.countUsedThreadBits() - layout.withoutLanes().countUsedThreadBits());
   countInstructions(accesses, scope, false);
   work.memoryPasses +=
       scopes[scope].runs * std::max({accesses, elements * shared.elementBytes / kBytesPerPass,
@@ -161,9 +161,7 @@ void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
   double accesses = static_cast<double>(layout.countRegisters(pattern.axes, tile)) / vectorWidth;
   // Conditions and run-time strides leave each access an address and a predicate of its own.
   const Access &access = kernel.accessOf(kernel[id]);
-  double conditions = instructions[id] - 1;
-  for (int axis : pattern.axes)
-    conditions += kernel.axes()[axis].extent.isMultipleOf(tile[axis]) ? 0 : 1;
+  double conditions = instructions[id] - 1 + (pattern.axes & ragged).size();
   bool ownAddresses = !access.conditions.empty() || !spannedAxes(dynamicStrides[id], tile).empty();
   countInstructions(accesses *
                         (kAccessInstructions + conditions + kOwnAddressInstructions * ownAddresses),
@@ -182,7 +180,7 @@ void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
   work.memoryPasses += scopes[scope].runs * static_cast<double>(pattern.countLines(layout, tile));
 
   // Threads that ask for the same element mostly meet in the first-level cache.
-  int copies = throughRegisters ? schedule.threads() >> std::popcount(layout.usedThreadBits()) : 1;
+  int copies = throughRegisters ? schedule.threads() >> layout.countUsedThreadBits() : 1;
   double loss = 1 + rates.duplicateLoadMisses * (copies - 1);
   if (work.usesWgmma && kernel[id].op == Op::Load && !throughRegisters)
     for (int axis : pattern.axes)
@@ -201,7 +199,7 @@ void CostModel::countCacheBytes(TermId id, int scope, double share) {
   // The cache moves whole sectors, however little of each the tile uses.
   double elements = 1, run = pattern.elementBytes;
   for (int axis : pattern.axes)
-    elements *= extents[axis] / std::ceil(extents[axis] / tile[axis]);
+    elements *= extents[axis] / tiles[axis];
   for (AxisSet left = spannedAxes(pattern.axes, tile), last; left != last;) {
     last = left;
     for (int axis : last)
@@ -299,8 +297,7 @@ void CostModel::countReduction(const Step &step) {
   if (term.op == Op::Fold && loops)
     countInstructions(registersOf(step.term, home), step.loop, true);
   if (step.kind == Step::Reduce) {
-    bool isMasked = !factorsOf(kernel, term) &&
-                    !kernel.axes()[term.axis()].extent.isMultipleOf(schedule.tile[term.axis()]);
+    bool isMasked = ragged.contains(term.axis()) && !factorsOf(kernel, term);
     countInstructions(
         static_cast<double>(step.layout.countRegisters(term.domain(), schedule.tile)) *
             (instructions[step.term] + isMasked),

@@ -1,5 +1,7 @@
 #include "Luminal/Search/Scheduling/Recipe.h"
 
+#include "Luminal/Support/Concat.h"
+
 #include <charconv>
 
 namespace luminal::search {
@@ -28,17 +30,12 @@ std::optional<Recipe> Recipe::parse(std::string_view code) {
   return recipe.str() == code ? std::optional(recipe) : std::nullopt;
 }
 
-static std::string counted(int number, const char *noun) {
-  return std::to_string(number) + ' ' + noun + (number == 1 ? "" : "s");
-}
-
 std::string describe(const Kernel &kernel, const Schedule &schedule) {
   std::string tiles, threads;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     const char *separator = axis ? "x" : "";
     tiles += separator + std::to_string(schedule.tile[axis]);
-    threads +=
-        separator + std::to_string(1 << std::popcount(schedule.claims[axis].usedThreadBits()));
+    threads += separator + std::to_string(1 << schedule.claims[axis].countUsedThreadBits());
   }
   std::string text = kernel.rank() ? "tiles of " + tiles : "one element";
   if (schedule.family)

@@ -160,7 +160,7 @@ bool ScheduleSpace::assignThreads(Knobs &knobs, Schedule &schedule) const {
       taken |= claimed[other];
     for (int thread = 0; thread < kMaxThreadBits && bit < end; ++thread)
       if (!(taken >> thread & 1)) {
-        schedule.claims[axis].moves[thread] = {axis, bit++};
+        schedule.claims[axis] = schedule.claims[axis].with(thread, {axis, bit++});
         claimed[axis] |= 1U << thread;
       }
     schedule.tile[axis] = tileOf(axis, workers + share, 1 << end, 0);
@@ -184,9 +184,8 @@ bool ScheduleSpace::assignWarps(Knobs &knobs, const TensorCoreUse &use, Schedule
     // Warps that issue an instruction together lie along the rows, and each has all columns.
     if (first + workers > kMaxThreadBits || (isCollective && axis != use.row && workers > 0))
       return false;
-    schedule.claims[axis] = axis == use.row ? fragmentRows(axis) : fragmentColumns(axis);
-    for (int i = 0; i < workers; ++i)
-      schedule.claims[axis].moves[first + i] = {axis, kWarpTileBits + i};
+    Layout lanes = axis == use.row ? fragmentRows(axis) : fragmentColumns(axis);
+    schedule.claims[axis] = lanes.with(first, {axis, kWarpTileBits}, workers);
     schedule.tile[axis] =
         tileOf(axis, kWarpTileBits + workers + share, kWarpTileSide << workers, kWarpTileBits);
   }
@@ -214,17 +213,17 @@ std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const 
   Schedule schedule;
   if (!(use ? assignWarps(knobs, *use, schedule) : assignThreads(knobs, schedule)))
     return std::nullopt;
-  unsigned used = kLaneMask;
+  Layout all;
   double elements = 1;
   for (int axis : order) {
     if (schedule.tile[axis] == 0 || knobs.share(axis) > kMaxRegisterBits)
       return std::nullopt;
     if (!reduced.contains(axis))
       schedule.grid.insert(axis);
-    used |= schedule.claims[axis].usedThreadBits();
+    all = all.filledFrom(schedule.claims[axis]);
     elements *= schedule.tile[axis];
   }
-  schedule.warps = 1 << (std::bit_width(used) - kLaneBits);
+  schedule.warps = 1 << (std::bit_width(all.usedThreadBits() | kLaneMask) - kLaneBits);
   schedule.stages = 1 + knobs.extraStages();
   schedule.keepInShared = use && knobs.favourShared();
   schedule.family = use ? std::optional(use->family) : std::nullopt;

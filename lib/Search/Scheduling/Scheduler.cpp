@@ -62,13 +62,14 @@ private:
     do {
       setting = next;
       for (int move = 0; move < moves; ++move)
-        consider(setting.moved(move));
+        if (setting.allows(move))
+          consider(setting.moved(move));
       bool hopeless =
           cycles < kUnfitCycles && cycles - launch > 2 * (std::min(toBeat, fewest) - launch);
       if (next == setting && !hopeless && budget > 0)
         for (int move = 0; move < moves; ++move)
           for (int second = move; second < moves && budget > 0; ++second)
-            if (space.interact(move, second))
+            if (setting.allows(move) && setting.allows(second) && space.interact(move, second))
               consider(setting.moved(move).moved(second));
     } while (next != setting);
     if (cycles < kUnfitCycles)

@@ -32,8 +32,7 @@ Schedule tilesOf64(std::optional<MatrixFamily> family, bool tma) {
   Schedule schedule{
       .tile = {64, 64, 64}, .grid = {kM, kN}, .warps = 4, .family = family, .tma = tma};
   schedule.claims = {fragmentRows(kM), fragmentColumns(kN), fragmentColumns(kK)};
-  schedule.claims[kM].moves[5] = {kM, 4};
-  schedule.claims[kM].moves[6] = {kM, 5};
+  schedule.claims[kM] = schedule.claims[kM].with(kLaneBits, {kM, 4}, 2);
   schedule.persistentBlocks = 132;
   schedule.clusterAxis = kM;
   return schedule;

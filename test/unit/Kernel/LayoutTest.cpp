@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 using namespace luminal;
 
 namespace {
@@ -13,13 +15,13 @@ const Index m = Index::variable(kM), n = Index::variable(kN), size = Index::vari
 
 Point moved(Point point, const Layout &layout, int thread) {
   for (int bit = 0; bit < kMaxThreadBits; ++bit)
-    if (AxisBit move = layout.moves[bit]; move && (thread >> bit & 1))
+    if (AxisBit move = layout[bit]; move && (thread >> bit & 1))
       point[move.axis] += 1 << move.bit;
   return point;
 }
 
 TEST(Layout, TheHeadersExample) {
-  Layout layout{{{{kN, 1}, {kN, 2}, {kM, 0}}}};
+  Layout layout = Layout().with(0, {kN, 1}, 2).with(2, {kM, 0});
   std::vector<Point> held;
   for (const Point &point : layout.registerPoints(kMatrix, {4, 8}))
     held.push_back(moved(point, layout, 5));
@@ -28,6 +30,57 @@ TEST(Layout, TheHeadersExample) {
   EXPECT_EQ(layout.contiguity(kN, {4, 8}), 2);
   EXPECT_EQ(layout.threadBitsOn(kN), 0b011U);
   EXPECT_EQ(layout.restrictedTo({kM}).usedThreadBits(), 0b100U);
+}
+
+using Moves = std::array<AxisBit, kMaxThreadBits>;
+
+Moves movesOf(const Layout &layout) {
+  Moves moves;
+  for (int bit = 0; bit < kMaxThreadBits; ++bit)
+    moves[bit] = layout[bit];
+  return moves;
+}
+
+Layout layoutOf(const Moves &moves) {
+  Layout layout;
+  for (int bit = 0; AxisBit move : moves)
+    layout = layout.with(bit++, move);
+  return layout;
+}
+
+TEST(Layout, PackedFieldsActAsAnArrayOfMoves) {
+  std::mt19937 random(1);
+  auto below = [&](int end) { return static_cast<int>(random() % end); };
+  Layout layout;
+  Moves moves;
+  for (int round = 0; round < 10000; ++round) {
+    Layout before = layout;
+    int first = below(kMaxThreadBits + 1), count = below(kMaxThreadBits - first + 1);
+    AxisBit start = below(4) ? AxisBit(below(kMaxKernelAxes), below(21)) : AxisBit();
+    layout = layout.with(first, start, count);
+    for (int i = 0; i < count; ++i)
+      moves[first + i] = start ? AxisBit(start.axis, start.bit + i) : start;
+    ASSERT_EQ(movesOf(layout), moves);
+    ASSERT_EQ(layout, layoutOf(moves));
+
+    int axis = below(kMaxKernelAxes), used = 0;
+    AxisSet axes{axis, below(kMaxKernelAxes), below(kMaxKernelAxes)};
+    unsigned threadBits = 0, ownedBits = 0;
+    Moves restricted, filled;
+    for (int bit = 0; bit < kMaxThreadBits; ++bit) {
+      AxisBit move = moves[bit];
+      restricted[bit] = axes.contains(move.axis) ? move : AxisBit();
+      filled[bit] = move ? move : before[bit];
+      used += move ? 1 : 0;
+      threadBits |= move.axis == axis ? 1U << bit : 0;
+      ownedBits |= move.axis == axis ? 1U << move.bit : 0;
+    }
+    ASSERT_EQ(layout.restrictedTo(axes), layoutOf(restricted));
+    ASSERT_EQ(layout.filledFrom(before), layoutOf(filled));
+    ASSERT_EQ(layout.countUsedThreadBits(), used);
+    ASSERT_EQ(layout.threadBitsOn(axis), threadBits);
+    ASSERT_EQ(layout.ownedBits(axis), ownedBits);
+  }
 }
 
 TEST(Layout, ThreadsCoverATileOnceWithNumberedRegisters) {
@@ -53,8 +106,8 @@ TEST(Layout, ThreadsCoverATileOnceWithNumberedRegisters) {
 Schedule productSchedule() {
   Schedule schedule{.tile = {64, 96, 32}, .warps = 4};
   schedule.claims = {fragmentRows(kM), fragmentColumns(kN), fragmentColumns(kK)};
-  schedule.claims[kM].moves[5] = {kM, 4};
-  schedule.claims[kN].moves[6] = {kN, 4};
+  schedule.claims[kM] = schedule.claims[kM].with(5, {kM, 4});
+  schedule.claims[kN] = schedule.claims[kN].with(6, {kN, 4});
   return schedule;
 }
 
@@ -81,7 +134,7 @@ TEST(Fragments, OperandsFollowTheResultsWarps) {
 TEST(Fragments, NeedWholeSquaresOfTwoMatrices) {
   Schedule shallow = productSchedule(), crowded = productSchedule();
   shallow.tile[kK] = 24;
-  crowded.claims[kM].moves[5] = {kM, 3};
+  crowded.claims[kM] = crowded.claims[kM].with(5, {kM, 3});
   EXPECT_FALSE(matchFragments(shallow, mmaSync(), {kM, kK}, {kN, kK}, kK));
   EXPECT_FALSE(matchFragments(crowded, mmaSync(), {kM, kK}, {kN, kK}, kK));
   EXPECT_FALSE(matchFragments(productSchedule(), mmaSync(), {kM, kN, kK}, {kN, kK}, kK));
@@ -106,7 +159,8 @@ int addressOf(const SharedLayout &shared, const Point &point) {
 /// The most words that one of the 32 banks has to give in a phase.
 size_t countPasses(const SharedLayout &shared, const SharedLayout::Phase &phase) {
   Layout lanes;
-  std::ranges::copy(phase.lanes, lanes.moves.begin());
+  for (int bit = 0; AxisBit move : phase.lanes)
+    lanes = lanes.with(bit++, move);
   std::array<std::set<int>, 32> wordsByBank;
   size_t most = 0;
   for (int lane = 0; lane < kWarpSize; ++lane)

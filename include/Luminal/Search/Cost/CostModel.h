@@ -91,6 +91,9 @@ private:
   // The state of one evaluation.
   const BlockPlan *plan = nullptr;
   Schedule schedule;
+  /// The number of each axis's tiles, and the axes whose last tile may be short.
+  std::array<double, kMaxKernelAxes> tiles{};
+  AxisSet ragged;
   /// One for each of the plan's loops.
   std::vector<Scope> scopes;
   /// For each buffer, the first step that loads from it.

@@ -49,6 +49,7 @@ struct Setting {
   int launch = 0;
 
   int countMoves() const { return 2 * knobs.size(); }
+  bool allows(int move) const { return move % 2 == 1 || knobs.values()[move / 2] > 0; }
   Setting moved(int move) const {
     Setting next = *this;
     next.knobs.values()[move / 2] += move % 2 ? 1 : -1;

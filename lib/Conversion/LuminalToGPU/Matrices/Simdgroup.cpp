@@ -27,7 +27,7 @@ Type matrixType(Builder &builder, StringRef role) {
 }
 
 Point cornerOf(Value tile, Point point) {
-  int columns = layoutOf(tile).moves[0].axis;
+  int columns = layoutOf(tile)[0].axis;
   point[columns] -= point[columns] % kPair;
   return point;
 }
@@ -92,7 +92,7 @@ public:
 private:
   void loadMatrix(ReadOp read, const Point &point) {
     SharedCursor &cursor = thread.cursorOf(read);
-    int own = layoutOf(read).moves[2].axis, k = layoutOf(read).moves[0].axis;
+    int own = layoutOf(read)[2].axis, k = layoutOf(read)[0].axis;
     bool isFirst = read->use_begin()->getOperandNumber() == 0;
     int outer = cursor.layout.inner == k ? own : k;
     int stride = cursor.layout.offsetOf(AxisBit(outer, 0)).row / cursor.layout.elementBytes;
@@ -129,7 +129,7 @@ private:
     Layout layout = layoutOf(accumulator);
     size_t place = 0;
     for (int axis : axesOf(accumulator)) {
-      int step = axis == layout.moves[0].axis ? kPair : 1;
+      int step = axis == layout[0].axis ? kPair : 1;
       place = place * (layout.countRegisters({axis}, schedule.tile) / step) +
               layout.registerOf(corner, {axis}, schedule.tile) / step;
     }
@@ -157,7 +157,7 @@ private:
                                  advance(builder, scratch, scaled(lane, kMatrixBytes / kWarpSize)),
                                  builder.getF32Type(), kPair);
     WarpBarrierOp::create(builder);
-    thread.setRun(accumulator, corner, layoutOf(accumulator).moves[0].axis, pair);
+    thread.setRun(accumulator, corner, layoutOf(accumulator)[0].axis, pair);
   }
 
   DenseMap<Value, Values> matrices;
