@@ -57,12 +57,12 @@ struct BlockPlan {
       Compute,
       /// From global memory straight to `layout`.
       Load,
-      /// From global memory to shared memory, by the threads of `layout` unless TMA does it.
-      Stage,
       /// From where `Stage` put it to `layout`.
       Read,
       /// From its home layout through shared memory to `layout`.
       Exchange,
+      /// From global memory to shared memory, by the threads of `layout` unless TMA does it.
+      Stage,
       /// One tile's part of a reduction: of its terms in `layout`, or the next of `matmuls`.
       Reduce,
       Matmul,
@@ -82,10 +82,8 @@ struct BlockPlan {
     /// The number of the term's step before this one.
     int previous = kNoStep;
 
-    /// Whether it leaves the term in registers, in `layout`.
-    bool makesValue() const {
-      return kind == Compute || kind == Load || kind == Read || kind == Exchange;
-    }
+    /// The first kinds leave the term in registers, in `layout`.
+    bool makesValue() const { return kind <= Exchange; }
   };
 
   /// The given one, with the order of its blocks, and without clusters and persistence unless it

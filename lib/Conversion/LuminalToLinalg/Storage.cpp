@@ -64,18 +64,18 @@ bool Storage::makesBroadcast(Operation *op) const {
 /// The number of ops behind one element. Pointwise ops share what they compute, views do not.
 int64_t Storage::inlineCost(Operation *root) const {
   int64_t cost = 0;
-  SetVector<Operation *> together;
-  together.insert(root);
+  SetVector<Operation *> together(llvm::from_range, ArrayRef(root));
   for (size_t next = 0; next < together.size(); ++next, ++cost) {
     Operation *op = together[next];
-    if (isa<ConcatOp>(op))
-      cost += op->getNumOperands();
-    for (Value operand : op->getOperands()) {
-      if (isPointwise(op) && inlineCosts.contains(operand))
+    // Along a chain the rest is counted already.
+    if (next == 1 && together.size() == 2)
+      return cost + inlineCosts.at(op->getResult(0));
+    cost += isa<ConcatOp>(op) ? op->getNumOperands() : 0;
+    for (Value operand : op->getOperands())
+      if (inlineCosts.contains(operand) && isPointwise(op))
         together.insert(operand.getDefiningOp());
       else
         cost += inlineCosts.lookup(operand);
-    }
   }
   return cost;
 }

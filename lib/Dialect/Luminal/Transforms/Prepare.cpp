@@ -52,8 +52,10 @@ struct LuminalPrepare : luminal::impl::LuminalPrepareBase<LuminalPrepare> {
       return failure();
     // Once equal sizes are one value, more views fold and more checks are seen to hold.
     OpPassManager cleanUp(func::FuncOp::getOperationName());
+    GreedyRewriteConfig ofOneBlock = GreedyRewriteConfig().setUseTopDownTraversal();
+    ofOneBlock.setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
     for (int round = 0; round < 2; ++round) {
-      cleanUp.addPass(createCanonicalizerPass());
+      cleanUp.addPass(createCanonicalizerPass(ofOneBlock));
       cleanUp.addPass(createCSEPass());
     }
     for (func::FuncOp function : luminal::graphsOf(module)) {

@@ -79,6 +79,8 @@ private:
   }
 
   Value elementCount(Value tensor) {
+    if (auto type = cast<ShapedType>(tensor.getType()); type.hasStaticShape())
+      return number(type.getNumElements());
     Value count = number(1);
     for (OpFoldResult size : sizes.getSizes(tensor))
       count = compute<arith::MulIOp>(count, size);
@@ -233,15 +235,13 @@ private:
   }
 
   void checkDonations() {
-    for (BlockArgument argument : function.getArguments()) {
-      unsigned index = argument.getArgNumber();
+    for (auto [index, argument] : llvm::enumerate(function.getArguments()))
       if (auto result = function.getArgAttrOfType<IntegerAttr>(index, donatedToAttrName)) {
         Value given = elementCount(argument);
         requireEqual(given, elementCount(current->getOperand(result.getInt())),
                      "result " + Twine(result.getInt()) + " must have as many elements as " +
                          "argument " + Twine(index) + ", which is donated to it");
       }
-    }
   }
 
   func::FuncOp function;
