@@ -49,7 +49,7 @@ Layout layoutOf(const Moves &moves) {
 }
 
 TEST(Layout, PackedFieldsActAsAnArrayOfMoves) {
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
   auto below = [&](int end) { return static_cast<int>(random() % end); };
   Layout layout;
   Moves moves;
