@@ -8,12 +8,14 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import architectures
 import calls
 import figures
 import limits
@@ -21,6 +23,7 @@ import model_figures
 import page
 import plans
 import tables
+from architectures import ARCHITECTURES, Planned
 from figures import COMPILERS, Key, Results
 from limits import Limit
 from luminal._driver import LuminalError, find_gpu
@@ -38,7 +41,15 @@ BRIEF_SECONDS, BRIEF_RUNS = 0.25, 5
 
 
 def parse_options() -> argparse.Namespace:
-    names = [*KERNELS, *GROUPS, *WORKLOADS, *MODELS, *limits.GROUPS]
+    names = [
+        *KERNELS,
+        *GROUPS,
+        *WORKLOADS,
+        *MODELS,
+        *limits.GROUPS,
+        "architectures",
+        *ARCHITECTURES,
+    ]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(names)}")
@@ -56,7 +67,8 @@ def parse_options() -> argparse.Namespace:
     if not (options.build / "bin/luminal-compile").exists():
         parser.error(f"there is no bin/luminal-compile in {options.build}")
     options.build = options.build.resolve()
-    options.names = [each for name in options.names for each in GROUPS.get(name, [name])]
+    groups: dict[str, Iterable[str]] = {**GROUPS, "architectures": ARCHITECTURES}
+    options.names = [each for name in options.names for each in groups.get(name, [name])]
     return options
 
 
@@ -106,7 +118,7 @@ def measure_all(options: argparse.Namespace) -> tuple[Results, dict[Key, str]]:
 
 def time_on_gpu(options: argparse.Namespace) -> tuple[dict[str, Any] | None, bool]:
     """Runs what the kit runs, if this machine has a GPU. Its results, and whether all passed."""
-    names = [name for name in options.names if name not in limits.GROUPS]
+    names = [name for name in options.names if name not in {*limits.GROUPS, *ARCHITECTURES}]
     names += calls.SUBJECTS if "calls" in options.names else []
     if options.names and not names:
         return None, True
@@ -149,12 +161,25 @@ def measure_limits(options: argparse.Namespace) -> tuple[dict[str, list[Limit]],
     return results, failures
 
 
+def plan_architectures(options: argparse.Namespace) -> tuple[dict[str, Planned], dict[Key, str]]:
+    """One at a time, since they are timed."""
+    results, failures = {}, {}
+    for name in ARCHITECTURES:
+        if not options.names or name in options.names:
+            try:
+                results[name] = architectures.measure(name, options.build)
+            except BenchError as error:
+                failures[Key(plans.CHIP.name, name, "luminal")] = str(error)
+    return results, failures
+
+
 def record(
     recorded: Results,
     measured: Results,
     is_whole: bool,
     models: dict[str, model_figures.Figures],
     limited: dict[str, list[Limit]],
+    networks: dict[str, Planned],
 ) -> None:
     """Only a whole run has all the times."""
     merged = in_order(figures.exact(recorded | measured))
@@ -163,6 +188,8 @@ def record(
         sections["models"] = markdown(model_figures.table_of(models))
     if limited.keys() == limits.GROUPS.keys():
         sections["limits"] = markdown(limits.table_of(limited))
+    if networks.keys() == ARCHITECTURES.keys():
+        sections["architectures"] = architectures.describe(networks)
     document = tables.with_sections(tables.DOCUMENT.read_text(encoding="utf-8"), sections)
     figures.save(merged, versions())
     write_whole(tables.DOCUMENT, document)
@@ -175,7 +202,8 @@ def main() -> bool:
     measured, failures = measure_all(options)
     models, model_failures = measure_models(options)
     limited, limit_failures = measure_limits(options)
-    failures |= model_failures | limit_failures
+    networks, network_failures = plan_architectures(options)
+    failures |= model_failures | limit_failures | network_failures
     recorded_peers = {
         key: each
         for key, each in recorded.items()
@@ -194,6 +222,8 @@ def main() -> bool:
         print(markdown(planned), end="\n\n")
     if models:
         print(markdown(model_figures.table_of(models)), end="\n\n")
+    if networks:
+        print(architectures.describe(networks), end="\n\n")
     if limited:
         print(markdown(limits.table_of(limited)), end="\n\n")
     for key, now in measured.items():
@@ -214,6 +244,7 @@ def main() -> bool:
             for chip, each in verdicts.items()
         },
         "models": models,
+        "architectures": {name: asdict(each) for name, each in networks.items()},
         "limits": {
             name: [asdict(limit) | {"outcome": limit.outcome} for limit in group]
             for name, group in limited.items()
@@ -231,7 +262,7 @@ def main() -> bool:
     if options.update:
         has_all = not options.names or KERNELS.keys() <= set(options.names)
         is_whole = has_all and not (options.chip or options.no_peers)
-        record(recorded, measured, is_whole, models, limited)
+        record(recorded, measured, is_whole, models, limited, networks)
     return gpu_passed and not failures
 
 

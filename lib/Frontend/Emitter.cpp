@@ -167,8 +167,12 @@ Value Emitter::create(const Node &node) {
     return LessThanOp::create(b, type, in[0], in[1]);
   case Op::Select:
     return SelectOp::create(b, type, in[0], in[1], in[2]);
-  case Op::Sum:
-    return SumReduceOp::create(b, type, in[0], numbers);
+  case Op::Sum: {
+    auto sum = SumReduceOp::create(b, type, in[0], numbers);
+    if (node.mayUseTf32 && node.type == ElementType::F32)
+      sum->setDiscardableAttr(tf32AttrName, b.getUnitAttr());
+    return sum;
+  }
   case Op::Max:
     return MaxReduceOp::create(b, type, in[0], numbers);
   case Op::Iota:

@@ -85,7 +85,8 @@ Tensor argmax(const Tensor &x, int axis, bool keep) {
 Tensor argmin(const Tensor &x, int axis, bool keep) { return argmax(mirror(x), axis, keep); }
 
 // The search finds the scan in this mask, and runs it in linear work.
-static Tensor scan(Op op, const Tensor &x, int axis) {
+// `shift`, if given, turns each term into the power of its distance from the shift at the result.
+static Tensor scan(Op op, const Tensor &x, int axis, const std::optional<Tensor> &shift = {}) {
   axis = checkedAxis(axis, x.rank());
   Shape pairs = replaced(x.shape(), axis, 0, {x.size(axis)});
   Axes others = axisRange(0, x.rank() + 1);
@@ -93,10 +94,31 @@ static Tensor scan(Op op, const Tensor &x, int axis) {
   ElementType type = indexTypeFor(x.size(axis));
   Tensor isLater = iota(pairs, axis, type) < iota(pairs, axis + 1, type);
   Tensor nothing = op == Op::Sum ? 0 : lowestOf(x.dtype());
-  return reduce(op, where(isLater, nothing, expand(x, others, pairs)), {axis + 1}, false);
+  Tensor terms = expand(x, others, pairs);
+  terms = shift ? fastExp(terms - unsqueeze(*shift, axis + 1)) : terms;
+  return reduce(op, where(isLater, nothing, terms), {axis + 1}, false);
 }
 
 Tensor cumsum(const Tensor &x, int axis) { return scan(Op::Sum, countable(x), axis); }
+
+/// An infinite maximum is the result, and is put in last so that the sum shares its pass.
+static Tensor addLogarithm(const Tensor &top, const Tensor &total) {
+  return where(isInf(top), top, top + log(total));
+}
+
+Tensor logSumExp(const Tensor &x, const Axes &axes) {
+  return inFloat(x, [&](const Tensor &v, ElementType) {
+    Tensor top = reduce(Op::Max, v, axes, true);
+    return addLogarithm(top, sum(fastExp(v - top), axes, true));
+  });
+}
+
+Tensor logCumSumExp(const Tensor &x, int axis) {
+  return inFloat(x, [&](const Tensor &v, ElementType) {
+    Tensor top = scan(Op::Max, v, axis);
+    return addLogarithm(top, scan(Op::Sum, v, axis, top));
+  });
+}
 
 Picked cummax(const Tensor &x, int axis) {
   Tensor top = scan(Op::Max, x, axis), position = iota(x.shape(), axis, indexTypeFor(x.size(axis)));

@@ -134,7 +134,7 @@ private:
       return HoldsOp::create(builder, type, map, indices, {});
     if (term.op == Op::Load)
       return LoadOp::create(builder, type, argumentOf(inputs, sizes.size()), map, indices, {},
-                            Value(), StagingAttr());
+                            Value(), StagingAttr(), false);
     StoreOp::create(builder, over(term.operands[0], term.axes),
                     argumentOf(outputs, sizes.size() + inputs.size()), map, indices, {}, Value(),
                     term.accumulates, StagingAttr());
@@ -150,6 +150,12 @@ private:
       return MaxReduceOp::create(builder, type, input, axes);
     if (term.op == Op::Fold)
       return FoldOp::create(builder, type, input, over(term.operands[1], term.axes));
+    if (term.op == Op::FoldMax)
+      return FoldMaxOp::create(builder, type, input, over(term.operands[1], term.axes));
+    if (isPrefix(term.op))
+      return PrefixOp::create(
+          builder, type, term.op == Op::PrefixSum ? Reduction::Sum : Reduction::Max, input,
+          term.operands.size() > 1 ? over(term.operands[1], term.axes) : Value(), term.axis());
     if (term.op == Op::RunningMean || term.op == Op::PreviousMean) {
       RunningMeanOp &mean = runningMeans[{term.operands[0], term.axis()}];
       if (!mean)

@@ -37,8 +37,8 @@ LoopAttr exportLoop(int id, const BlockPlanner &planner, const BlockPlan::Loop &
 }
 
 [[maybe_unused]] void print(raw_ostream &out, const BlockPlan &plan, ArrayRef<Operation *> ops) {
-  constexpr std::array kKinds = {"compute",  "load",   "stage",  "read",
-                                 "exchange", "reduce", "matmul", "store"};
+  constexpr std::array kKinds = {"compute", "load",  "load halo", "read",   "exchange",
+                                 "scan",    "stage", "reduce",    "matmul", "store"};
   out << "block plan for " << ops[0]->getLoc() << "\n";
   for (auto [id, loop] : llvm::drop_begin(llvm::enumerate(plan.loops)))
     out << "  loop " << id << " over d" << loop.axis << " in loop " << loop.parent << "\n";
@@ -89,6 +89,8 @@ void exportBlockPlan(const Kernel &kernel, const BlockPlanner &planner, const Bl
       cast<LoadOp>(op).setStagingAttr(stagingOf(step));
     } else if (step.kind == Step::Store && step.transport != Transport::Direct) {
       cast<StoreOp>(op).setStagingAttr(stagingOf(step));
+    } else if (step.kind == Step::LoadHalo) {
+      cast<LoadOp>(op).setHalo(true);
     } else if (step.kind == Step::Exchange) {
       op->setAttr(exchangeAttrName, UnitAttr::get(context));
     } else if (step.kind == Step::Matmul) {

@@ -3,10 +3,13 @@
 #include "Extensions/BlockSites.h"
 
 #include "Luminal/Dialect/Plan/Plan.h"
+#include "Luminal/Fusion/Fusion.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 #include "mlir/IR/Matchers.h"
+#include <numeric>
 
 using namespace mlir;
 
@@ -18,7 +21,7 @@ static bool isView(Operation *op) {
     ElementType from = elementOf(cast.getInput().getType()), to = elementOf(cast.getType());
     return isFloat(from) && isFloat(to) && bytesOf(to) > bytesOf(from);
   }
-  return rearranges(op);
+  return rearranges(op) && !op->hasAttr(relaidAttrName);
 }
 
 /// Calls `visit` for each op that uses `value`, through views, and says whether an element of
@@ -32,6 +35,19 @@ static void forEachConsumer(Value value, function_ref<void(Operation *, bool rep
       else if (!isa<tensor::DimOp>(user))
         visit(user, repeats || isa<GatherOp, ScatterOp>(user));
   }
+}
+
+bool Graph::isRelaid(Value value) {
+  return value.getDefiningOp() && value.getDefiningOp()->hasAttr(relaidAttrName);
+}
+
+/// Whether the op pads a copy that has its channels last, which kernels pad as they load it.
+static bool padsRelaid(Operation *op) {
+  if (!isa<PadOp>(op))
+    return false;
+  while (op && (isView(op) || isa<PadOp>(op)))
+    op = op->getOperand(0).getDefiningOp();
+  return op && op->hasAttr(relaidAttrName);
 }
 
 bool Graph::isFree(Value value) {
@@ -79,8 +95,10 @@ Graph::Graph(func::FuncOp function, int mostInputs) {
       if (isOnly)
         onlySummed.insert(tensor);
     }
+  openRepeatedStarts(body);
   findStorable(body, mostInputs);
   markAroundMaxima(body);
+  markWeights(body);
 }
 
 /// Sizes that are computed alike, or checked to be equal, get one name.
@@ -120,6 +138,41 @@ void Graph::equateSizes(Block &body) {
         equate(computed.try_emplace(key, op.getResult(0)).first->second, op.getResult(0));
     }
   }
+}
+
+/// An unrolled loop takes another slice in each step. With those starts as run-time numbers, the
+/// steps share their kernels.
+void Graph::openRepeatedStarts(Block &body) {
+  constexpr size_t kFewestSteps = 32;
+  llvm::MapVector<std::tuple<Value, Type, size_t>, std::multimap<int64_t, SliceOp>> series;
+  for (auto slice : body.getOps<SliceOp>())
+    for (auto [axis, start] : llvm::enumerate(slice.getMixedStarts()))
+      if (std::optional<int64_t> number = getConstantIntValue(start))
+        series[{slice.getInput(), slice.getType(), axis}].emplace(*number, slice);
+  OpBuilder builder(body.getTerminator());
+  for (auto &[key, slices] : series) {
+    auto [tensor, type, axis] = key;
+    std::set<int64_t> numbers;
+    int64_t unit = 0;
+    for (int64_t number : llvm::make_first_range(slices)) {
+      numbers.insert(number);
+      unit = std::gcd(unit, number);
+    }
+    // Slices that overlap are a stencil's, and share their loads.
+    int64_t size = cast<ShapedType>(type).getDimSize(axis);
+    if (numbers.size() < kFewestSteps || size < 0 || size > unit ||
+        *numbers.rbegin() / unit > kMaxSize)
+      continue;
+    for (auto [number, slice] : slices) {
+      Value step = arith::ConstantIndexOp::create(builder, slice.getLoc(), number / unit);
+      openStarts[{slice, axis}] = Index::variable(variableOf(step)) * unit;
+    }
+  }
+}
+
+Index Graph::startOf(SliceOp slice, size_t axis) {
+  auto open = openStarts.find({slice, axis});
+  return open != openStarts.end() ? open->second : indexOf(slice.getMixedStarts()[axis]);
 }
 
 int Graph::variableOf(Value number) {
@@ -199,9 +252,10 @@ void Graph::findStorable(Block &body, int mostInputs) {
     int consumers = 0;
     if (!reduces && llvm::all_of(sources, [&](Value v) { return fromPositionsAlone.contains(v); }))
       fromPositionsAlone.insert(value);
-    else if (!isView(&op))
+    else if (!isView(&op) && !padsRelaid(&op))
       forEachConsumer(value, [&](Operation *, bool repeats) { consumers += repeats ? 2 : 1; });
-    if (required.contains(value) || ((reduces || consumers > 1) && !isFree(value)))
+    if (required.contains(value) ||
+        ((reduces || consumers > 1 || isRelaid(value)) && !isFree(value)))
       chosen.insert(value);
   }
   storableValues.assign(chosen.begin(), chosen.end());
@@ -283,6 +337,7 @@ static DenseSet<Operation *> findExactComparisons(Block &body) {
 void Graph::markAroundMaxima(Block &body) {
   for (Operation *comparison : findExactComparisons(body)) {
     underMaximum.insert_range(comparison->getOperands());
+    underOtherMaximum.insert_range(comparison->getOperands());
     rounded.insert_range(comparison->getOperands());
   }
   for (Operation &op : body)
@@ -295,15 +350,93 @@ void Graph::markAroundMaxima(Block &body) {
     markUnderMaxima(body);
 }
 
+void Graph::markWeights(Block &body) {
+  DenseSet<Value> powers, linear;
+  auto isPower = [&](Value value) { return powers.contains(value); };
+  for (Operation &op : body)
+    if (isa<Exp2Op>(op) ? comesFromMaximum(op.getResult(0))
+                        : (isa<MulOp, AddOp, CastOp, SelectOp>(op) || rearranges(&op)) &&
+                              llvm::any_of(op.getOperands(), isPower))
+      powers.insert(op.getResult(0));
+  // What is added to a weight may be its own rounding error, unless it is a rounded weight too.
+  auto isRoundedPower = [&](Value value) {
+    for (Operation *op = value.getDefiningOp(); op && isPower(value); op = value.getDefiningOp()) {
+      std::optional<WithNumber> scaled = asScaled(op);
+      if (!scaled && !isView(op))
+        return isa<CastOp>(op) || isHalf(elementOf(value.getType()));
+      value = scaled ? scaled->tensor : op->getOperand(0);
+    }
+    return false;
+  };
+  for (Operation &op : llvm::reverse(body)) {
+    if (op.getNumResults() != 1 || !isPower(op.getResult(0)) ||
+        !isFloat(elementOf(op.getResult(0).getType())))
+      continue;
+    bool isLinear = true;
+    forEachConsumer(op.getResult(0), [&](Operation *user, bool) {
+      isLinear &= isa<SumReduceOp>(user) ||
+                  (user->getNumResults() == 1 && linear.contains(user->getResult(0)) &&
+                   (!isa<AddOp>(user) || llvm::all_of(user->getOperands(), isRoundedPower)));
+    });
+    if (isLinear)
+      linear.insert(op.getResult(0));
+  }
+  weights = std::move(linear);
+}
+
+/// Whether the op is the f32 maximum of widened values, and does nothing but shift their exponents.
+static bool isOnlyInExponents(MaxReduceOp maximum) {
+  auto widening = maximum.getInput().getDefiningOp<CastOp>();
+  if (!widening || !isView(widening))
+    return false;
+  bool isOnly = true;
+  std::function<void(Value, bool)> follow = [&](Value value, bool isDifference) {
+    forEachConsumer(value, [&](Operation *user, bool) {
+      std::optional<WithNumber> scaled = asScaled(user);
+      if (scaled && (isDifference || scaled->number == -1))
+        follow(user->getResult(0), isDifference);
+      else if (!isDifference && isa<AddOp>(user) &&
+               llvm::is_contained(user->getOperands(), maximum.getInput()))
+        follow(user->getResult(0), true);
+      else
+        isOnly &= isDifference && isa<Exp2Op>(user);
+    });
+  };
+  follow(maximum, false);
+  return isOnly;
+}
+
+bool Graph::isAlwaysFused(Value product) const {
+  Value value = product;
+  while (value.hasOneUse() && !isStorable(value) && isa<CastOp>(*value.user_begin()) &&
+         staysWide(*value.user_begin()->result_begin()))
+    value = value.user_begin()->getResult(0);
+  return feedsOnlySoftmax(product) && value.hasOneUse() && !isStorable(value) &&
+         isa<AddOp>(*value.user_begin());
+}
+
+bool Graph::staysWide(Value value) const {
+  auto narrowing = value.getDefiningOp<CastOp>();
+  std::optional<WithNumber> scaled =
+      narrowing ? asScaled(narrowing.getInput().getDefiningOp()) : std::nullopt;
+  auto widening = scaled ? scaled->tensor.getDefiningOp<CastOp>() : CastOp();
+  return widening && isView(widening) && widening.getInput().getType() == value.getType() &&
+         !narrowing.getBits() && feedsOnlySoftmax(value) && !isOnlySummed(value);
+}
+
 void Graph::markUnderMaxima(Block &body) {
   for (Operation &op : llvm::reverse(body)) {
     if (!isLuminalOp(&op) || isa<SumReduceOp>(op))
       continue;
     bool isMaximum = isa<MaxReduceOp>(op);
+    bool isOfSoftmax = isMaximum && isOnlyInExponents(cast<MaxReduceOp>(op));
     if (isMaximum || underMaximum.contains(op.getResult(0)))
       underMaximum.insert_range(sourcesOf(&op));
+    if ((isMaximum && !isOfSoftmax) || underOtherMaximum.contains(op.getResult(0)))
+      underOtherMaximum.insert_range(sourcesOf(&op));
     // Rounding them everywhere makes the maximum exact in its own type, so that it can be stored.
-    if (isMaximum || (rounded.contains(op.getResult(0)) && passesElementsOn(&op)))
+    // A softmax's maximum in f32 is so anyway.
+    if ((isMaximum && !isOfSoftmax) || (rounded.contains(op.getResult(0)) && passesElementsOn(&op)))
       rounded.insert_range(sourcesOf(&op));
   }
 }
@@ -334,6 +467,7 @@ bool Graph::markScaledAlike(Block &body) {
     if (Operation *op = alike[next].getDefiningOp(); op && scales(op))
       alike.insert_range(sourcesOf(op));
   underMaximum.insert_range(alike);
+  underOtherMaximum.insert_range(alike);
   rounded.insert_range(alike);
   return !alike.empty();
 }

@@ -38,11 +38,27 @@ public:
   bool feedsMaximum(mlir::Value value) const { return underMaximum.contains(value); }
   bool isAlwaysRounded(mlir::Value value) const { return rounded.contains(value); }
 
+  /// Whether only softmaxes need its bits. They take any that are the same in every kernel.
+  bool feedsOnlySoftmax(mlir::Value value) const {
+    return underMaximum.contains(value) && !underOtherMaximum.contains(value);
+  }
+  /// Whether it is such a value of 16 bits times a number, which is spelled with casts only because
+  /// the number needs more bits. It may stay wide like any other product.
+  bool staysWide(mlir::Value value) const;
+  /// Whether it is a product that every kernel can fuse into the same addition.
+  bool isAlwaysFused(mlir::Value product) const;
+
   /// Whether it is computed from a maximum with no sum in between, as `1 / max(x)` is.
   bool comesFromMaximum(mlir::Value value) const { return fromMaximum.contains(value); }
 
   /// Whether it is a product that is only summed, or a cast that only feeds such products.
   bool isOnlySummed(mlir::Value value) const { return onlySummed.contains(value); }
+  /// Whether it comes from a maximum and only ever goes into sums, linearly, as a softmax's weights
+  /// do. A scale may then move past its rounding.
+  bool isWeight(mlir::Value value) const { return weights.contains(value); }
+  /// Whether it is a copy with its channels last, which --luminal-offer-layouts made.
+  static bool isRelaid(mlir::Value value);
+  Index startOf(SliceOp slice, size_t axis);
   /// Those of its sources that are not free.
   llvm::ArrayRef<mlir::Value> needsOf(mlir::Value value) const { return needs.at(value); }
 
@@ -63,7 +79,9 @@ public:
 
 private:
   void equateSizes(mlir::Block &body);
+  void openRepeatedStarts(mlir::Block &body);
   void findStorable(mlir::Block &body, int mostInputs);
+  void markWeights(mlir::Block &body);
   void markAroundMaxima(mlir::Block &body);
   void markUnderMaxima(mlir::Block &body);
   bool markScaledAlike(mlir::Block &body);
@@ -71,9 +89,11 @@ private:
   BlockOps blockOps;
   std::vector<mlir::Value> storableValues;
   llvm::SetVector<mlir::Value> numberValues;
-  llvm::DenseSet<mlir::Value> chosen, required, underMaximum, fromMaximum, rounded, onlySummed;
+  llvm::DenseSet<mlir::Value> chosen, required, underMaximum, underOtherMaximum, fromMaximum,
+      rounded, onlySummed, weights;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> needs;
   llvm::DenseMap<mlir::Value, int> positions;
+  llvm::DenseMap<std::pair<mlir::Operation *, size_t>, Index> openStarts;
   llvm::DenseMap<mlir::Value, mlir::Value> equalSizes;
   llvm::DenseMap<mlir::Value, std::vector<Index>> sizes;
 };

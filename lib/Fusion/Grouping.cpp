@@ -171,6 +171,13 @@ std::optional<PassedOver::Reason> Grouping::findObstacle(const Move &move) {
   return std::nullopt;
 }
 
+Groups Grouping::groupsChangedBy(const Move &move) {
+  Groups changed = move.partner ? Groups{groupOf(move.partner)}
+                                : llvm::to_vector(llvm::make_second_range(readers[move.value]));
+  changed.push_back(groupOf(move.value));
+  return changed;
+}
+
 Change Grouping::recompute(Value value) {
   const Group *own = groups.lookup(value);
   Change change{llvm::to_vector(llvm::make_second_range(readers[value]))};

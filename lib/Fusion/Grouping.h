@@ -39,6 +39,8 @@ public:
   static llvm::SmallVector<Move> cutsOf(const Group *group);
   /// What rules a fusion out before any kernel is planned for it.
   std::optional<PassedOver::Reason> findObstacle(const Move &move);
+  /// Those that a fusion without an obstacle would replace.
+  Groups groupsChangedBy(const Move &move);
   /// It plans their kernels on all threads.
   std::vector<Change> changesOf(llvm::ArrayRef<Move> moves);
   Change changeOf(const Move &move) { return changesOf(move)[0]; }

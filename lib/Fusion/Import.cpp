@@ -146,6 +146,10 @@ private:
     return select(kernel.holds(needed, indices), inside, otherwise);
   }
 
+  Rounding roundingOf(Value value) const {
+    return graph.isWeight(value) ? Rounding::MayRescale : Rounding::Fixed;
+  }
+
   TermId zeroLike(Value value) { return kernel.number(elementOf(value.getType()), 0); }
 
   TermId term(Value value, const Place &place) {
@@ -186,9 +190,9 @@ private:
         .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, ModOp, LessThanOp>(
             [&](auto) { return pointwise(opNamed(op->getName().stripDialect())); })
         .Case([&](MulOp product) {
-          return product.getExact()
-                     ? kernel.cast(pointwise(Op::Divide), elementOf(product.getType()))
-                     : importOp(product, place);
+          return product.getExact() ? kernel.cast(pointwise(Op::Divide),
+                                                  elementOf(product.getType()), roundingOf(product))
+                                    : importOp(product, place);
         })
         .Case([&](SumReduceOp sum) { return reduce(Op::Sum, sum, sum.getAxes(), place); })
         .Case([&](MaxReduceOp max) { return reduce(Op::Max, max, max.getAxes(), place); })
@@ -210,8 +214,8 @@ private:
       for (auto [from, to] : llvm::enumerate(expand.getAxes()))
         source[from] = at[to];
     } else if (auto slice = dyn_cast<SliceOp>(view)) {
-      for (auto [axis, start, step] : llvm::enumerate(slice.getMixedStarts(), slice.getSteps()))
-        source[axis] = graph.indexOf(start) + at[axis] * step;
+      for (auto [axis, step] : llvm::enumerate(slice.getSteps()))
+        source[axis] = graph.startOf(slice, axis) + at[axis] * step;
     } else if (auto window = dyn_cast<WindowOp>(view)) {
       source[window.getAxis()] = at[window.getAxis()] * window.getStep() + at.back();
     } else if (isa<ReshapeOp>(view)) {
@@ -264,8 +268,10 @@ private:
     ElementType from = elementOf(cast.getInput().getType()), type = elementOf(cast.getType());
     if (cast.getBits())
       return kernel.add({Op::Bitcast, type}, {kernel.cast(source, from)});
+    if (graph.staysWide(cast))
+      return source;
     if (!graph.isOnlySummed(cast))
-      return kernel.cast(source, type);
+      return kernel.cast(source, type, roundingOf(cast));
     // A factor that the program widens is still one that tensor cores can take.
     if (isHalf(from) && type == ElementType::F32)
       source = kernel.cast(source, from, Rounding::Implicit);
@@ -281,8 +287,9 @@ private:
                       : id);
     };
     TermId lhs = factor(product.getLhs()), rhs = factor(product.getRhs());
-    return graph.feedsMaximum(product) ? kernel.multiplyUnfused(lhs, rhs)
-                                       : kernel.apply(Op::Mul, lhs, rhs);
+    return graph.feedsMaximum(product) && !graph.isAlwaysFused(product)
+               ? kernel.multiplyUnfused(lhs, rhs)
+               : kernel.apply(Op::Mul, lhs, rhs);
   }
 
   TermId importOp(SelectOp choice, const Place &place) {
@@ -347,7 +354,7 @@ private:
     Value input = op->getOperand(0);
     ElementType type = elementOf(input.getType());
     std::vector<Index> sizes;
-    SmallVector<int64_t> order = inMemoryOrder(input, axes);
+    SmallVector<int64_t> order = inMemoryOrder(input, axes, inputs);
     for (int64_t axis : order)
       sizes.push_back(graph.sizesOf(input)[axis]);
     if (product(sizes) == 0) {
@@ -367,7 +374,9 @@ private:
     int exclusiveId = 0;
     if (kind == Op::Sum && isFloat(type) && graph.feedsMaximum(op->getResult(0)))
       exclusiveId = sumNumbers.try_emplace(op, sumNumbers.size() + 1).first->second;
-    return kernel.add({kind, kernel[terms].type, position.axes().first(), exclusiveId}, {terms});
+    Label label{kind, kernel[terms].type, position.axes().first(), exclusiveId};
+    label.mayUseTf32 = op->hasAttr(tf32AttrName);
+    return kernel.add(label, {terms});
   }
 
   Graph &graph;

@@ -30,9 +30,9 @@ std::optional<Imported> importKernel(Graph &graph, llvm::ArrayRef<mlir::Value> r
                                      std::vector<std::pair<int, TermId>> *computed = nullptr);
 
 /// `axes` of `input`, innermost last. If what `input` reads is contiguous along another of them and
-/// not along the last, that one moves to the end. It depends on the graph alone, so every kernel
-/// that computes a sum takes its terms in one order.
-llvm::SmallVector<int64_t> inMemoryOrder(mlir::Value input, llvm::ArrayRef<int64_t> axes);
+/// not along the last, that one moves to the end. `loaded` are the values that the kernel loads.
+llvm::SmallVector<int64_t> inMemoryOrder(mlir::Value input, llvm::ArrayRef<int64_t> axes,
+                                         llvm::ArrayRef<mlir::Value> loaded);
 
 } // namespace luminal::search
 

@@ -29,16 +29,17 @@ std::optional<int64_t> matchAxis(ArrayRef<int64_t> from, int64_t axis, ArrayRef<
 }
 
 /// The axes along which the buffer under the views of `value` is contiguous.
-Axes contiguousAxes(Value value, int depth = 0) {
+Axes contiguousAxes(Value value, ArrayRef<Value> loaded, int depth = 0) {
   Operation *op = value.getDefiningOp();
   ArrayRef<int64_t> shape = shapeOf(value);
   Axes axes;
-  if (depth == kMaxDepth || !(rearranges(op) || isa_and_present<CastOp, PadOp>(op))) {
+  if (depth == kMaxDepth || (Graph::isRelaid(value) && llvm::is_contained(loaded, value)) ||
+      !(rearranges(op) || isa_and_present<CastOp, PadOp>(op))) {
     if (std::optional<int64_t> last = matchAxis({1}, 0, shape))
       axes.insert(*last);
     return axes;
   }
-  for (int64_t axis : contiguousAxes(op->getOperand(0), depth + 1)) {
+  for (int64_t axis : contiguousAxes(op->getOperand(0), loaded, depth + 1)) {
     if (auto permute = dyn_cast<PermuteOp>(op))
       axes.insert(llvm::find(permute.getAxes(), axis) - permute.getAxes().begin());
     else if (auto expand = dyn_cast<ExpandOp>(op))
@@ -55,20 +56,21 @@ Axes contiguousAxes(Value value, int depth = 0) {
 
 } // namespace
 
-SmallVector<int64_t> inMemoryOrder(Value input, ArrayRef<int64_t> axes) {
+SmallVector<int64_t> inMemoryOrder(Value input, ArrayRef<int64_t> axes, ArrayRef<Value> loaded) {
   SmallVector<int64_t> order(axes);
   if (order.size() < 2)
     return order;
   Axes contiguous;
   if (auto product = input.getDefiningOp<MulOp>())
     for (Value factor : sourcesOf(product))
-      contiguous.merge(contiguousAxes(factor));
+      contiguous.merge(contiguousAxes(factor, loaded));
   else
-    contiguous = contiguousAxes(input);
-  auto last = std::find_if(order.rbegin(), order.rend(),
-                           [&](int64_t axis) { return contiguous.contains(axis); });
-  if (last != order.rend())
-    std::rotate(order.rbegin(), last, last + 1);
+    contiguous = contiguousAxes(input, loaded);
+  // Of an image's channels and its filter's taps, the longer gives the wider vectors.
+  auto last = std::ranges::max_element(order.rbegin(), order.rend(), {}, [&](int64_t axis) {
+    return contiguous.contains(axis) ? static_cast<uint64_t>(shapeOf(input)[axis]) : 0;
+  });
+  std::rotate(order.rbegin(), last, last + 1);
   return order;
 }
 

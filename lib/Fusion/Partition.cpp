@@ -11,8 +11,6 @@
 #include "Luminal/Search/Strategy.h"
 #include "llvm/Support/Debug.h"
 
-#include <queue>
-
 #define DEBUG_TYPE "luminal-partition"
 
 using namespace mlir;
@@ -23,12 +21,29 @@ namespace {
 constexpr int kLongestSeries = 4;
 /// A series has kernels planned, where a step within a kernel only has schedules modelled.
 constexpr unsigned kStepsOfSeries = 64;
+/// Series run one after another, so they are tried around no more different kernels than this.
+constexpr size_t kMostSearched = 32;
+constexpr size_t kMostEagerEstimates = 800;
 
 double cyclesOf(const Groups &groups) {
   double cycles = 0;
   for (const Group *group : groups)
     cycles += group->cycles;
   return cycles;
+}
+
+/// Those of the different kernels that take the most time in all, which their cycles tell apart.
+Groups costliest(Groups groups) {
+  llvm::erase_if(groups, [](const Group *group) { return !std::isfinite(group->cycles); });
+  std::map<double, double> totals;
+  for (const Group *group : groups)
+    totals[group->cycles] += group->cycles;
+  auto ranked = llvm::to_vector(llvm::make_second_range(totals));
+  std::ranges::sort(ranked, std::greater());
+  if (ranked.size() > kMostSearched)
+    llvm::erase_if(
+        groups, [&](const Group *group) { return totals[group->cycles] <= ranked[kMostSearched]; });
+  return groups;
 }
 
 class Partitioner {
@@ -46,8 +61,8 @@ public:
           kernels.push_back(std::move(imported->kernel));
     planner.planAll(kernels);
     if (planner.options.steps >= kStepsOfSeries && !planner.options.alwaysOnline)
-      for (const Group *group : grouping.current())
-        if (grouping.groupOf(group->roots[0]) == group && std::isfinite(group->cycles))
+      for (const Group *group : costliest(grouping.current()))
+        if (grouping.groupOf(group->roots[0]) == group)
           searchAround(group);
     if (passedOver)
       *passedOver = listPassedOver();
@@ -55,42 +70,80 @@ public:
   }
 
 private:
+  /// The places of a move's values in the program.
+  using Key = std::pair<int, int>;
+  Key keyOf(const Move &move) const {
+    return {graph.positionOf(move.value), move.partner ? graph.positionOf(move.partner) : -1};
+  }
+
   struct Offer {
     double gain;
     Move move;
+    Key key;
     /// Ties go by the program's order, so that results are the same on every run.
-    std::pair<int, int> positions;
     bool operator<(const Offer &other) const {
-      return std::tie(gain, other.positions) < std::tie(other.gain, positions);
+      return std::tie(gain, other.key) < std::tie(other.gain, key);
     }
   };
 
   /// Every move leaves fewer stored values or fewer groups, so this ends.
+  ///
+  /// A fusion changes the gains of all others around its kernel, and planning each of those again
+  /// is quadratic in a kernel's inputs. So once many kernels have been planned, a move keeps its
+  /// old gain until that is the best of its groups, and those that lost wait until no other is
+  /// left.
   void fuseGreedily(bool merging) {
-    std::priority_queue<Offer> offers;
-    auto offerAround = [&](const Groups &groups) {
-      SmallVector<Move> moves;
-      for (const Group *group : groups)
-        moves.append(grouping.fusionsAround(group, merging));
-      for (auto [move, change] : llvm::zip(moves, grouping.changesOf(moves)))
-        if (change.gain > 0)
-          offers.push(
-              {change.gain,
-               move,
-               {graph.positionOf(move.value), move.partner ? graph.positionOf(move.partner) : -1}});
+    std::map<Key, Move> unweighed, outdated;
+    std::set<Key> seen;
+    std::vector<Offer> offers;
+    // For a group, the most that a move may gain that has to wait. Lesser ones wait behind it.
+    DenseMap<const Group *, double> waiting;
+    auto hold = [&](const Move &move, double gain) {
+      for (const Group *group : grouping.groupsChangedBy(move))
+        waiting[group] = std::max(waiting.lookup(group), gain);
     };
-    offerAround(grouping.current());
-    while (!offers.empty()) {
-      Offer offer = offers.top();
-      offers.pop();
-      // A move whose gain has changed was offered again when it did.
-      Change change = grouping.changeOf(offer.move);
-      if (change.gain != offer.gain)
-        continue;
-      LLVM_DEBUG(llvm::dbgs() << (offer.move.partner ? "merge " : "recompute ") << offer.move.value
-                              << " gains " << std::lround(change.gain) << " modelled cycles\n");
-      grouping.apply(change);
-      offerAround(change.added);
+    auto noteAround = [&](const Groups &groups) {
+      for (const Group *group : groups)
+        for (const Move &move : grouping.fusionsAround(group, merging)) {
+          (seen.insert(keyOf(move)).second ? unweighed : outdated).try_emplace(keyOf(move), move);
+          if (!grouping.findObstacle(move))
+            hold(move, INFINITY);
+        }
+    };
+    noteAround(grouping.current());
+    while (!unweighed.empty() || !offers.empty() || !outdated.empty()) {
+      if ((unweighed.empty() && offers.empty()) || planner.countEstimates() < kMostEagerEstimates)
+        unweighed.merge(outdated);
+      std::erase_if(offers, [&](const Offer &offer) { return unweighed.contains(offer.key); });
+      auto moves = llvm::to_vector(llvm::make_second_range(std::exchange(unweighed, {})));
+      for (auto [move, change] : llvm::zip(moves, grouping.changesOf(moves))) {
+        outdated.erase(keyOf(move));
+        if (change.gain > 0)
+          offers.push_back({change.gain, move, keyOf(move)});
+      }
+      std::ranges::sort(offers, std::less());
+      waiting.clear();
+      std::vector<Offer> ranked = std::exchange(offers, {});
+      for (const Offer &offer : llvm::reverse(ranked)) {
+        if (grouping.findObstacle(offer.move))
+          continue;
+        if (llvm::any_of(grouping.groupsChangedBy(offer.move),
+                         [&](const Group *group) { return waiting.lookup(group) > offer.gain; })) {
+          hold(offer.move, offer.gain);
+          offers.push_back(offer);
+        } else if (Change change =
+                       outdated.contains(offer.key) ? Change() : grouping.changeOf(offer.move);
+                   change.gain != offer.gain) {
+          unweighed.try_emplace(offer.key, offer.move);
+          hold(offer.move, INFINITY);
+        } else {
+          LLVM_DEBUG(llvm::dbgs() << (offer.move.partner ? "merge " : "recompute ")
+                                  << offer.move.value << " gains " << std::lround(change.gain)
+                                  << " modelled cycles\n");
+          grouping.apply(change);
+          noteAround(change.added);
+        }
+      }
     }
   }
 

@@ -23,9 +23,10 @@ static bool isUnchanging(Value tensor) {
   return function && !function.getArgAttr(argument.getArgNumber(), donatedToAttrName);
 }
 
-static plan::Modelled modelledOf(const Launch &launch) {
+static plan::Modelled modelledOf(const Launch &launch, const Options &options) {
   const Estimate &estimate = launch.scheduled.estimate;
-  return {estimate.cycles, estimate.limit, !launch.kernel.sizeVariables().empty()};
+  return {estimate.cycles, estimate.limit, !launch.kernel.sizeVariables().empty(),
+          floorOf(launch.kernel, estimate, options.chip, options.allowTf32)};
 }
 
 static void describeTask(tile::KernelOp kernel, const Estimate &estimate) {
@@ -62,7 +63,7 @@ void PlanWriter::write(const Launch &launch, ArrayRef<std::string> rules,
     if (guard)
       own = own ? arith::AndIOp::create(builder, guard, own) : guard;
     tile::KernelOp kernel = exportLaunch(builder, variant, options, buffers, numbers, own);
-    plan::setModelled(kernel, modelledOf(variant));
+    plan::setModelled(kernel, modelledOf(variant, options));
     kernel->setDiscardableAttr("modelled_registers",
                                builder.getI64IntegerAttr(variant.scheduled.estimate.registers));
     if (variant.scheduled.schedule.task)
@@ -73,7 +74,8 @@ void PlanWriter::write(const Launch &launch, ArrayRef<std::string> rules,
   };
   checkSizes(launch.kernel);
   if (launch.library)
-    return exportLibraryCall(builder, *launch.library, modelledOf(launch), buffers, numbers);
+    return exportLibraryCall(builder, *launch.library, modelledOf(launch, options), buffers,
+                             numbers);
   if (launch.aligned.empty())
     return writeVariant(launch, {});
   Value remainders = size(0);

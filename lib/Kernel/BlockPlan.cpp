@@ -10,10 +10,11 @@ namespace luminal {
 constexpr int kOutside = BlockPlan::kOutside, kNoStep = BlockPlan::kNoStep;
 /// Each takes 128 of the 4096 bytes that a kernel's parameters may have.
 constexpr int kMostTensorMaps = 12;
+constexpr int kSmallTileBytes = 8192;
 
 BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf32)
     : kernel(kernel), chip(chip), masks(kernel), patterns(kernel.size()), operands(kernel.size()),
-      visits(kernel.size()) {
+      windows(kernel.size()), visits(kernel.size()) {
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
     homebound.push_back(hasAxis(term.op) || (!hasAccess(term.op) &&
@@ -25,9 +26,14 @@ BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf3
       patterns[id] = kernel.patternOf(term);
     if (isReduction(term.op)) {
       reductions.push_back(id);
-      findOperands(id, allowTf32);
+      findOperands(id, allowTf32 || term.mayUseTf32);
     }
   }
+  // A matmul reuses its operands in a way of its own.
+  if (std::ranges::none_of(reductions,
+                           [&](TermId id) { return matricesOf(kernel, kernel[id]).has_value(); }))
+    for (TermId id = 0; id < kernel.size() && !reductions.empty(); ++id)
+      windows[id] = findWindow(kernel, id);
 }
 
 void BlockPlanner::findOperands(TermId sum, bool allowTf32) {
@@ -78,7 +84,9 @@ const BlockPlan &BlockPlanner::plan(const Schedule &given) {
   // The chip deals out blocks of unequal length better than a fixed order would.
   if (!schedule.uneven.empty() || !result.hasProducer)
     result.schedule.persistentBlocks = 0;
-  if (schedule.uneven.contains(schedule.clusterAxis) || !result.hasProducer)
+  if (int axis = schedule.clusterAxis;
+      axis >= 0 && (schedule.tma ? schedule.uneven.contains(axis) || !result.hasProducer
+                                 : !kernel.reducedAxes().contains(axis)))
     result.schedule.clusterAxis = -1;
   return result;
 }
@@ -122,14 +130,24 @@ void BlockPlanner::visit(TermId id, int userLoop, const Layout &wanted, bool mus
   if (homebound[id])
     if (Layout home = schedule.home(term.axes); home != layout) {
       visit(id, loop, home);
-      addStep(Step::Exchange, id, loop, layout).inner =
-          longestRunAxis(term.axes, home, schedule.tile);
+      Step &exchange = addStep(Step::Exchange, id, loop, layout);
+      exchange.inner = longestRunAxis(term.axes, home, schedule.tile);
+      exchange.isHoisted = loop != userLoop;
       return;
     }
+  if (isPrefix(term.op))
+    return visitPrefix(id, loop);
   if (hasAxis(term.op))
     return visitReductions(id, loop);
+  if (windows[id] && windows[id]->isHeld(kernel, schedule)) {
+    addStep(Step::LoadHalo, id, loop, layout);
+    return;
+  }
   bool isLoad = term.op == Op::Load;
-  if (isLoad && (mustStage || patterns[id].needsStaging(layout, schedule, true))) {
+  // A row that a loop needs, such as a bias, would hold up every iteration if threads loaded it.
+  bool isRowOfLoop = isLoad && loop != kOutside &&
+                     spannedAxes(term.axes, schedule.tile).size() == 1 && fitsTma(id);
+  if (isLoad && (mustStage || isRowOfLoop || patterns[id].needsStaging(layout, schedule, true))) {
     stage(id, loop, false);
     Step &read = addStep(Step::Read, id, loop, layout);
     read.inner = patterns[id].stagingAxis(schedule.tile);
@@ -163,6 +181,13 @@ const std::optional<TensorCopy> &BlockPlanner::tensorCopyOf(TermId access) {
 bool BlockPlanner::fitsTma(TermId access) {
   if (!schedule.tma || tensorMaps >= kMostTensorMaps)
     return false;
+  // With its row of gains so cheap, a plain matmul would take a norm into its loop, and wait for
+  // its products in every iteration. The model cannot tell that from free.
+  if (AxisSet spanned = spannedAxes(kernel[access].axes, schedule.tile);
+      spanned.size() == 1 && kernel.count(Op::PrefixSum) == 0 &&
+      std::ranges::all_of(reductions, [&](TermId id) { return kernel[id].op == Op::Sum; }) &&
+      kernel.reducedAxes().includes(spanned))
+    return false;
   const std::optional<TensorCopy> &copy = tensorCopyOf(access);
   return copy && copy->inner() == patterns[access].stagingAxis(schedule.tile);
 }
@@ -180,11 +205,13 @@ void BlockPlanner::stage(TermId load, int loop, bool isReadInPlace) {
       isNew &= step.loop != loop;
     }
   // A load travels in one way wherever it stands. A producer's buffer is never free for another
-  // tile, so it fetches only what loops and matmuls read.
+  // tile, so it fetches only what loops and matmuls read, and what is small.
   bool byTma = false;
+  bool isSmall =
+      countElements(pattern.axes, schedule.tile) * pattern.elementBytes <= kSmallTileBytes;
   if (earlier && (isNew || earlier->transport == Transport::Tma))
     tensorMaps += (byTma = earlier->transport == Transport::Tma) && isNew;
-  else if (loop == kOutside ? isReadInPlace : isNew)
+  else if (loop == kOutside ? isReadInPlace || (isNew && isSmall) : isNew)
     byTma = takesTma(load);
   result.hasProducer |= byTma;
   if (!isNew) {
@@ -213,6 +240,13 @@ void BlockPlanner::visitStore(TermId store, int loop) {
   for (TermId index : std::span(term.operands).subspan(1))
     visit(index, loop, step.layout);
   result.steps.push_back(step);
+}
+
+void BlockPlanner::visitPrefix(TermId id, int loop) {
+  Layout home = schedule.home(kernel[id].axes);
+  for (TermId operand : kernel[id].operands)
+    visit(operand, loop, home);
+  addStep(Step::Scan, id, loop, home).combines = home.threadBitsOn(kernel[id].axis());
 }
 
 /// Runs `first` in one loop with the reductions that wait for no more and no less than it does.
@@ -245,7 +279,7 @@ void BlockPlanner::visitReductions(TermId first, int loop) {
   // Folds first: a maximum that they read as it runs is combined in every iteration.
   for (bool folds : {true, false})
     for (size_t i = begin; i < members.size(); ++i)
-      if (TermId id = members[i]; (kernel[id].op == Op::Fold) == folds) {
+      if (TermId id = members[i]; isFold(kernel[id].op) == folds) {
         isFirst(id, {Visit::Reduced, loop});
         visitReduction(id, inner);
       }
@@ -267,10 +301,10 @@ std::vector<Index> BlockPlanner::boundEdge(const BlockPlan::Loop &loop) const {
 void BlockPlanner::visitReduction(TermId id, int loop) {
   const Term &term = kernel[id];
   // A maximum and the running values of the same terms are one piece of work.
-  if (term.op != Op::Sum && term.op != Op::Fold &&
+  if (term.op != Op::Sum && !isFold(term.op) &&
       !isFirst(term.operands[0], {Visit::UnderMaximum, loop}))
     return;
-  if (term.op == Op::Fold && result.looped.contains(term.axis()))
+  if (isFold(term.op) && result.looped.contains(term.axis()))
     visit(term.operands[1], loop, schedule.home(term.axes));
   if (visitMatmul(id, loop))
     return;

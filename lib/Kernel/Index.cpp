@@ -117,6 +117,18 @@ std::vector<std::pair<int, int64_t>> Index::dividedAxes() const {
   return found;
 }
 
+std::set<int64_t> Index::divisorsOf(int axis) const {
+  std::set<int64_t> divisors;
+  for (const auto &term : terms())
+    for (const Factor &factor : term.first)
+      if (const auto &quotient = factor.quotient) {
+        divisors.merge(quotient->dividend.divisorsOf(axis));
+        if (quotient->dividend == variable(axis) && quotient->divisor.asConstant())
+          divisors.insert(quotient->divisor.constantTerm());
+      }
+  return divisors;
+}
+
 Index Index::strideOf(int variable) const {
   Index stride;
   for (const auto &[product, coefficient] : terms()) {

@@ -52,6 +52,9 @@ TermId Kernel::add(const Label &label, std::vector<TermId> operands) {
     for (const Index &condition : access.conditions)
       term.axes |= condition.axes();
     term.varies |= term.axes;
+  } else if (isPrefix(label.op)) {
+    term.axes.insert(label.axis());
+    term.varies.insert(label.axis());
   } else if (hasAxis(label.op)) {
     term.axes = term.axes.without(label.axis());
     term.varies =
@@ -132,6 +135,11 @@ TermId Kernel::cast(TermId value, ElementType type, Rounding rounding) {
     return cast(term.operands[0], type, rounding);
   return add({.op = Op::Cast, .type = type, .rounding = isHalf(type) ? rounding : Rounding::Fixed},
              {value});
+}
+
+TermId Kernel::along(Op op, const Label &like, int axis, std::vector<TermId> operands) {
+  return add({.op = op, .type = like.type, .payload = axis, .mayUseTf32 = like.mayUseTf32},
+             std::move(operands));
 }
 
 TermId Kernel::select(TermId mask, TermId onTrue, TermId onFalse) {
@@ -246,7 +254,7 @@ std::string Kernel::key() const {
            term.exclusiveId + static_cast<int>(term.rounding) + term.isUnfused +
                term.comesFromMaximum + term.accumulates);
     std::ranges::for_each(term.operands, append);
-    text += ';';
+    text += term.mayUseTf32 ? "tf32;" : ";";
   }
   return text;
 }
@@ -327,6 +335,27 @@ std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const T
   return std::pair(factors[0], factors[1]);
 }
 
+std::optional<std::pair<TermId, TermId>> matricesOf(const Kernel &kernel, const Term &term) {
+  auto factors = factorsOf(kernel, term);
+  if (!factors)
+    return factors;
+  AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
+  bool isMatmul =
+      (first & second).contains(term.axis()) && !first.includes(second) && !second.includes(first);
+  return isMatmul ? factors : std::nullopt;
+}
+
+std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots) {
+  std::vector<bool> needed(kernel.size());
+  for (TermId root : roots)
+    needed[root] = true;
+  for (TermId id = kernel.size() - 1; id >= 0; --id)
+    if (needed[id])
+      for (TermId operand : kernel[id].operands)
+        needed[operand] = true;
+  return needed;
+}
+
 bool repeatsExclusiveSum(std::span<const Kernel> kernels) {
   std::set<int> seen;
   for (const Kernel &kernel : kernels)
@@ -366,15 +395,10 @@ Kernel compact(const Kernel &kernel) {
       return std::pair(stride == 0 ? INFINITY : stride, -axis);
     });
   }
-  std::vector<bool> used(kernel.size());
-  for (TermId store : kernel.stores)
-    used[store] = true;
+  std::vector<bool> used = neededBy(kernel, kernel.stores);
   for (TermId id = kernel.size() - 1; id >= 0; --id)
-    if (used[id]) {
+    if (used[id])
       append(kernel[id].domain());
-      for (TermId operand : kernel[id].operands)
-        used[operand] = true;
-    }
 
   Kernel result = withoutAxes(kernel);
   std::map<int, Index> names;

@@ -116,6 +116,9 @@ int SharedLayout::countConflictBits(const Phase &phase) const {
 
 void SharedLayout::useHardwareSwizzles() {
   swizzles.clear();
+  // A single row has no swizzle.
+  if (spannedAxes(axes, tile).size() < 2)
+    return;
   int rows = spannedAxes(axes, tile).without(inner).first(),
       bit = log2Of(kLineBytes / panelBytes());
   for (int mask = kVectorBytes; mask < panelBytes(); mask *= 2)

@@ -192,4 +192,36 @@ std::vector<Index> Ranges::delinearize(const Index &flat, const std::vector<Inde
   return coordinates;
 }
 
+Index inLowestTerms(const Index &condition) {
+  int64_t common = 0;
+  for (const auto &[product, coefficient] : condition.terms())
+    common = product.empty() ? common : std::gcd(common, coefficient);
+  if (common == 0)
+    return condition.constantTerm() < 0 ? -1 : 0;
+  return Ranges().floorDiv(condition, common);
+}
+
+std::optional<Digits> Digits::of(const Index &extent, const std::set<int64_t> &divisors) {
+  Digits digits;
+  int64_t span = 1;
+  for (int64_t divisor : divisors) {
+    if (divisor % span != 0 || !extent.isMultipleOf(divisor))
+      return std::nullopt;
+    digits.extents.emplace_back(divisor / span);
+    span = divisor;
+  }
+  digits.extents.push_back(Ranges().floorDiv(extent, span));
+  return digits;
+}
+
+Index Digits::join(const std::vector<Index> &digits) const {
+  return linearize({digits.rbegin(), digits.rend()}, {extents.rbegin(), extents.rend()});
+}
+
+std::vector<Index> Digits::split(const Ranges &ranges, const Index &position) const {
+  std::vector<Index> digits = ranges.delinearize(position, {extents.rbegin(), extents.rend()});
+  std::ranges::reverse(digits);
+  return digits;
+}
+
 } // namespace luminal

@@ -57,6 +57,8 @@ private:
     Number lhs = numbers[a], rhs = numbers[b];
     if (type == ElementType::I1)
       return lhs == 1.0 || rhs == 1.0 ? 1.0 : lhs && rhs ? Number(0) : std::nullopt;
+    if (lhs == 0.0 && rhs == 0.0)
+      return 0;
     bool absorbs = (lhs == -INFINITY && isHarmless(b)) || (rhs == -INFINITY && isHarmless(a));
     return absorbs ? Number(-INFINITY) : std::nullopt;
   }
@@ -94,25 +96,35 @@ std::vector<TermId> findSilenced(const Kernel &kernel, TermId comparison, bool v
   auto isLowest = [&](TermId id) {
     return numbers[id] == (kernel[id].type == ElementType::I1 ? 0 : -INFINITY);
   };
-  // A fold rescales by 1 only while its maxima stand still, and a mean counts every position.
+  // A fold rescales by 1 only while its maxima stand still, and a mean or a prefix counts every
+  // position.
   AxisSet moving, averaged;
   for (TermId id = 0; id < kernel.size(); ++id)
-    if (const Term &term = kernel[id]; term.op == Op::RunningMean || term.op == Op::PreviousMean)
+    if (const Term &term = kernel[id];
+        term.op == Op::RunningMean || term.op == Op::PreviousMean || isPrefix(term.op))
       averaged.insert(term.axis());
     else if (hasAxis(term.op) && !isReduction(term.op) && !isLowest(term.operands[0]))
       moving.insert(term.axis());
+
+  std::vector<bool> hasZeroFactor;
+  hasZeroFactor.reserve(kernel.size());
+  for (TermId id = 0; id < kernel.size(); ++id)
+    hasZeroFactor.push_back(numbers[id] == 0.0 ||
+                            ((kernel[id].op == Op::Mul || kernel[id].op == Op::Cast) &&
+                             std::ranges::any_of(kernel[id].operands, [&](TermId each) {
+                               return hasZeroFactor[each];
+                             })));
 
   std::vector<TermId> silenced;
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
     if (!isReduction(term.op) || !(kernel[comparison].axes - averaged).contains(term.axis()) ||
-        (term.op == Op::Fold && moving.contains(term.axis())))
+        term.op == Op::FoldMax || (term.op == Op::Fold && moving.contains(term.axis())))
       continue;
     // The dialect lets a contraction drop a term that a mask made zero, whatever its other factor.
-    auto factors = factorsOf(kernel, term);
-    if (term.op == Op::Max ? isLowest(term.operands[0])
-        : factors          ? numbers[factors->first] == 0.0 || numbers[factors->second] == 0.0
-                           : numbers[term.operands[0]] == 0.0)
+    if (term.op == Op::Max        ? isLowest(term.operands[0])
+        : factorsOf(kernel, term) ? hasZeroFactor[term.operands[0]]
+                                  : numbers[term.operands[0]] == 0.0)
       silenced.push_back(id);
   }
   return silenced;

@@ -1,5 +1,7 @@
 #include "Luminal/Kernel/TensorCopy.h"
 
+#include "Im2col.h"
+
 namespace luminal {
 namespace {
 
@@ -89,23 +91,22 @@ private:
 } // namespace
 
 bool TensorCopy::isMulticast(const Schedule &schedule) const {
-  return schedule.clusterAxis >= 0 &&
+  return schedule.clusterAxis >= 0 && hasRows(schedule.tile) &&
          schedule.tile[rows()] % (kClusterBlocks * kSwizzleRows) == 0 &&
-         std::ranges::none_of(dimensions, [&](const Dimension &dimension) {
-           return dimension.coordinate.axes().contains(schedule.clusterAxis);
+         std::ranges::none_of(dimensions,
+                              [&](const Dimension &dimension) {
+                                return dimension.coordinate.axes().contains(schedule.clusterAxis);
+                              }) &&
+         std::ranges::none_of(walks, [&](const Walk &walk) {
+           return walk.tap.axes().contains(schedule.clusterAxis);
          });
 }
 
-std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
-                                               const std::vector<Index> &extents, AxisSet axes,
-                                               const Point &tile, int elementBytes, bool isStore) {
+/// A plain box, whose contiguous axis is `inner`.
+static std::optional<TensorCopy> describeBox(const std::vector<Index> &map,
+                                             const std::vector<Index> &extents, AxisSet axes,
+                                             const Point &tile, int inner) {
   AxisSet spanned = spannedAxes(axes, tile);
-  bool isIndirect = std::ranges::any_of(map, [](const Index &index) {
-    std::set<int> variables = index.variables();
-    return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
-  });
-  if (spanned.size() != 2 || isIndirect)
-    return std::nullopt;
   // A tile lies within one run of such an axis, so the runs are one more dimension.
   for (auto [axis, length] : map[0].dividedAxes()) {
     if (!axes.contains(axis) || length <= 0 || length % tile[axis] != 0 ||
@@ -122,8 +123,7 @@ std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
         mapToVector(map, [&](const Index &index) { return ranges.substitute(index, axis, inRun); });
     Point box = tile;
     box[runs] = 1;
-    std::optional<TensorCopy> copy =
-        describe(apart, finer, axes.with(runs), box, elementBytes, isStore);
+    std::optional<TensorCopy> copy = describeBox(apart, finer, axes.with(runs), box, inner);
     Index whole = Index::variable(axis), run = Ranges().floorDiv(whole, length);
     for (size_t i = 0; copy && i < copy->dimensions.size(); ++i)
       copy->dimensions[i].coordinate =
@@ -134,19 +134,37 @@ std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
           });
     return copy;
   }
-  int inner = map[0].strideOf(spanned.last()) == 1 ? spanned.last() : spanned.first();
-  int rows = spanned.without(inner).first();
-  if (map[0].strideOf(inner) != 1 || tile[inner] * elementBytes % kLeastPanelBytes != 0 ||
-      tile[rows] % kSwizzleRows != 0 || tile[rows] > kMaxBoxSide)
-    return std::nullopt;
-
   Describer describer(map, extents, spanned);
-  if (!describer.addDimension(inner) || !describer.addDimension(rows))
+  if (!describer.addDimension(inner) ||
+      (spanned.size() > 1 && !describer.addDimension(spanned.without(inner).first())))
     return std::nullopt;
   for (AxisSet left = axes - spanned; !left.empty(); left = left.without(left.last()))
     if (!describer.addDimension(left.last()))
       return std::nullopt;
-  std::optional<TensorCopy> copy = describer.finish();
+  return describer.finish();
+}
+
+std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
+                                               const std::vector<Index> &extents, AxisSet axes,
+                                               const Point &tile, int elementBytes, bool isStore) {
+  AxisSet spanned = spannedAxes(axes, tile);
+  bool isIndirect = std::ranges::any_of(map, [](const Index &index) {
+    std::set<int> variables = index.variables();
+    return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
+  });
+  if (spanned.empty() || spanned.size() > 2 || isIndirect)
+    return std::nullopt;
+  int inner = map[0].strideOf(spanned.last()) == 1 ? spanned.last() : spanned.first();
+  // A single row is whole lines, since each box starts on one.
+  bool isRow = spanned.size() == 1;
+  int rows = isRow ? inner : spanned.without(inner).first();
+  if (map[0].strideOf(inner) != 1 ||
+      tile[inner] * elementBytes % (isRow ? kLineBytes : kLeastPanelBytes) != 0 ||
+      (isRow ? isStore : tile[rows] % kSwizzleRows != 0 || tile[rows] > kMaxBoxSide))
+    return std::nullopt;
+  std::optional<TensorCopy> copy = describeBox(map, extents, axes, tile, inner);
+  if (!copy && !isStore && !isRow)
+    copy = describeIm2col(map, extents, inner, rows, tile);
   auto isAligned = [&](const Index &index) {
     return index.isMultipleOf(kVectorBytes / elementBytes);
   };

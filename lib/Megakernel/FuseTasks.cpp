@@ -179,11 +179,14 @@ private:
     for (const Assignment &task : dealt)
       whole.cycles = std::max(whole.cycles, chip.rates->launchCycles + task.end);
     std::map<StringRef, double> spent;
+    double floor = chip.rates->launchCycles;
     for (LaunchOp launch : launches)
       if (std::optional<plan::Modelled> step = plan::getModelled(launch)) {
         spent[step->limit == "launch" ? "latency" : step->limit] += step->cycles;
         whole.assumesSizes |= step->assumesSizes;
+        floor += std::max(0.0, step->floorCycles - chip.rates->launchCycles);
       }
+    whole.floorCycles = std::min(floor, whole.cycles);
     if (!spent.empty())
       whole.limit = llvm::max_element(spent, llvm::less_second())->first;
     return whole;

@@ -30,6 +30,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createLuminalNormalize(limits));
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalNestReductions());
+  passes.addPass(createLuminalOfferLayouts());
 }
 
 void addPatternPasses(OpPassManager &passes) {

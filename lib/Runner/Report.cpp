@@ -20,6 +20,8 @@ std::optional<Modelled> modelledOf(const Launch &launch) {
 void addOrigin(Json &entry, const std::optional<Modelled> &modelled,
                const std::vector<SourceLines> &lines) {
   entry["modelled_ns"] = modelled ? Json(modelled->nanoseconds) : Json();
+  entry["floor_ns"] =
+      modelled && modelled->floorNanoseconds > 0 ? Json(modelled->floorNanoseconds) : Json();
   entry["limit"] = modelled && !modelled->limit.empty() ? Json(modelled->limit) : Json();
   entry["assumes_sizes"] = modelled && modelled->assumesSizes;
   entry["lines"] = Json::object();

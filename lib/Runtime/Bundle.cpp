@@ -24,6 +24,8 @@ void fields(Is<TensorMap> auto &x, auto &visit) {
   visit(x.operand, x.elementBytes, x.offset, x.sizes, x.strides, x.box, x.swizzleBytes);
   if (visit.version >= 5)
     visit(x.roundsToTf32);
+  if (visit.version >= 6)
+    visit(x.walks);
 }
 void fields(Is<TaskTimes> auto &x, auto &visit) { visit(x.start, x.ready, x.end); }
 void fields(Is<Task> auto &x, auto &visit) {
@@ -32,7 +34,11 @@ void fields(Is<Task> auto &x, auto &visit) {
 void fields(Is<Megakernel> auto &x, auto &visit) {
   visit(x.queues, x.counterBytes, x.steps, x.places, x.tasks);
 }
-void fields(Is<Modelled> auto &x, auto &visit) { visit(x.nanoseconds, x.limit, x.assumesSizes); }
+void fields(Is<Modelled> auto &x, auto &visit) {
+  visit(x.nanoseconds, x.limit, x.assumesSizes);
+  if (visit.version >= 6)
+    visit(x.floorNanoseconds);
+}
 void fields(Is<SourceLines> auto &x, auto &visit) { visit(x.file, x.numbers); }
 void fields(Is<ModelledRates> auto &x, auto &visit) {
   visit(x.launchNanoseconds, x.bytesPerSecond);
@@ -260,7 +266,8 @@ void validate(const Function &function) {
                     launch->operands[map.operand].kind != Operand::Kind::Size,
                 "a tensor map has no buffer");
         require(!map.box.empty() && map.box.size() <= kMaxTensorMapRank &&
-                    map.sizes.size() == map.box.size() && map.strides.size() == map.box.size(),
+                    map.sizes.size() == map.box.size() && map.strides.size() == map.box.size() &&
+                    (map.walks.empty() || map.walks.size() + 6 == 3 * map.box.size()),
                 "a tensor map is malformed");
         validateSize(map.offset);
         std::ranges::for_each(map.sizes, validateSize);

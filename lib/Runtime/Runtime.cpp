@@ -206,6 +206,14 @@ LuminalStatus luminalAwaitDefaultStream(uint64_t address) {
 LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elementBytes,
                                      int32_t rank, const int64_t *sizes, const int64_t *strides,
                                      const int64_t *box, int32_t swizzleBytes) {
+  return luminalEncodeIm2colMap(map, address, elementBytes, rank, sizes, strides, box, swizzleBytes,
+                                nullptr);
+}
+
+LuminalStatus luminalEncodeIm2colMap(void *map, uint64_t address, int32_t elementBytes,
+                                     int32_t rank, const int64_t *sizes, const int64_t *strides,
+                                     const int64_t *box, int32_t swizzleBytes,
+                                     const int64_t *walks) {
   return guarded([&] {
     requirePointer(map, "map");
     requirePointer(sizes, "sizes");
@@ -221,6 +229,8 @@ LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, int32_t elemen
     std::copy_n(sizes, rank, view.sizes.begin());
     std::copy_n(strides, rank, view.strides.begin());
     std::copy_n(box, rank, view.box.begin());
+    if (walks)
+      view.setWalks(walks);
     if (std::string problem = view.findProblem(); !problem.empty())
       throw Error("a tensor map ", problem);
     Device device = deviceHolding(address);

@@ -160,6 +160,8 @@ TensorView CallSizes::viewOf(const TensorMap &map) const {
     view.strides[axis] = values[map.strides[axis]];
     view.box[axis] = map.box[axis];
   }
+  if (!map.walks.empty())
+    view.setWalks(map.walks.data());
   return view;
 }
 

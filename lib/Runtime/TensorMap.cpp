@@ -10,7 +10,9 @@ namespace {
 
 // The limits that cuTensorMapEncodeTiled documents.
 constexpr int64_t kMaxSize = int64_t{1} << 32, kStrideLimit = int64_t{1} << 40, kMaxBox = 256;
-constexpr int64_t kAlignment = 16;
+constexpr int64_t kAlignment = 16, kMaxStep = 8;
+/// The corners of an im2col map's axes share this many bits.
+constexpr size_t kCornerBits = 16;
 
 // CU_TENSOR_MAP_DATA_TYPE_UINT8, 16, 32 and 64: a copy needs only the elements' size.
 constexpr std::array kDataTypes = {0, 1, 2, 4};
@@ -26,7 +28,23 @@ bool isOneOf(int64_t value, std::initializer_list<int64_t> list) {
 
 bool TensorView::isEmpty() const { return std::count(sizes.begin(), sizes.begin() + rank, 0) != 0; }
 
+void TensorView::setWalks(const int64_t *numbers) {
+  isIm2col = true;
+  for (size_t axis = 0; axis + 2 < rank; ++axis, numbers += 3)
+    walks[axis] = {numbers[0], numbers[1], numbers[2]};
+}
+
 std::string TensorView::findProblem() const {
+  if (isIm2col && rank < 3)
+    return concat("has ", rank, " axes; expected 3 to 5 in the im2col mode");
+  for (size_t axis = 0; isIm2col && axis + 2 < rank; ++axis) {
+    auto [lower, upper, step] = walks[axis];
+    int64_t limit = int64_t{1} << (kCornerBits / (rank - 2) - 1);
+    if (std::min(lower, upper) < -limit || std::max(lower, upper) >= limit || step < 1 ||
+        step > kMaxStep)
+      return concat("has the corners ", lower, " and ", upper, " and a step of ", step,
+                    "; expected ", -limit, " to ", limit - 1, ", and 1 to ", kMaxStep);
+  }
   if (!isOneOf(elementBytes, {1, 2, 4, 8}) || (roundsToTf32 && elementBytes != 4))
     return concat("has elements of ", elementBytes, " bytes; expected 1, 2, 4 or 8");
   if (!isOneOf(swizzleBytes, {0, 32, 64, 128}))
@@ -66,10 +84,24 @@ EncodedTensorMap encodeTensorMap(const Driver &driver, DevicePointer buffer,
   auto elementBytes = static_cast<uint64_t>(view.elementBytes);
   // CUtensorMapSwizzle numbers the spans 0, 32, 64 and 128 from 0 to 3.
   auto swizzle = static_cast<int>(std::bit_width(static_cast<uint64_t>(view.swizzleBytes) / 32));
-  driver.encodeTensorMap(
-      &map, view.roundsToTf32 ? kTf32DataType : kDataTypes.at(std::countr_zero(elementBytes)),
-      view.rank, buffer + view.offset * elementBytes, sizes.data(), strideBytes.data(), box.data(),
-      steps.data(), kNoInterleave, swizzle, kPromote128Bytes, kFillWithZeros);
+  int type = view.roundsToTf32 ? kTf32DataType : kDataTypes.at(std::countr_zero(elementBytes));
+  DevicePointer start = buffer + view.offset * elementBytes;
+  if (!view.isIm2col) {
+    driver.encodeTensorMap(&map, type, view.rank, start, sizes.data(), strideBytes.data(),
+                           box.data(), steps.data(), kNoInterleave, swizzle, kPromote128Bytes,
+                           kFillWithZeros);
+    return map;
+  }
+  // The corners go innermost first, like the other lists, though the manual names them D, H, W.
+  std::array<int, kMaxTensorMapRank> lower{}, upper{};
+  for (size_t axis = 0; axis + 2 < view.rank; ++axis) {
+    lower[axis] = static_cast<int>(view.walks[axis].lower);
+    upper[axis] = static_cast<int>(view.walks[axis].upper);
+    steps[axis + 1] = view.walks[axis].step;
+  }
+  driver.encodeIm2colMap(&map, type, view.rank, start, sizes.data(), strideBytes.data(),
+                         lower.data(), upper.data(), box[0], box[1], steps.data(), kNoInterleave,
+                         swizzle, kPromote128Bytes, kFillWithZeros);
   return map;
 }
 

@@ -1,5 +1,7 @@
 #include "Luminal/Search/Axes.h"
 
+#include "Luminal/Kernel/Windows.h"
+
 namespace luminal::search {
 
 namespace {
@@ -71,6 +73,14 @@ std::optional<Kernel> splitAxis(const Kernel &kernel) {
   return std::nullopt;
 }
 
+/// Folds come after the axes are chosen, so two that have an axis each were given those on purpose.
+bool isFolded(const Kernel &kernel, int axis) {
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (kernel[id].op == Op::Fold && kernel[id].axis() == axis)
+      return true;
+  return false;
+}
+
 /// The renaming that would make load `from` the same as load `to`, going by strides and extents.
 std::optional<std::map<int, Index>> matchLoads(const Kernel &kernel, const Term &from,
                                                const Term &to, bool mixReducedAndStored) {
@@ -87,6 +97,7 @@ std::optional<std::map<int, Index>> matchLoads(const Kernel &kernel, const Term 
           kernel.accessOf(from).offset.strideOf(axis) == kernel.accessOf(to).offset.strideOf(other))
         match = other;
     if (match < 0 || occurTogether(kernel, axis, match) ||
+        (isFolded(kernel, axis) && isFolded(kernel, match)) ||
         (!mixReducedAndStored && reduced.contains(axis) != reduced.contains(match)))
       return std::nullopt;
     free = free.without(match);
@@ -125,6 +136,14 @@ std::optional<Kernel> alignStores(const Kernel &kernel) {
   return std::nullopt;
 }
 
+bool slidesUnder(const Kernel &kernel, TermId factor) {
+  std::vector<bool> needed = neededBy(kernel, {factor});
+  for (TermId id = 0; id <= factor; ++id)
+    if (needed[id] && findWindow(kernel, id))
+      return true;
+  return false;
+}
+
 /// Whether both axes are rows of the same factor in every matmul. Tiles over the two as one waste
 /// less at the edges, and share more of the other factor.
 bool areRowsTogether(const Kernel &kernel, AxisSet both) {
@@ -134,6 +153,10 @@ bool areRowsTogether(const Kernel &kernel, AxisSet both) {
       AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
       if ((first & both).size() == 1 || (second & both).size() == 1)
         return false;
+      // Without a matrix shape, windows are reused along the axes that they slide along.
+      for (TermId factor : {factors->first, factors->second})
+        if (!matricesOf(kernel, kernel[id]) && slidesUnder(kernel, factor))
+          return false;
       anyRows |= first.includes(both) != second.includes(both) &&
                  first.contains(kernel[id].axis()) && second.contains(kernel[id].axis());
     }
@@ -181,8 +204,10 @@ std::optional<Kernel> mergeAxes(const Kernel &kernel, bool forMatmuls) {
 
 } // namespace
 
+Kernel splitAxes(const Kernel &kernel) { return repeat(compact(kernel), splitAxis); }
+
 std::vector<Kernel> chooseAxes(const Kernel &kernel) {
-  Kernel apart = repeat(compact(kernel), splitAxis);
+  Kernel apart = splitAxes(kernel);
   apart = repeat(std::move(apart), [](const Kernel &k) { return shareLoad(k, false); });
   apart = repeat(std::move(apart), alignStores);
   apart = repeat(std::move(apart), [](const Kernel &k) { return mergeAxes(k, false); });

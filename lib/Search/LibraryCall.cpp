@@ -194,6 +194,13 @@ std::optional<PlainMatmul> findMatmul(const Kernel &kernel, Nest nest) {
 
 } // namespace
 
+static bool asksForTf32(const Kernel &kernel) {
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (kernel[id].mayUseTf32)
+      return true;
+  return false;
+}
+
 std::optional<LibraryCall> matchLibraryCall(const Kernel &kernel, const Options &options) {
   // The sizes that cuBLAS's manual recommends.
   LibraryCall call{{}, options.chip.computeCapability >= 90 ? 32 << 20 : 4 << 20};
@@ -208,8 +215,8 @@ std::optional<LibraryCall> matchLibraryCall(const Kernel &kernel, const Options 
     std::optional<PlainMatmul> matmul = nest ? findMatmul(kernel, *nest) : std::nullopt;
     if (!matmul)
       return std::nullopt;
-    matmul->allowTf32 =
-        options.allowTf32 && kernel.buffers[matmul->a.buffer].type == ElementType::F32;
+    matmul->allowTf32 = (options.allowTf32 || asksForTf32(kernel)) &&
+                        kernel.buffers[matmul->a.buffer].type == ElementType::F32;
     call.matmuls.push_back(*matmul);
   }
   if (call.matmuls.empty() || !kernel.dividedSizes.empty())

@@ -133,7 +133,8 @@ private:
     if (!modelled)
       return std::nullopt;
     return runtime::Modelled{static_cast<uint64_t>(nanosecondsOf(modelled->cycles, chip)),
-                             modelled->limit.str(), modelled->assumesSizes};
+                             modelled->limit.str(), modelled->assumesSizes,
+                             static_cast<uint64_t>(nanosecondsOf(modelled->floorCycles, chip))};
   }
 
   SizeId append(SizeOp size) {
@@ -333,7 +334,8 @@ private:
                                    .strides = sizesOf(map.strides),
                                    .box = {map.box.begin(), map.box.end()},
                                    .swizzleBytes = static_cast<uint32_t>(map.swizzleBytes),
-                                   .roundsToTf32 = map.roundsToTf32});
+                                   .roundsToTf32 = map.roundsToTf32,
+                                   .walks = {map.walks.begin(), map.walks.end()}});
     return requireKernel(op, launch);
   }
 

@@ -109,7 +109,7 @@ func.func @another_maximum(%x: !matrix, %y: !matrix) -> !rows {
 
 // -----
 
-// These weights are rounded for a sum, not a product, so they must be rounded at their final size.
+// These weights are rounded for more than a sum, so they must be rounded at their final size.
 // CHECK-LABEL: func.func @rounded_weights(
 // CHECK-NOT: luminal_tile.fold
 // CHECK: luminal.sum_reduce
@@ -126,6 +126,7 @@ func.func @rounded_weights(%x: !matrix) -> !rows {
   %weights = luminal.exp2 %shifted : !matrix
   %narrow = luminal.cast %weights : !matrix -> tensor<8192x256xf16>
   %rounded = luminal.cast %narrow : tensor<8192x256xf16> -> !matrix
-  %total = luminal.sum_reduce %rounded axes [1] : !matrix -> !rows
+  %roots = luminal.sqrt %rounded : !matrix
+  %total = luminal.sum_reduce %roots axes [1] : !matrix -> !rows
   return %total : !rows
 }

@@ -60,15 +60,22 @@ class Driver(Emulator):
     def download(self, pointer, array):
         return self.read(pointer.value, array)
 
-    def tensor_map(self, address, shape, box, item=4, swizzle=0, **changes):
-        """Of a dense array. `shape` and `box` are in NumPy's order; `changes` are in CUDA's."""
+    def tensor_map(self, address, shape, box, item=4, swizzle=0, corners=None, **changes):
+        """Of a dense array. `shape` and `box` are in NumPy's order; the rest are in CUDA's.
+
+        With a lower and an upper corner it is of the im2col mode, and `box` is pixels by channels.
+        """
+        region = {"box": box[::-1]}
+        if corners:
+            region = dict(zip(("lower", "upper"), corners, strict=True))
+            region |= {"channels": box[1], "pixels": box[0]}
         arguments = {
             "type": UNSIGNED_TYPES[item],
             "rank": len(shape),
             "address": address,
             "sizes": shape[::-1],
             "strides": np.cumprod(shape[:0:-1], dtype=np.int64) * item,
-            "box": box[::-1],
+            **region,
             "steps": [1] * len(shape),
             "interleave": 0,
             "swizzle": (0, 32, 64, 128).index(swizzle),
@@ -76,12 +83,14 @@ class Driver(Emulator):
             "fill": 0,
         } | changes
         kinds = {"sizes": c_uint64, "strides": c_uint64, "box": c_uint32, "steps": c_uint32}
-        for name, kind in kinds.items():
-            arguments[name] = (kind * len(arguments[name]))(*arguments[name])
+        for name, kind in (kinds | {"lower": ctypes.c_int, "upper": ctypes.c_int}).items():
+            if name in arguments:
+                arguments[name] = (kind * len(arguments[name]))(*arguments[name])
         room = (ctypes.c_uint8 * 256)()
         start = -ctypes.addressof(room) % 64 + arguments.pop("misalignment", 0)
         encoded = (ctypes.c_uint8 * 128).from_buffer(room, start)
-        self.call("cuTensorMapEncodeTiled", encoded, *arguments.values())
+        mode = "Im2col" if corners else "Tiled"
+        self.call(f"cuTensorMapEncode{mode}", encoded, *arguments.values())
         return encoded
 
     def launch(self, function, arguments, blocks=1, threads=32, shared=0, cluster=None):

@@ -188,3 +188,41 @@ def operand_layouts(gpu, kind, columns, swizzle, transposes_a, transposes_b, a_i
     compiled = compile_for(90, kernels.laid_out_product, [f"*{kind}"] * 2 + ["*fp32"], constants)
     launch(gpu, compiled, [a, b, c], 1)
     np.testing.assert_array_equal(c, a_values @ b_values)
+
+
+def run_load_pixels(gpu, sides, borders, strides, tap, first, **changes):
+    """The windows are 3 wide. `first` is the image and the place of the first window's corner."""
+    shape, box = (3, *sides, 128), (32, 64)
+    image = np.random.default_rng(0).integers(1, 999, shape).astype(np.float16)
+    layout = gl.NVMMASharedLayout(128, 16, rank=2)
+    kind = f"tensordesc_im2col<fp16[32, 64],input_rank={len(shape)},{layout!r}>"
+    constants = {"FIRST": (*first, 64), "TAP": tap}
+    compiled = compile_for(90, kernels.load_pixels, [kind, "*fp16"], constants)
+    corners = [-each for each in borders[::-1]], [each - 2 for each in borders[::-1]]
+    settings = {"corners": corners, "steps": [1, *strides[::-1], 1]} | changes
+    arguments = [
+        gpu.tensor_map(gpu.upload(image), shape, settings.pop("box", box), 2, 128, **settings)
+    ]
+    arguments += [*map(c_int, shape), *(c_int64(stride // 2) for stride in image.strides)]
+    out = np.full(box, np.nan, np.float16)
+    launch(gpu, compiled, [*arguments, out], 1)
+    return image, out
+
+
+@CASES.add(
+    [
+        [(20,), (1,), (1,), (2,), (0, 5)],
+        [(5, 7), (1, 0), (1, 1), (0, 1), (0, -1, 0)],
+        [(6, 9), (1, 2), (2, 3), (2, 1), (1, 1, 4)],
+        [(3, 4, 5), (1, 0, 1), (1, 1, 2), (0, 2, 1), (0, 1, 1, -1)],
+    ]
+)
+def im2col(gpu, sides, borders, strides, tap, first):
+    image, got = run_load_pixels(gpu, sides, borders, strides, tap, first)
+    padded = np.pad(image, [(0, 9), *((each, each) for each in borders), (0, 0)])
+    axes = range(1, 1 + len(sides))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, [3] * len(sides), axes)
+    taps = windows[:, *(slice(None, None, each) for each in strides), 64:, *tap]
+    start = first[0], *((np.array(first[1:]) + borders) // strides)
+    rows = taps.reshape(-1, 64)[np.ravel_multi_index(start, taps.shape[:-1]) :]
+    np.testing.assert_array_equal(got, rows[:32])

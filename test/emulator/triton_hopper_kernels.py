@@ -99,3 +99,20 @@ def laid_out_product(
     total = hopper.warpgroup_mma(x, y, gl.zeros([64, N], gl.float32, sums), use_acc=False)
     i = gl.arange(0, 64, gl.SliceLayout(1, sums))[:, None]
     gl.store(c + i * N + gl.arange(0, N, gl.SliceLayout(0, sums))[None, :], total)
+
+
+@gluon.jit
+def load_pixels(image, out, FIRST: gl.constexpr, TAP: gl.constexpr):
+    """One tap of a convolution's windows, from the pixel `FIRST` on."""
+    pixels: gl.constexpr = image.block_shape[0]
+    channels: gl.constexpr = image.block_shape[1]
+    tile = gl.allocate_shared_memory(image.dtype, image.block_shape, image.layout)
+    full = hopper.mbarrier.allocate_mbarrier()
+    hopper.mbarrier.init(full, 1)
+    hopper.mbarrier.expect(full, image.block_type.nbytes)
+    hopper.tma.async_load_im2col(image, FIRST, TAP, full, tile)
+    hopper.mbarrier.wait(full, 0)
+    blocked: gl.constexpr = gl.BlockedLayout([1, 8], [8, 4], [4, 1], [1, 0])
+    i = gl.arange(0, pixels, gl.SliceLayout(1, blocked))[:, None]
+    j = gl.arange(0, channels, gl.SliceLayout(0, blocked))[None, :]
+    gl.store(out + i * channels + j, tile.load(blocked))

@@ -91,7 +91,7 @@ def test_a_gathered_operand_takes_cp_async_by_itself(hopper):
 def test_a_convolution(hopper):
     x, filters = argument((4, 16, 16, 64), f16), argument((128, 3, 3, 64), f16, scale=0.05)
     run, ptx = hopper([x, filters], [layers.conv2d(x, filters, padding=1)])
-    assert all(word in ptx for word in (WGMMA, TMA_LOAD, CP_ASYNC))
+    assert WGMMA in ptx and ".im2col" in ptx and CP_ASYNC not in ptx
     assert run.total("bank_conflicts") == 0
 
 

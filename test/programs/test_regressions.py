@@ -176,3 +176,12 @@ def test_a_dynamic_size_that_folds_to_zero(run):
     y, sums = run(program, np.zeros((3, 0), np.float32), results=2)
     assert y.shape == (3, 2, 0)
     assert_same(sums, np.zeros(3, np.float32))
+
+
+def test_a_masked_factor_has_room_to_change_its_layout_inside_a_loop(emulator):
+    shapes = (Symbol("n"), 4), (64, 4), (64, 130), (130, 130)
+    x, a, b, c = (argument(shape, i32) for shape in shapes)
+    program = Program([x, a, b, c], [(x @ (a.transpose() @ b @ c)).sum(1)])
+    inputs = program.random_inputs(n=5)
+    got = emulator(program.mlir(), *inputs, flags=["--chip=sm_86", "--sm-count=2"])
+    assert_same(got, program.evaluate(inputs)[0])

@@ -9,7 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from graph_fuzzer.cases import Case, Options
-from luminal._graphs import Symbol, argument, bf16, f16, f32, f64, i8, i32, iota, layers
+from graph_fuzzer.spellings import LOWEST, guarded_softmax, rounded_softmax, softly_masked
+from luminal._graphs import (
+    Symbol,
+    argument,
+    bf16,
+    constant,
+    f16,
+    f32,
+    f64,
+    i1,
+    i8,
+    i32,
+    iota,
+    layers,
+)
 from program_runner import BUILD, ROOT
 
 # What stands among normal numbers. A product of three huge or tiny ones still fits in f32.
@@ -31,7 +45,8 @@ class Data:
     def __call__(self, *shape, dtype=f32, power=1):
         """Special values stand first, last, everywhere or anywhere in a few rows."""
         values = self.rng.standard_normal(shape)
-        special = np.array(SPECIAL_VALUES[self.kind]) ** power
+        special = np.array(SPECIAL_VALUES[self.kind])
+        special = np.sign(special) * np.abs(special) ** power if power < 1 else special**power
         if dtype == f16 and self.kind in ("huge", "tiny"):
             special = np.sign(special) * (6e4 if self.kind == "huge" else 2e-7)
         rows = np.atleast_2d(values)
@@ -207,6 +222,83 @@ def masked_after_the_power(data):
     return (iota(x.shape, 1) < iota(x.shape, 0) * 9).select(exponentials(x), 0).sum(1)
 
 
+def values(data, dtype=bf16):
+    return data.plain(150, 16, dtype=dtype)
+
+
+def softmax_in_16_bits(data):
+    return rounded_softmax(scores(data, dtype=bf16)) @ positive(data, 150, 16, dtype=bf16)
+
+
+def exact_quotients(data):
+    powers = exponentials(scores(data))
+    return powers.divide_exactly(powers.sum(1, keep=True)) @ values(data, f32)
+
+
+def rows_that_may_be_empty(data):
+    x = scores(data)
+    hidden = iota(x.shape, 1) + 1 > iota(x.shape, 0) * 9
+    return guarded_softmax(hidden.select(-math.inf, x)) @ values(data, f32)
+
+
+def any_above_a_number(data):
+    """Or NaN, which a maximum would hide."""
+    x = scores(data)
+    return (x < 2.5).select(constant(0, i1), 1).max(1).select(exponentials(x).sum(1), 0)
+
+
+def two_softmaxes(data, dtype=f32):
+    first, second = (layers.softmax(x).cast(dtype) for x in (scores(data), data.plain(ROWS, 150)))
+    return (first + second * 0.5) @ positive(data, 150, 16, dtype=dtype)
+
+
+def two_softmaxes_in_bf16(data):
+    return two_softmaxes(data, bf16)
+
+
+def wide_weights(data, dtype=bf16):
+    return layers.softmax(scores(data)) @ values(data, dtype).cast(f32)
+
+
+def wide_weights_in_f16(data):
+    return wide_weights(data, f16)
+
+
+def added_mask(data, fill=-math.inf, is_added=True):
+    """The special values are the queries', which reach the kept scores of their row too."""
+    x = data(ROWS, 8, power=0.25) @ data.plain(8, 150)
+    hidden = iota(x.shape, 1) > iota(x.shape, 0) * 9
+    return layers.softmax(softly_masked(x, hidden, fill, is_added)) @ values(data, f32)
+
+
+def added_lowest_number(data):
+    return added_mask(data, LOWEST)
+
+
+def finite_fill(data):
+    return added_mask(data, -1e9, is_added=False)
+
+
+def last_argmax(data):
+    x = data(ROWS, 300)
+    return (x < x.max(1, keep=True)).select(-1, iota(x.shape, 1)).max(1)
+
+
+def argmax_with_ties(data):
+    x = data(ROWS, 300).cast(i8)
+    return (x < x.max(1, keep=True)).select(-1, iota(x.shape, 1)).max(1)
+
+
+def first_argmin(data):
+    x = data(ROWS, 300, dtype=bf16)
+    return -(-(-x).max(1, keep=True) < x).select(-300, -iota(x.shape, 1)).max(1)
+
+
+def value_at_the_maximum(data):
+    x = data.plain(ROWS, 600)
+    return (x < x.max(1, keep=True)).select(-math.inf, data(ROWS, 600)).max(1)
+
+
 def centred(x):
     return x - layers.mean(x, keep=True)
 
@@ -309,7 +401,15 @@ def long_product(data):
 PROPERTIES = {
     "factor-out-of-sum": [scaled_sum, scaled_sum_in_f64, scaled_sum_of_nothing],
     "factor-out-of-product": [scaled_product, scaled_right_factor],
-    "factor-out-of-rounding": [rounded_weights, rounded_weights_in_f16],
+    "factor-out-of-rounding": [rounded_weights, rounded_weights_in_f16, softmax_in_16_bits],
+    "factor-out-of-sum online-sum": [exact_quotients],
+    "mask-out-of-sum any-from-maximum": [rows_that_may_be_empty],
+    "any-from-maximum": [any_above_a_number],
+    "distribute-weights": [two_softmaxes, two_softmaxes_in_bf16],
+    "split-weights": [wide_weights, wide_weights_in_f16],
+    "harden-mask": [added_mask, added_lowest_number, finite_fill],
+    "online-maximum": [last_argmax, argmax_with_ties, first_argmin, value_at_the_maximum],
+    "online-maximum split-reduction": [value_at_the_maximum],
     "factor-out-of-square": [squares_of_quantised],
     "factor-out-of-power": [power_of_a_sum, weighted_power_of_a_sum],
     "expand-square": [squares_of_positive_pairs],
@@ -347,7 +447,8 @@ PROPERTIES = {
 
 def test_every_rule_has_a_property():
     names = re.findall(r'Rule\{"([^"]+)"', (ROOT / "lib/Search/Algebra/Rules.cpp").read_text())
-    assert {*names, "split-reduction"} == {name for names in PROPERTIES for name in names.split()}
+    tested = {name for names in PROPERTIES for name in names.split()}
+    assert {*names, "harden-mask", "split-reduction"} == tested
 
 
 def rules_applied(case):

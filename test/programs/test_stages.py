@@ -7,6 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 from graph_fuzzer.cases import Case, Options
+from graph_fuzzer.images import convolved, patches_of, spread
+from graph_fuzzer.spellings import decayed, differences
 from luminal._graphs import (
     Program,
     Symbol,
@@ -27,7 +29,7 @@ from program_runner import BUILD, ROOT, assert_same
 
 # A product of three huge or tiny ones still fits in f32.
 SPECIAL_VALUES = [math.inf, -math.inf, math.nan, 3e11, -1e11, 3e-12, -1e-12, -0.0]
-SYMBOLS = {"n": 150, "m": 97}
+SYMBOLS = {"n": 150, "m": 97, "few": 3}
 
 
 def plain(rng, *shape, dtype=f32):
@@ -143,6 +145,24 @@ def running_mean(rng):
     return [(j < i).select(terms * i.cast(f32).recip(), 0).sum(-1)]
 
 
+def running_logsumexp(rng):
+    x = special(rng, 12, 300) * 40
+    terms, i, j = pairs(x)
+    top = (i < j).select(-math.inf, terms).max(-1)
+    return [(i < j).select(0, layers.exp(terms - top.expand(terms.shape, [0, 1]))).sum(-1)]
+
+
+def suffixes_that_decay(rng):
+    x = plain(rng, 3, 200)
+    terms, i, j = pairs(x * x)
+    return [((i < j).select((i - j).cast(f32) * 0.2, -math.inf).exp2() * terms).sum(-1)]
+
+
+def mirrored_results(rng):
+    sums = prefix_sum(special(rng, 12, 150))
+    return [sums.slice([0, 149], sums.shape, [1, -1])]
+
+
 def linear_attention(rng, length=150, dtype=f32):
     q, k, v = (plain(rng, 2, length, 4, dtype=dtype) for _ in range(3))
     scores = (q * q) @ (k * k).transpose()
@@ -159,6 +179,58 @@ def separable_suffix(rng):
     terms, i, j = pairs(special(rng, 12, 140).recip())
     scale = plain(rng, 140).expand(terms.shape, [1])
     return [((i < j).select(scale, 0) * terms).sum(-1)]
+
+
+def with_decay(rng, exponents_of, length=200):
+    q, k, v = (plain(rng, 2, length, 4) for _ in range(3))
+    scores = (q * q) @ (k * k).transpose()
+    return [decayed(scores, exponents_of(scores)) @ (v * v)]
+
+
+def retention(rng):
+    rates = argument((2,), values=np.array([-0.01, -3]))
+    return with_decay(rng, lambda s: layers.distance(s).cast(f32) * rates.expand(s.shape, [0]))
+
+
+def decay_from_running_sums(rng):
+    """The second head's times are so far apart that their powers alone would overflow."""
+    times = -rng.random((2, 150)).cumsum(1) * [[0.05], [40]]
+    times = argument((2, Symbol("n")), values=times)
+    return with_decay(rng, lambda _: differences(times), Symbol("n"))
+
+
+def two_attentions(rng):
+    q, other, k, v = (plain(rng, 1, size, 16, dtype=bf16) for size in (32, 32, 150, 150))
+    first, second = (layers.softmax((x @ k.transpose()).cast(f32) * 0.1) for x in (q, other))
+    return [(first.cast(bf16) + second.cast(bf16) * 0.5) @ (v * v)]
+
+
+def transposed_convolution(rng, width=4, steps=(2, 2), dilation=1, batch=2):
+    x = spread(spread(special(rng, batch, 8, 5, 6), 2, steps[0]), 3, steps[1])
+    taps = [(width, 1, dilation, 2, 1)] * 2
+    return [convolved(patches_of(x, taps), plain(rng, 6, 8, width, width))]
+
+
+def phases_with_different_taps(rng):
+    return transposed_convolution(rng, 3, (1, 2))
+
+
+def phases_without_any_tap(rng):
+    return transposed_convolution(rng, 2, (3, 1), dilation=2, batch=Symbol("few"))
+
+
+def odd_rows(rng):
+    return [layers.linear(special(rng, 64, 75, dtype=bf16), plain(rng, 48, 75, dtype=bf16))]
+
+
+def filters_with_channels_first(rng):
+    x = special(rng, 2, 6, 6, 16, dtype=bf16).permute(0, 3, 1, 2)
+    return [convolved(patches_of(x, [(3, 1, 1, 1, 1)] * 2), plain(rng, 16, 16, 3, 3, dtype=bf16))]
+
+
+def bias_with_heads_last(rng):
+    q, k = (plain(rng, 2, 4, 30, 16, dtype=bf16) for _ in range(2))
+    return [q @ k.transpose() + special(rng, 30, 30, 4, dtype=bf16).permute(2, 0, 1)]
 
 
 def projections(rng, widths=(96, 32, 32), dtype=bf16):
@@ -210,9 +282,22 @@ PROPERTIES = {
         run_time_length,
         scan_under_a_maximum,
         scans_along_two_axes,
+        running_logsumexp,
+        suffixes_that_decay,
+        mirrored_results,
     ],
     "look-up-scan": [offsets, edge_that_moves_backwards, edges_from_a_tensor, many_axes],
-    "carry-state": [running_mean, linear_attention, linear_attention_in_bf16, separable_suffix],
+    "carry-state": [
+        running_mean,
+        linear_attention,
+        linear_attention_in_bf16,
+        separable_suffix,
+        retention,
+        decay_from_running_sums,
+    ],
+    "separate-loops": [two_attentions],
+    "split-by-phase": [transposed_convolution, phases_with_different_taps, phases_without_any_tap],
+    "repack": [odd_rows, filters_with_channels_first, bias_with_heads_last],
     "share-operand": [projections, ragged_projections],
     "unpack": [packed_weights, grouped_scales_under_a_maximum],
 }

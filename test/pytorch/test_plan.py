@@ -38,6 +38,7 @@ def test_each_launch_has_its_line_time_and_limit():
     assert (__file__, FIRST_LINE + 1) in last.lines
     # An H100's tensor cores do at most 989 TFLOP/s.
     assert 1 < first.modelled_seconds / (2 * 4096**2 * 8192 / 989e12) < 2
+    assert 1 < first.modelled_seconds / first.floor_seconds < 1.3
     assert plan.modelled_seconds == sum(launch.modelled_seconds for launch in plan.launches)
     assert 0 <= plan.extra_bytes - 4096 * 8192 * 2 < 1 << 22
     heading, row, *_, total = str(plan).splitlines()

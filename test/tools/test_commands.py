@@ -69,6 +69,7 @@ def test_the_report_of_a_compilation(tools):
         "guarded": False,
         # No search has seen this kernel.
         "modelled_ns": None,
+        "floor_ns": None,
         "limit": None,
         "assumes_sizes": False,
         "lines": {"program.mlir": [101]},

@@ -58,6 +58,7 @@ def test_the_reports_name_the_call_and_count_its_scratch(tools):
         "n": None,
         "k": 5,
         "modelled_ns": pytest.approx(2500, rel=0.5),
+        "floor_ns": pytest.approx(2000, rel=0.5),
         "limit": "launch",
         "assumes_sizes": True,
         "lines": {"program.mlir": [6, 7]},

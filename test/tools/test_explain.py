@@ -157,6 +157,15 @@ def test_a_rule_that_would_be_unstable(tools):
     assert any("comes from a maximum" in fact for fact in facts(text, "refused"))
 
 
+def test_a_refusal_names_the_op_that_stopped_the_rule(tools):
+    x = argument((16, 4096))
+    powers = (x - x.max(1, keep=True)).exp2().cast(bf16).cast(x.dtype)
+    program = Program([x], [powers.sqrt().sum(1)]).mlir()
+    line = next(n for n, text in enumerate(program.splitlines(), 1) if "luminal.cast" in text)
+    (fact,) = (each for each in facts(explain(tools, program), "refused") if "online-sum" in each)
+    assert "must round where this cast stands" in fact and fact.endswith(f"(line {line})")
+
+
 def test_who_chose_a_kernel(tools):
     a, b = argument((128, 64), bf16), argument((64, 128), bf16)
     text = Program([a, b], [a @ b]).mlir()

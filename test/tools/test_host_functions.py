@@ -106,6 +106,15 @@ def test_tensor_maps_and_clusters_reach_the_driver(tmp_path):
     assert "clusters in" in printed
 
 
+def test_an_im2col_map_reaches_the_driver(tmp_path):
+    x, filters = argument((2, 12, 12, 64), f16), argument((64, 3, 3, 64), f16)
+    program = Program([x, filters], [layers.conv2d(x.cast(f32), filters.cast(f32), padding=1)])
+    options = "chip=sm_90a sm-count=2"
+    words = [BUILD / "bin/luminal-opt", check(tmp_path, program, options=options)]
+    printed = subprocess.check_output([*words, f"--luminal-to-gpu={options}"], text=True)
+    assert "call @luminalEncodeIm2colMap" in printed
+
+
 def layer():
     """With run-time sizes, constants, a workspace, and a copy before its scatter."""
     x, cache, places = (

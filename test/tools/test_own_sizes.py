@@ -17,10 +17,14 @@ def means_of_caches(count):
 
 
 def test_the_kernels_to_plan_do_not_grow_with_depth(tools):
-    flags = ("--emit=candidates", "--candidates=1", "-o", "listing.json")
-    tools.call("luminal-compile", tools.write(means_of_caches(24).mlir()), *flags)
-    kernels = json.loads((tools.folder / "listing.json").read_text())["kernels"]
-    assert 0 < 2 * len(kernels) < sum(kernel["uses"] for kernel in kernels)
+    def uses(depth):
+        flags = ("--emit=candidates", "--candidates=1", "-o", "listing.json")
+        tools.call("luminal-compile", tools.write(means_of_caches(depth).mlir()), *flags)
+        kernels = json.loads((tools.folder / "listing.json").read_text())["kernels"]
+        return [kernel["uses"] for kernel in kernels]
+
+    shallow, deep = uses(24), uses(96)
+    assert 0 < len(deep) <= len(shallow) < sum(shallow) < sum(deep) / 3
 
 
 def test_each_layer_gets_its_own_size(tools):

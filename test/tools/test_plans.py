@@ -34,6 +34,7 @@ def test_one_variant_runs_and_is_reported(tools, plans, n):
     assert launch == {
         "kernel": "add_reversed",
         "modelled_ns": None,
+        "floor_ns": None,
         "limit": None,
         "assumes_sizes": False,
         "lines": {"program.mlir": [66 if n < 4 else 67]},

@@ -164,6 +164,8 @@ Tensor argmin(const Tensor &x, int axis, bool keep = false);
 Tensor cumsum(const Tensor &x, int axis);
 Tensor cumprod(const Tensor &x, int axis);
 /// Of equal extremes, the last counts.
+Tensor logSumExp(const Tensor &x, const Axes &axes);
+Tensor logCumSumExp(const Tensor &x, int axis);
 Picked cummax(const Tensor &x, int axis);
 Picked cummin(const Tensor &x, int axis);
 /// The `power`-norm of each row of `a` less each row of `b`.

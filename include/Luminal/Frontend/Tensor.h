@@ -56,6 +56,9 @@ struct Place {
 /// Every op that is recorded from now on asks `locate` where it comes from.
 void setLocator(std::shared_ptr<const Place> (*locate)());
 
+/// Whether the sums that this thread records from now on may round their f32 factors to TF32.
+void allowTf32(bool allowed);
+
 /// A run does not start unless `margin` is at least 0.
 struct Requirement {
   Size margin;

@@ -11,6 +11,9 @@ namespace luminal::search {
 
 struct Explanation;
 
+/// On a `luminal.permute`: the search may store its result, though it is only a view.
+inline constexpr llvm::StringLiteral relaidAttrName = "luminal.relaid";
+
 /// Replaces the `luminal` ops of a normalised function by kernels. It emits remarks if the context
 /// takes them, and adds to `explanation` if there is one.
 llvm::LogicalResult formKernels(mlir::func::FuncOp function, const Options &options,

@@ -15,6 +15,7 @@
 
 #include "Luminal/Kernel/LiveTiles.h"
 #include "Luminal/Kernel/TensorCopy.h"
+#include "Luminal/Kernel/Windows.h"
 #include "Luminal/Target/Chip.h"
 
 namespace luminal {
@@ -57,10 +58,14 @@ struct BlockPlan {
       Compute,
       /// From global memory straight to `layout`.
       Load,
+      /// The same, with each element of its windows once.
+      LoadHalo,
       /// From where `Stage` put it to `layout`.
       Read,
       /// From its home layout through shared memory to `layout`.
       Exchange,
+      /// One tile's part of a prefix, in its home layout.
+      Scan,
       /// From global memory to shared memory, by the threads of `layout` unless TMA does it.
       Stage,
       /// One tile's part of a reduction: of its terms in `layout`, or the next of `matmuls`.
@@ -82,8 +87,10 @@ struct BlockPlan {
     /// The number of the term's step before this one.
     int previous = kNoStep;
 
-    /// The first kinds leave the term in registers, in `layout`.
-    bool makesValue() const { return kind <= Exchange; }
+    /// Whether it leaves the term in registers, in `layout`.
+    bool makesValue() const {
+      return kind != Stage && kind != Reduce && kind != Matmul && kind != Store;
+    }
   };
 
   /// The given one, with the order of its blocks, and without clusters and persistence unless it
@@ -114,6 +121,7 @@ public:
   const std::optional<std::pair<TermId, TermId>> &operandsOf(TermId sum) const {
     return operands[sum];
   }
+  const std::optional<Window> &windowOf(TermId load) const { return windows[load]; }
   /// Whether it is a reduction or pointwise work on one of its size. That is done in its home
   /// layout, where each element has one owner, and only its result moves.
   bool staysHome(TermId id) const { return homebound[id]; }
@@ -144,6 +152,7 @@ private:
   bool takesTma(TermId access);
   void stage(TermId load, int loop, bool isReadInPlace);
   void visitStore(TermId store, int loop);
+  void visitPrefix(TermId id, int loop);
   void visitReductions(TermId first, int loop);
   void visitReduction(TermId id, int loop);
   bool visitMatmul(TermId sum, int loop);
@@ -159,6 +168,7 @@ private:
   std::vector<TermId> reductions;
   std::vector<AccessPattern> patterns;
   std::vector<std::optional<std::pair<TermId, TermId>>> operands;
+  std::vector<std::optional<Window>> windows;
   std::vector<bool> homebound;
   std::map<std::pair<TermId, Point>, std::optional<TensorCopy>> tensorCopies;
 

@@ -67,6 +67,8 @@ public:
   int countQuotients() const;
   /// Each quotient of a bare axis among its own factors: the axis, and the divisor or else 0.
   std::vector<std::pair<int, int64_t>> dividedAxes() const;
+  /// The constants that the bare `axis` is divided by, inside other quotients too.
+  std::set<int64_t> divisorsOf(int axis) const;
   /// What multiplies `variable` outside every quotient.
   Index strideOf(int variable) const;
   bool isMultipleOf(int64_t divisor) const;
@@ -117,6 +119,20 @@ private:
   std::map<int, Index> extents;
 };
 
+/// An axis that runs over several others, taken apart again.
+struct Digits {
+  /// The highest digit has what is left of `extent`. Nothing unless the divisors divide each other.
+  static std::optional<Digits> of(const Index &extent, const std::set<int64_t> &divisors);
+  /// From the lowest digit.
+  std::vector<Index> extents;
+  /// The position whose digits are these.
+  Index join(const std::vector<Index> &digits) const;
+  std::vector<Index> split(const Ranges &ranges, const Index &position) const;
+};
+
+/// A condition that is negative just where this one is, so that `8 * t - 3` and `8 * t - 1` are
+/// one.
+Index inLowestTerms(const Index &condition);
 std::string nameOfVariable(int variable);
 Index linearize(const std::vector<Index> &coordinates, const std::vector<Index> &sizes);
 Index product(const std::vector<Index> &sizes);

@@ -47,14 +47,18 @@ enum class Op : uint8_t {
   PreviousMax,
   RunningMean,
   PreviousMean,
+  FoldMax,
+  PrefixSum,
+  PrefixMax,
 };
 
 /// By `Op`. A pointwise one that the dialect has too goes by its name there.
-constexpr std::array<std::string_view, static_cast<size_t>(Op::PreviousMean) + 1> kOpNames = {
-    "constant", "size",        "position",     "holds",        "load",         "store", "exp2",
-    "log2",     "sin",         "sqrt",         "recip",        "add",          "mul",   "divide",
-    "mod",      "less_than",   "cast",         "cast of bits", "select",       "sum",   "max",
-    "fold",     "running max", "previous max", "running mean", "previous mean"};
+constexpr std::array<std::string_view, static_cast<size_t>(Op::PrefixMax) + 1> kOpNames = {
+    "constant",     "size",          "position",    "holds",      "load",        "store",
+    "exp2",         "log2",          "sin",         "sqrt",       "recip",       "add",
+    "mul",          "divide",        "mod",         "less_than",  "cast",        "cast of bits",
+    "select",       "sum",           "max",         "fold",       "running max", "previous max",
+    "running mean", "previous mean", "fold of max", "prefix sum", "prefix max"};
 static_assert(!kOpNames.back().empty());
 inline std::string nameOf(Op op) { return std::string(kOpNames[static_cast<size_t>(op)]); }
 /// `Constant` if there is none.
@@ -64,7 +68,10 @@ inline Op opNamed(std::string_view name) {
 
 inline bool hasAccess(Op op) { return op >= Op::Position && op <= Op::Store; }
 inline bool hasAxis(Op op) { return op >= Op::Sum; }
-inline bool isReduction(Op op) { return op >= Op::Sum && op <= Op::Fold; }
+inline bool isFold(Op op) { return op == Op::Fold || op == Op::FoldMax; }
+inline bool isReduction(Op op) { return op == Op::Sum || op == Op::Max || isFold(op); }
+/// Unlike the other ops with an axis, a prefix has a value at each of its positions.
+inline bool isPrefix(Op op) { return op >= Op::PrefixSum; }
 
 /// What the algebra may do with a cast to 16 bits.
 enum class Rounding : uint8_t {
@@ -90,6 +97,8 @@ struct Label {
   bool comesFromMaximum = false;
   /// Of a `Store`: it adds atomically.
   bool accumulates = false;
+  /// Of a sum of products: its f32 factors may be rounded to TF32, whatever the options say.
+  bool mayUseTf32 = false;
 
   int axis() const { return static_cast<int>(payload); }
   double real() const { return std::bit_cast<double>(payload); }
@@ -158,6 +167,8 @@ public:
   TermId apply(Op op, TermId a, TermId b);
   TermId multiplyUnfused(TermId a, TermId b);
   TermId cast(TermId value, ElementType type, Rounding rounding = Rounding::Fixed);
+  /// A reduction or a prefix over `axis`, of the type and precision of `like`.
+  TermId along(Op op, const Label &like, int axis, std::vector<TermId> operands);
   TermId select(TermId mask, TermId onTrue, TermId onFalse);
   TermId holds(std::vector<Index> conditions, const std::vector<TermId> &indices = {});
 
@@ -211,6 +222,9 @@ private:
   std::vector<TermId> copies;
 };
 
+inline bool isPointwise(const Term &term) { return !hasAccess(term.op) && !hasAxis(term.op); }
+/// For each term, whether one of `roots` needs it.
+std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots);
 /// The value of a constant.
 std::optional<double> numberOf(const Label &term);
 /// The likely number of positions that `axes` have together.
@@ -220,6 +234,8 @@ double volumeOf(const Kernel &kernel, AxisSet axes);
 Kernel emptyLike(const Kernel &kernel);
 /// The two factors of a sum of products, if `term` is one.
 std::optional<std::pair<TermId, TermId>> factorsOf(const Kernel &kernel, const Term &term);
+/// Those of a matmul, in which both have the summed axis and each has an axis that the other lacks.
+std::optional<std::pair<TermId, TermId>> matricesOf(const Kernel &kernel, const Term &term);
 /// Whether an exclusive sum stands twice in these kernels.
 bool repeatsExclusiveSum(std::span<const Kernel> kernels);
 /// Without unused terms and axes, and with the axes in the order of the first store's strides.

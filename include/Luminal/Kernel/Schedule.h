@@ -30,7 +30,8 @@ struct Schedule {
   /// A kernel with a producer has at most this many blocks, which take tile after tile. 0: no
   /// limit.
   int persistentBlocks = 0;
-  /// Two neighbours along this grid axis form a cluster, and fetch what they share once.
+  /// With `tma`, two neighbours along this grid axis form a cluster, and fetch what they share
+  /// once. Without, all blocks along it do, and reduce it together.
   int clusterAxis = -1;
   /// Its blocks are tasks of a megakernel. With several stages its loads all go through shared
   /// memory, where they can arrive before the task's turn.
@@ -41,6 +42,7 @@ struct Schedule {
 
   int threads() const { return warps * kWarpSize; }
   int threadBits() const { return log2Of(threads()); }
+  bool reducesInCluster(int axis) const { return axis >= 0 && axis == clusterAxis && !tma; }
   /// Whether a block needs a loop for an axis of this extent.
   bool loops(int axis, std::optional<int64_t> extent) const {
     return !grid.contains(axis) && extent.value_or(INT64_MAX) > tile[axis];
@@ -70,7 +72,8 @@ inline int countHelperLanes(unsigned threads) {
 constexpr int kWarpTileSide = 16;
 /// A warpgroup's threads. A producer is one, and its consumers are one or two.
 constexpr int kGroupThreads = 128;
-constexpr int kClusterBlocks = 2;
+/// The blocks that share TMA loads, and the most that a cluster may have on every chip.
+constexpr int kClusterBlocks = 2, kMostClusterBlocks = 8;
 /// Whether an axis's tiles are sure to pair up.
 inline bool hasEvenTiles(std::optional<int64_t> extent, int tile) {
   return extent && divideUp(*extent, tile) % kClusterBlocks == 0;

@@ -16,11 +16,21 @@ struct TensorCopy {
     /// store does nothing, which stands for the access's conditions.
     Index size, stride;
   };
+  /// In the im2col mode the rows are pixels, which walk through the middle dimensions and on into
+  /// the next image. Along one of them they go from `lower` to `size - 1 + upper`, and each reads
+  /// the element `tap` further on.
+  struct Walk {
+    int64_t lower, upper, step;
+    Index tap;
+  };
   Index start;
-  /// The contiguous axis, the other axis that the tile spans, and then the rest.
+  /// The contiguous axis, the other axis that the tile spans if there is one, and then the rest.
   std::vector<Dimension> dimensions;
+  /// One for each dimension but the first and the last. None for a plain box.
+  std::vector<Walk> walks;
 
   int inner() const { return dimensions[0].axis; }
+  bool hasRows(const Point &tile) const { return dimensions.size() > 1 && tile[rows()] > 1; }
   int rows() const { return dimensions[1].axis; }
   /// Whether both blocks of a cluster need this tile, and can each fetch half of its rows.
   bool isMulticast(const Schedule &schedule) const;

@@ -10,7 +10,7 @@
 namespace luminal::runtime {
 
 /// Raise it with any change to the structures of this file.
-constexpr uint32_t kBundleVersion = 5;
+constexpr uint32_t kBundleVersion = 6;
 constexpr uint32_t kOldestBundleVersion = 3;
 
 /// The position of a `SizeOp` in its function, which stands for the op's value.
@@ -112,6 +112,8 @@ struct TensorMap {
   std::vector<uint32_t> box;
   uint32_t swizzleBytes = 0;
   bool roundsToTf32 = false;
+  /// As `TensorView::walks`, three numbers to each.
+  std::vector<int64_t> walks;
 };
 
 /// When a task started, when its wait ended and when it ended, in nanoseconds.
@@ -144,6 +146,8 @@ struct Modelled {
   std::string limit;
   /// Whether it is for typical values of run-time sizes.
   bool assumesSizes = false;
+  /// What its matmuls or its bytes alone would take. 0 if that is not known.
+  uint64_t floorNanoseconds = 0;
 };
 
 /// For reports: the lines of one file that a step computes.

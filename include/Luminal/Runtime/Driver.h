@@ -98,6 +98,9 @@ public:
   DriverCall<void *, int, uint32_t, DevicePointer, const uint64_t *, const uint64_t *,
              const uint32_t *, const uint32_t *, int, int, int, int>
       encodeTensorMap{this, "cuTensorMapEncodeTiled", "12"};
+  DriverCall<void *, int, uint32_t, DevicePointer, const uint64_t *, const uint64_t *, const int *,
+             const int *, uint32_t, uint32_t, const uint32_t *, int, int, int, int>
+      encodeIm2colMap{this, "cuTensorMapEncodeIm2col", "12"};
   DriverCall<Handle *, unsigned> graphCreate{this, "cuGraphCreate"};
   DriverCall<Handle> graphDestroy{this, "cuGraphDestroy"};
   DriverCall<Handle *, Handle, const Handle *, size_t, const KernelNodeParameters *> addKernelNode{

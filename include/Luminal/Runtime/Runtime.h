@@ -95,6 +95,13 @@ LUMINAL_API LuminalStatus luminalEncodeTensorMap(void *map, uint64_t address, in
                                                  const int64_t *strides, const int64_t *box,
                                                  int32_t swizzleBytes);
 
+/// The same for a map of the im2col mode. `walks` has the lower corner, the upper corner and the
+/// step for each axis but the first and the last. If it is null, the map is a tiled one.
+LUMINAL_API LuminalStatus luminalEncodeIm2colMap(void *map, uint64_t address, int32_t elementBytes,
+                                                 int32_t rank, const int64_t *sizes,
+                                                 const int64_t *strides, const int64_t *box,
+                                                 int32_t swizzleBytes, const int64_t *walks);
+
 /// Has cuBLASLt run a `luminal_plan.cublas`, and waits for it. The types are LuminalElementTypes.
 /// `sizes` has the batch, m, n and k. `layouts` has an offset, a leading dimension and a batch
 /// stride for each of a, b and c.

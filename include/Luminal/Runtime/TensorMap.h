@@ -18,6 +18,16 @@ struct TensorView {
   std::array<int64_t, kMaxTensorMapRank> sizes{}, strides{}, box{};
   int64_t swizzleBytes = 0;
   bool roundsToTf32 = false;
+  /// In the im2col mode the box is channels by pixels. Along each axis but the first and the last,
+  /// these go from `lower` to `size - 1 + upper`.
+  struct Walk {
+    int64_t lower, upper, step;
+  };
+  bool isIm2col = false;
+  std::array<Walk, kMaxTensorMapRank - 2> walks{};
+
+  /// From three numbers for each.
+  void setWalks(const int64_t *numbers);
 
   /// No map describes such a view, and no kernel uses one.
   bool isEmpty() const;

@@ -6,6 +6,9 @@
 
 namespace luminal::search {
 
+/// The kernel with each axis split where that removes a division.
+Kernel splitAxes(const Kernel &kernel);
+
 /// The kernel with its reductions' axes apart from its stores' axes, and, where that differs, with
 /// them shared, so that a row is read once for both.
 std::vector<Kernel> chooseAxes(const Kernel &kernel);

@@ -21,6 +21,8 @@ public:
   };
   /// Answers on all threads, as if they had been asked one after another.
   void estimate(const std::vector<Question> &questions);
+  /// The different kernels that were estimated so far.
+  size_t countEstimates() const { return estimates.size(); }
   /// So that `plan` finds these made.
   void planAll(const std::vector<Kernel> &kernels);
   /// The best that the model finds in the options' budget.

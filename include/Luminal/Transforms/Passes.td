@@ -34,6 +34,15 @@ def LuminalNestReductions : Pass<"luminal-nest-reductions", "::mlir::ModuleOp"> 
   }];
 }
 
+def LuminalOfferLayouts : Pass<"luminal-offer-layouts", "::mlir::ModuleOp"> {
+  let summary = "Offer the search a copy of each image with its channels last";
+  let description = [{
+    Where a matmul sums over an axis that lies before its rows, or windows slide along the axes after
+    it, the tensor is permuted and permuted back. The first `permute` has `luminal.relaid`. If the
+    search stores that one, whatever makes the tensor writes it channels last. If not, the two cancel.
+  }];
+}
+
 def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
   let summary = "Choose the kernels, the form of their algebra, and their schedules";
   let description = [{
@@ -43,7 +52,7 @@ def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
     kernel has its block plan as attributes, and the rules behind it in `rules`.
 
     It takes the [compiler's options](tools.md#compiler-options). It is the last pass of
-    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the three passes
+    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the four passes
     that rewrite the graph. `--luminal-online-softmax` is that pipeline with `always-online`: a sum is
     folded with the maximum that it depends on wherever a kernel allows it, faster or not.
   }];

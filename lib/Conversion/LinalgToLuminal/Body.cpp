@@ -3,6 +3,7 @@
 #include "Conversions.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -13,8 +14,30 @@ using namespace mlir;
 
 namespace luminal::frontend {
 
+/// `x` itself, repeated, if each index is a whole loop of its own.
+static OptionalTensor asView(const Tensor &x, ArrayRef<Tensor> indices) {
+  Axes loops;
+  for (const Tensor &index : indices) {
+    if (index.node().op != Op::Iota)
+      return std::nullopt;
+    auto loop = static_cast<int>(index.node().numbers[0]);
+    if (index.size(loop) != x.size(static_cast<int>(loops.size())) ||
+        llvm::is_contained(loops, loop))
+      return std::nullopt;
+    loops.push_back(loop);
+  }
+  if (loops.empty())
+    return std::nullopt;
+  Axes order = axisRange(0, x.rank());
+  llvm::sort(order, [&](int a, int b) { return loops[a] < loops[b]; });
+  llvm::sort(loops);
+  return expand(permute(x, order), loops, indices[0].shape());
+}
+
 Tensor elementsAt(const Tensor &x, ArrayRef<Tensor> indices, Indexing rules,
                   const OptionalTensor &isRead) {
+  if (OptionalTensor view = asView(x, indices))
+    return *view;
   Tensor rest = x;
   std::vector<Tensor> varying;
   for (const Tensor &index : indices) {
@@ -50,7 +73,26 @@ Tensor Body::checked(const Tensor &x) const {
   return result;
 }
 
+/// `size == 1 ? 0 : i` stretches an axis of one position. Where `i` runs to that very size, it is
+/// `i`.
+OptionalTensor Body::asUnstretched(Operation *op) {
+  auto choice = dyn_cast<arith::SelectOp>(op);
+  auto test = choice ? choice.getCondition().getDefiningOp<arith::CmpIOp>() : arith::CmpIOp();
+  if (!test || test.getPredicate() != arith::CmpIPredicate::eq ||
+      !test.getLhs().getType().isIndex() || !matchPattern(test.getRhs(), m_One()) ||
+      !matchPattern(choice.getTrueValue(), m_Zero()) || !isKnown(test.getLhs()))
+    return std::nullopt;
+  Tensor index = valueOf(choice.getFalseValue()), size = valueOf(test.getLhs());
+  while (size.node().op == Op::Cast)
+    size = size.node().operands[0];
+  bool runsToSize = index.node().op == Op::Iota && size.node().op == Op::SizeValue &&
+                    size.node().sizes[0] == index.size(static_cast<int>(index.node().numbers[0]));
+  return runsToSize ? OptionalTensor(index) : std::nullopt;
+}
+
 Tensor Body::compute(Operation *op) {
+  if (OptionalTensor index = asUnstretched(op))
+    return *index;
   if (Attribute number; matchPattern(op, m_Constant(&number)))
     return numberOf(number);
   if (isElementwise(op))

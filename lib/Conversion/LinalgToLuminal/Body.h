@@ -38,6 +38,7 @@ private:
   std::vector<Tensor> runBranch(mlir::Block *branch, const Tensor &isTaken);
   void runKnown(mlir::Operation *op);
   Tensor compute(mlir::Operation *op);
+  OptionalTensor asUnstretched(mlir::Operation *op);
   std::vector<Tensor> valuesOf(mlir::ValueRange list);
   bool isOutside(mlir::Value value) const;
 

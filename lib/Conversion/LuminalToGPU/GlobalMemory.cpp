@@ -95,22 +95,26 @@ void Thread::forEachVector(MappedOp op, Value buffer,
   }
 }
 
+Values Thread::loadRun(LoadOp load, Value address, Value inBounds, int width) {
+  Type type = load.getType().getElementType();
+  Value predicate = both(builder, scalars.lookupOrNull(load.getGuard()), inBounds);
+  if (isPortable)
+    return portable::load(builder, predicate, address, type, width);
+  bool readOnly = !schedule.task || kernel.isUnchanging(load.getBuffer());
+  return unpack(builder, loadIf(builder, predicate, address, Words(type, width), readOnly), type,
+                width);
+}
+
 void Thread::emit(LoadOp load) {
   if (llvm::any_of(load->getUsers(), [](Operation *user) {
         auto write = dyn_cast<WriteOp>(user);
         return write && (write.getAsync() || write.getTma());
       }))
     return;
-  Type type = load.getType().getElementType();
-  Value guard = scalars.lookupOrNull(load.getGuard());
-  bool readOnly = !schedule.task || kernel.isUnchanging(load.getBuffer());
+  if (load.getHalo())
+    return emitHalo(load);
   forEachVector(load, load.getBuffer(), [&](const GlobalAccess &access, int axis, int width) {
-    Value predicate = both(builder, guard, access.inBounds);
-    if (isPortable)
-      return setRun(load, access.point, axis,
-                    portable::load(builder, predicate, access.address, type, width));
-    Values words = loadIf(builder, predicate, access.address, Words(type, width), readOnly);
-    setRun(load, access.point, axis, unpack(builder, words, type, width));
+    setRun(load, access.point, axis, loadRun(load, access.address, access.inBounds, width));
   });
 }
 

@@ -48,7 +48,9 @@ SmallVector<plan::TensorMap> buildTensorMaps(ImplicitLocOpBuilder &builder, Kern
     plan::TensorMap map{.operand = cast<BlockArgument>(tma.global).getArgNumber(),
                         .offset = size(tma.copy.start),
                         .box = tma.box,
-                        .swizzleBytes = sharedLayoutOf(tma.shared).panelBytes(),
+                        .swizzleBytes = tma.copy.hasRows(kernel.readSchedule().tile)
+                                            ? sharedLayoutOf(tma.shared).panelBytes()
+                                            : 0,
                         .roundsToTf32 = lowering::holdsTf32(tma.shared)};
     for (const TensorCopy::Dimension &dimension : tma.copy.dimensions) {
       map.sizes.push_back(size(dimension.size));
@@ -60,6 +62,8 @@ SmallVector<plan::TensorMap> buildTensorMaps(ImplicitLocOpBuilder &builder, Kern
                                  " positions");
       map.strides.push_back(size(dimension.stride));
     }
+    for (const TensorCopy::Walk &walk : tma.copy.walks)
+      map.walks.insert(map.walks.end(), {walk.lower, walk.upper, walk.step});
     return map;
   });
 }
@@ -77,9 +81,9 @@ void describeBlocks(gpu::GPUFuncOp function, KernelOp kernel) {
   if (hasRoles && schedule.threads() > kGroupThreads)
     function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
                       builder.getI32IntegerAttr(kLaunchRegisters));
-  if (hasRoles && schedule.clusterAxis >= 0)
+  if (schedule.clusterAxis >= 0 && (hasRoles || !schedule.tma))
     function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
-                      builder.getDenseI32ArrayAttr({kClusterBlocks, 1, 1}));
+                      builder.getDenseI32ArrayAttr({countClusterBlocks(kernel), 1, 1}));
 }
 
 /// Makes `function` a kernel that the driver launches.

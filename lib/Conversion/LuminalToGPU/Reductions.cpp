@@ -101,11 +101,10 @@ void Thread::shuffleAccumulators(Reduction kind, unsigned lanes, Values &accumul
         accumulator = emitReduction(builder, kind, accumulator, shuffle(accumulator, lane));
 }
 
-/// `offset`, plus `stride` times the number that the thread's bits in `mask` spell.
-static Value addSlot(Builder &builder, Value offset, Value thread, unsigned mask, int64_t stride) {
+Value Thread::addSlot(Value offset, unsigned mask, int64_t stride) {
   for (; mask; mask &= mask - 1, stride *= 2) {
-    Value shifted =
-        arith::ShRUIOp::create(builder, thread, integer(builder, std::countr_zero(mask)));
+    Value shifted = arith::ShRUIOp::create(builder, indices.threadId(),
+                                           integer(builder, std::countr_zero(mask)));
     Value set = arith::AndIOp::create(builder, shifted, integer(builder, 1));
     offset = builder.createOrFold<arith::AddIOp>(
         arith::MulIOp::create(builder, set, integer(builder, stride)), offset);
@@ -113,7 +112,43 @@ static Value addSlot(Builder &builder, Value offset, Value thread, unsigned mask
   return offset;
 }
 
+/// Every block reads the parts in the same order, so all get the same bits.
+void Thread::combineCluster(CombineOp combine) {
+  Layout layout = layoutOf(combine);
+  SharedCursor cursor = openCursor(combine.getScratch(), {}, layout);
+  std::vector<Point> points = pointsOf(combine);
+  auto places =
+      llvm::map_to_vector(points, [&](const Point &point) { return addressAt(cursor, point); });
+  Values parts = elements(combine.getPartial());
+  emitIf(builder, indices.isFirstCopy(layout.usedThreadBits()), [&] {
+    for (auto [place, part] : llvm::zip(places, parts))
+      storeShared(place, toStored(part));
+  });
+  auto meet = [&] {
+    NVVM::ClusterArriveOp::create(builder, UnitAttr());
+    NVVM::ClusterWaitOp::create(builder, UnitAttr());
+  };
+  finishReads();
+  meet();
+  Type type = combine.getType().getElementType();
+  Type remote = LLVM::LLVMPointerType::get(
+      builder.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+  for (auto [point, place] : llvm::zip(points, places)) {
+    Value whole;
+    for (int block = 0; block < countClusterBlocks(kernel); ++block) {
+      Value address = NVVM::MapaOp::create(builder, remote, place, integer(builder, block));
+      Value part = loadShared(cursor.layout, address, type, 1)[0];
+      whole = whole ? emitReduction(builder, combine.getKind(), whole, part) : part;
+    }
+    registerOf(combine, point) = whole;
+  }
+  // No block may end, or write there again, while another still reads.
+  meet();
+}
+
 void Thread::emit(CombineOp combine) {
+  if (combine.getCluster())
+    return combineCluster(combine);
   Reduction kind = combine.getKind();
   unsigned threads = combine.getThreads(), warps = threads & ~kLaneMask;
   Values accumulators = elements(combine.getPartial());
@@ -131,8 +166,8 @@ void Thread::emit(CombineOp combine) {
   SharedCursor reader = openCursor(scratch, {}, layout), writer = reader;
   int axis = reader.layout.inner, width = reader.layout.vectorWidth(layout);
   auto slotBytes = static_cast<int>(reader.layout.bytes());
-  writer.offset = addSlot(builder, writer.offset, indices.threadId(), warps, slotBytes);
-  reader.offset = addSlot(builder, reader.offset, indices.threadId(), helpers, slotBytes);
+  writer.offset = addSlot(writer.offset, warps, slotBytes);
+  reader.offset = addSlot(reader.offset, helpers, slotBytes);
   auto starts = llvm::filter_to_vector(pointsOf(combine), [&](const Point &point) {
     return width == 1 || point[axis] % width == 0;
   });

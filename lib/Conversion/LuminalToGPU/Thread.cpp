@@ -266,8 +266,8 @@ void Thread::emit(scf::ForOp loop) {
 
 void Thread::emit(Operation *op) {
   llvm::TypeSwitch<Operation *>(op)
-      .Case<scf::ForOp, LoadOp, StoreOp, WriteOp, ReduceOp, CombineOp, AwaitOp, RolesOp, ReserveOp,
-            ReleaseOp>([&](auto eager) { emit(eager); })
+      .Case<scf::ForOp, LoadOp, StoreOp, WriteOp, ReduceOp, CombineOp, ScanOp, AwaitOp, RolesOp,
+            ReserveOp, ReleaseOp>([&](auto eager) { emit(eager); })
       .Case([&](MmaOp mma) { familyOf(mma).multiply(mma); })
       .Case([&](ReadOp read) { open(read); })
       .Case([&](gpu::BarrierOp) { emitBarrier(); })

@@ -16,6 +16,11 @@
 
 namespace luminal::lowering {
 
+/// Neighbouring positions of a scan: their total, and any factor for what comes before them.
+struct Run {
+  mlir::Value total, factor;
+};
+
 /// Named barriers: 0 is the whole block's. Then come the consumers', and each warpgroup's turn.
 constexpr int kConsumerBarrier = 1, kFirstPingPongBarrier = 2;
 
@@ -122,9 +127,13 @@ private:
   /// Calls `body` for each vector of a load or store, with its width.
   void forEachVector(tile::MappedOp op, mlir::Value buffer,
                      llvm::function_ref<void(const GlobalAccess &, int axis, int width)> body);
+  Values loadRun(tile::LoadOp load, mlir::Value address, mlir::Value inBounds, int width);
   void emit(tile::LoadOp load);
   void emit(tile::StoreOp store);
   void emitAsyncCopy(tile::WriteOp write);
+
+  // Halos.cpp
+  void emitHalo(tile::LoadOp load);
 
   // SharedMemory.cpp
   SharedCursor openCursor(mlir::Value buffer, mlir::Value stage, const Layout &layout);
@@ -149,7 +158,16 @@ private:
   void emitUnsignedMaximum(tile::ReduceOp reduce, llvm::ArrayRef<Point> steps);
   mlir::Value shuffle(mlir::Value value, int laneMask);
   void shuffleAccumulators(tile::Reduction kind, unsigned lanes, Values &accumulators);
+  /// `offset`, plus `stride` times the number that the thread's bits in `mask` spell.
+  mlir::Value addSlot(mlir::Value offset, unsigned mask, int64_t stride);
   void emit(tile::CombineOp combine);
+  void combineCluster(tile::CombineOp combine);
+
+  // Scans.cpp
+  void emit(tile::ScanOp scan);
+  std::vector<Run> scanFrom(tile::ScanOp scan, int bit, const std::vector<Run> &runs);
+  /// Replaces each of `runs` by that of all warps, and gives that of the warps before this one.
+  std::vector<Run> scanWarps(tile::ScanOp scan, std::vector<Run> &runs);
 
   // Matrices/Wgmma.cpp
   void emit(tile::AwaitOp await);
@@ -177,7 +195,7 @@ private:
 
   // Tma.cpp
   /// Calls `body` for each box, with its address and then its tensor map and coordinates, which
-  /// `source` names as operands from $1 on.
+  /// `source` names as operands from $1 on. The taps of an im2col copy come last.
   void forEachBox(
       tile::MappedOp access, mlir::Value stage,
       llvm::function_ref<void(const TmaCopy &, Values operands, const std::string &source)> body);

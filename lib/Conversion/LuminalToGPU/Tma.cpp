@@ -22,7 +22,8 @@ SmallVector<TmaCopy> findTmaCopies(KernelOp kernel) {
     tma.isMulticast = isa<LoadOp>(*access) && tma.copy.isMulticast(schedule);
     tma.box.assign(tma.copy.dimensions.size(), 1);
     tma.box[0] = sharedLayoutOf(shared).panelWidth();
-    tma.box[1] = schedule.tile[tma.copy.rows()] / (tma.isMulticast ? kClusterBlocks : 1);
+    if (tma.copy.hasRows(schedule.tile))
+      tma.box[1] = schedule.tile[tma.copy.rows()] / (tma.isMulticast ? kClusterBlocks : 1);
     found.push_back(std::move(tma));
   };
   kernel.walk([&](Operation *op) {
@@ -46,24 +47,28 @@ void Thread::forEachBox(
     source += (map.size() > 1 ? ", $" : "$") + std::to_string(map.size() + 1);
   }
   source += "}]";
+  for (const TensorCopy::Walk &walk : tma.copy.walks)
+    map.push_back(walk.tap);
 
-  Value firstRow = integer(builder, 0);
-  if (tma.isMulticast)
-    firstRow =
-        arith::MulIOp::create(builder, NVVM::ClusterId::create(builder, builder.getI32Type()),
-                              integer(builder, tma.box[1]));
-  Value start = builder.createOrFold<arith::AddIOp>(
-      startOf(tma.shared, scalars.lookupOrNull(stage)),
-      builder.createOrFold<arith::MulIOp>(firstRow, integer(builder, layout.panelBytes())));
+  Value start = startOf(tma.shared, scalars.lookupOrNull(stage));
+  // Each block of a pair fetches half of the rows. A pixel's coordinates are quotients of its row.
+  Values half;
+  if (tma.isMulticast) {
+    half.push_back(NVVM::ClusterId::create(builder, builder.getI32Type()));
+    Index row = Index::variable(tma.copy.rows()) + Index::variable(kFirstOperand) * tma.box[1];
+    for (Index &index : map)
+      index = Ranges().substitute(index, tma.copy.rows(), row);
+    Value bytes = integer(builder, tma.box[1] * layout.panelBytes());
+    start = arith::AddIOp::create(builder, start, arith::MulIOp::create(builder, half[0], bytes));
+  }
   for (Point point{}; point[layout.inner] < schedule.tile[layout.inner];
        point[layout.inner] += layout.panelWidth()) {
     Values operands{
         builder.createOrFold<arith::AddIOp>(start, integer(builder, layout.offsetOf(point).row)),
         tensorMaps[&tma - tmaCopies.begin()]};
     for (const Index &coordinate :
-         indices.evaluate(map, Layout(), layout.axes, point, tilesOf(access), {}))
+         indices.evaluate(map, Layout(), layout.axes, point, tilesOf(access), half))
       operands.push_back(indices.emit(coordinate, 32));
-    operands[3] = builder.createOrFold<arith::AddIOp>(operands[3], firstRow);
     body(tma, operands, source);
   }
 }
@@ -72,11 +77,18 @@ void Thread::emitTmaLoad(WriteOp write) {
   Value channel = write.getStage().getDefiningOp<ReserveOp>().getChannel();
   Value barrier = barrierOf(channel, scalars.lookup(write.getStage()), /*full=*/true);
   auto fetch = [&](const TmaCopy &tma, Values operands, const std::string &source) {
-    std::string text =
-        llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{1}.global.mbarrier::complete_tx::bytes{2}"
-                      " [$0], {3}, [${4}]",
-                      tma.box.size(), chip.has(kMulticast) ? "cluster" : "cta",
-                      tma.isMulticast ? ".multicast::cluster" : "", source, operands.size());
+    size_t taps = tma.copy.walks.size();
+    std::string text = llvm::formatv(
+        "cp.async.bulk.tensor.{0}d.shared::{1}.global{2}.mbarrier::complete_tx::bytes{3} [$0], "
+        "{4}, "
+        "[${5}]",
+        tma.box.size(), chip.has(kMulticast) ? "cluster" : "cta", taps ? ".im2col" : "",
+        tma.isMulticast ? ".multicast::cluster" : "", source, operands.size());
+    for (size_t tap = operands.size() - taps; tap < operands.size(); ++tap) {
+      text += (tap == operands.size() - taps ? ", {$" : ", $") + std::to_string(tap);
+      operands[tap] = builder.createOrFold<arith::TruncIOp>(builder.getI16Type(), operands[tap]);
+    }
+    text += taps ? "}" : "";
     if (tma.isMulticast)
       text += ", " + std::to_string((1 << kClusterBlocks) - 1);
     operands.push_back(barrier);

@@ -184,6 +184,9 @@ private:
     start = builder.createOrFold<arith::AddIOp>(
         start, builder.createOrFold<arith::MulIOp>(map.offset, index(elementBytes)));
     Value encoded = onStack(builder.getI8Type(), kTensorMapBytes, kTensorMapAlignment);
+    auto spillNumbers = [&](ArrayRef<int64_t> numbers) {
+      return spill(llvm::map_to_vector(numbers, [&](int64_t number) { return index(number); }));
+    };
     SmallVector<Value> arguments = {
         encoded,
         kernelOperand(start),
@@ -191,9 +194,12 @@ private:
         constant(std::ssize(map.box), 32),
         spill(map.sizes),
         spill(map.strides),
-        spill(llvm::map_to_vector(map.box, [&](int64_t size) { return index(size); })),
+        spillNumbers(map.box),
         constant(map.swizzleBytes, 32)};
-    callRuntime("luminalEncodeTensorMap", arguments, "a tensor map cannot be encoded");
+    if (!map.walks.empty())
+      arguments.push_back(spillNumbers(map.walks));
+    callRuntime(map.walks.empty() ? "luminalEncodeTensorMap" : "luminalEncodeIm2colMap", arguments,
+                "a tensor map cannot be encoded");
     return encoded;
   }
 

@@ -168,6 +168,10 @@ static LogicalResult verifyOneDonorEach(FunctionOpInterface function) {
 }
 
 LogicalResult LuminalDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == tf32AttrName &&
+      !(isa<SumReduceOp>(op) && isa<UnitAttr>(attribute.getValue())))
+    return emitError(op->getLoc())
+           << tf32AttrName << " belongs on a luminal.sum_reduce, with no value";
   return rejectMisplacedDonation(op, attribute);
 }
 

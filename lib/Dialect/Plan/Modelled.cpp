@@ -7,12 +7,16 @@ using namespace mlir;
 namespace luminal::plan {
 
 constexpr StringLiteral kCycles = "modelled_cycles", kLimit = "modelled_limit",
-                        kAssumesSizes = "modelled_assumes_sizes";
+                        kAssumesSizes = "modelled_assumes_sizes", kFloor = "modelled_floor_cycles";
 
 void setModelled(Operation *op, const Modelled &modelled) {
   Builder builder(op);
-  op->setDiscardableAttr(kCycles,
-                         builder.getI64IntegerAttr(std::llround(std::min(modelled.cycles, 1e18))));
+  auto setCycles = [&](StringRef name, double cycles) {
+    op->setDiscardableAttr(name, builder.getI64IntegerAttr(std::llround(std::min(cycles, 1e18))));
+  };
+  setCycles(kCycles, modelled.cycles);
+  if (modelled.floorCycles > 0)
+    setCycles(kFloor, modelled.floorCycles);
   if (!modelled.limit.empty())
     op->setDiscardableAttr(kLimit, builder.getStringAttr(modelled.limit));
   if (modelled.assumesSizes)
@@ -20,12 +24,15 @@ void setModelled(Operation *op, const Modelled &modelled) {
 }
 
 std::optional<Modelled> getModelled(Operation *op) {
-  auto cycles = op->getAttrOfType<IntegerAttr>(kCycles);
-  if (!cycles)
+  if (!op->getAttrOfType<IntegerAttr>(kCycles))
     return std::nullopt;
+  auto getCycles = [&](StringRef name) {
+    auto cycles = op->getAttrOfType<IntegerAttr>(name);
+    return cycles ? static_cast<double>(cycles.getValue().getLimitedValue(INT64_MAX)) : 0;
+  };
   auto limit = op->getAttrOfType<StringAttr>(kLimit);
-  return Modelled{static_cast<double>(cycles.getValue().getLimitedValue(INT64_MAX)),
-                  limit ? limit.getValue() : "", op->hasAttr(kAssumesSizes)};
+  return Modelled{getCycles(kCycles), limit ? limit.getValue() : "", op->hasAttr(kAssumesSizes),
+                  getCycles(kFloor)};
 }
 
 void collectLines(Location location, SourceLines &lines) {

@@ -29,9 +29,12 @@ int64_t luminal::plan::elementBytes(ShapedType type) {
 }
 
 LogicalResult TensorMapAttr::verify(function_ref<InFlightDiagnostic()> emitError, unsigned,
-                                    ArrayRef<int64_t> box, int64_t swizzleBytes, bool) {
+                                    ArrayRef<int64_t> box, int64_t swizzleBytes, bool,
+                                    ArrayRef<int64_t> walks) {
   if (box.empty() || box.size() > 5)
     return emitError() << "a tensor map has " << box.size() << " axes; expected 1 to 5";
+  if (!walks.empty() && walks.size() + 6 != 3 * box.size())
+    return emitError() << "an im2col map needs two corners and a step for each axis but two";
   for (int64_t size : box)
     if (size < 1 || size > 256)
       return emitError() << "a tensor map's box has a size of " << size << "; expected 1 to 256";
@@ -115,7 +118,7 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state, Operation *kerne
   SmallVector<Value> mapOperands;
   for (const TensorMap &map : tensorMaps) {
     maps.push_back(TensorMapAttr::get(builder.getContext(), map.operand, map.box, map.swizzleBytes,
-                                      map.roundsToTf32));
+                                      map.roundsToTf32, map.walks));
     mapOperands.push_back(map.offset);
     mapOperands.append(map.sizes);
     mapOperands.append(map.strides);
@@ -139,7 +142,8 @@ SmallVector<TensorMap> LaunchOp::getTensorMaps() {
   for (auto map : getMapsAttr().getAsRange<TensorMapAttr>()) {
     size_t rank = map.getBox().size();
     maps.push_back({map.getOperand(), rest.front(), rest.slice(1, rank), rest.slice(1 + rank, rank),
-                    llvm::to_vector(map.getBox()), map.getSwizzleBytes(), map.getTf32()});
+                    llvm::to_vector(map.getBox()), map.getSwizzleBytes(), map.getTf32(),
+                    map.getWalks().vec()});
     rest = rest.drop_front(1 + 2 * rank);
   }
   return maps;
@@ -153,7 +157,7 @@ static LogicalResult verifyTensorMaps(LaunchOp op) {
     auto map = cast<TensorMapAttr>(attribute);
     // The builder does not check it, since MLIR's assertions are off.
     if (failed(TensorMapAttr::verify([&] { return op.emitError(); }, map.getOperand(), map.getBox(),
-                                     map.getSwizzleBytes(), map.getTf32())))
+                                     map.getSwizzleBytes(), map.getTf32(), map.getWalks())))
       return failure();
     indices += 1 + 2 * map.getBox().size();
     auto type = map.getOperand() < operands.size()

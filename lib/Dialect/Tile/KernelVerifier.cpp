@@ -35,9 +35,9 @@ bool mayStandIn(Form form, Operation *op) {
     return op->getNumResults() == 1 && op->getResult(0).getType().isIntOrIndex();
   if (auto scalar = dyn_cast<tensor::FromElementsOp>(op))
     return scalar.getType().getRank() == 0;
-  if (isa<SumReduceOp, MaxReduceOp, FoldOp, RunningMaxOp, RunningMeanOp>(op))
+  if (isa<SumReduceOp, MaxReduceOp, FoldOp, FoldMaxOp, PrefixOp, RunningMaxOp, RunningMeanOp>(op))
     return form == Form::Graph;
-  if (isa<scf::ForOp, scf::YieldOp, BlockOp, ScalarOp, KnownOp, ReduceOp, MmaOp>(op))
+  if (isa<scf::ForOp, scf::YieldOp, BlockOp, ScalarOp, KnownOp, ReduceOp, ScanOp, MmaOp>(op))
     return form >= Form::Tiled;
   if (auto write = dyn_cast<WriteOp>(op); write && write.getTma() && form > Form::LaidOut)
     return write.getStage() && write.getStage().getDefiningOp<ReserveOp>();
@@ -57,7 +57,7 @@ StringRef findLack(const Chip &chip, const Schedule &schedule) {
   if (schedule.tma && !chip.has(kTma))
     return "TMA";
   if (schedule.clusterAxis >= 0 && !chip.has(kMulticast))
-    return "multicast";
+    return schedule.tma ? "multicast" : "clusters";
   if (schedule.task && !chip.has(kCooperativeLaunch))
     return "megakernel tasks";
   return schedule.stages > 1 && !chip.has(kAsyncCopy) ? "asynchronous copies for several stages"
@@ -104,6 +104,9 @@ public:
       return op->emitOpError("needs a schedule on wgmma");
     if (isa<RolesOp>(op) && !schedule.tma)
       return op->emitOpError("needs a schedule with tma");
+    if (auto combine = dyn_cast<CombineOp>(op);
+        combine && combine.getCluster() && !schedule.reducesInCluster(schedule.clusterAxis))
+      return op->emitOpError("needs a schedule with a cluster and no tma");
     if (isa<AwaitProducersOp>(op) && !schedule.task)
       return op->emitOpError("needs the schedule of a task");
     for (Value result : op->getResults())
@@ -160,7 +163,7 @@ private:
         agree &= projects(operand, op->getResult(0)) && projects(op->getResult(0), operand);
     } else if (isa<ExpandOp>(op)) {
       agree = projects(op->getResult(0), op->getOperand(0));
-    } else if (isa<ReduceOp>(op)) {
+    } else if (isa<ReduceOp, ScanOp>(op)) {
       agree = projects(op->getOperand(0), op->getResult(0));
     } else if (auto mapped = dyn_cast<MappedOp>(op)) {
       for (Value index : mapped.getIndices())
@@ -214,13 +217,18 @@ LogicalResult KernelOp::verify() {
     return emitOpError("is on wgmma, which needs the buffers and warpgroups that tma gives");
   if (!schedule.grid.includes(schedule.uneven | schedule.reversed))
     return emitOpError("needs uneven and reversed axes that are on the grid");
-  if (int axis = schedule.clusterAxis;
-      axis >= 0 &&
-      (axis >= rank || !schedule.grid.contains(axis) ||
-       schedule.persistentBlocks % kClusterBlocks != 0 ||
-       !hasEvenTiles(readMap(getExtents(), 0)[axis].asConstant(), schedule.tile[axis])))
+  if (int axis = schedule.clusterAxis; schedule.reducesInCluster(axis)) {
+    if (axis >= rank || !schedule.grid.contains(axis) || schedule.task ||
+        countClusterBlocks(*this) > kMostClusterBlocks)
+      return emitOpError() << "reduces in a cluster, which takes at most " << kMostClusterBlocks
+                           << " tiles of a grid axis, and no task";
+  } else if (axis >= 0 &&
+             (axis >= rank || !schedule.grid.contains(axis) ||
+              schedule.persistentBlocks % kClusterBlocks != 0 ||
+              !hasEvenTiles(readMap(getExtents(), 0)[axis].asConstant(), schedule.tile[axis]))) {
     return emitOpError(
         "needs an even number of blocks, and of tiles along its cluster's grid axis");
+  }
   return success();
 }
 

@@ -87,7 +87,7 @@ LogicalResult LoadOp::verify() {
 static bool hasHardwareLayout(Value buffer) {
   SharedLayout layout = sharedLayoutOf(buffer), expected = layout;
   AxisSet spanned = spannedAxes(layout.axes, layout.tile);
-  if (spanned.size() != 2 || !spanned.contains(layout.inner))
+  if (spanned.size() > 2 || !spanned.contains(layout.inner))
     return false;
   expected.useHardwareSwizzles();
   return layout.swizzles == expected.swizzles;
@@ -150,6 +150,19 @@ LogicalResult RunningMeanOp::verify() {
 }
 
 LogicalResult FoldOp::verify() { return verifyReduction(*this); }
+
+LogicalResult FoldMaxOp::verify() {
+  if (getReset().getType() != getType().clone(Builder(getContext()).getI1Type()))
+    return emitOpError("needs a mask over the axes of its result");
+  return verifyReduction(*this);
+}
+
+LogicalResult PrefixOp::verify() {
+  if (getAxis() >= kMaxKernelAxes || !axesOf(getInput()).contains(static_cast<int>(getAxis())))
+    return emitOpError("runs along an axis that it lacks");
+  return getRescale() && getKind() != Reduction::Sum ? emitOpError("can only rescale a sum")
+                                                     : success();
+}
 
 LogicalResult ReduceOp::verify() { return verifyReduction(*this); }
 
@@ -226,9 +239,27 @@ static LogicalResult verifySharedAccess(Operation *op, Value tensor, Value buffe
 
 LogicalResult CombineOp::verify() {
   int64_t warps = int64_t{1} << std::popcount(getThreads() >> kLaneBits);
+  if (getCluster() && (getThreads() != 0 || !getScratch()))
+    return emitOpError("combines a cluster, and needs a scratch and no threads");
   if (warps != (getScratch() ? getScratch().getType().getDimSize(0) : 1))
     return emitOpError() << "combines " << warps << " warps, and needs a place for each";
   return getScratch() ? verifySharedAccess(*this, getResult(), getScratch()) : success();
+}
+
+LogicalResult ScanOp::verify() {
+  if (failed(verifyReduction(*this)))
+    return failure();
+  int axis = reducedAxis(getInput(), getNext());
+  Layout layout = layoutOf(getInput());
+  unsigned warps = layout.withoutLanes().ownedBits(axis);
+  if (warps && (!llvm::isShiftedMask_32(warps) || (layout.ownedBits(axis) ^ warps) > warps))
+    return emitOpError("needs its warps to hold neighbouring runs, each with all of its lanes");
+  if (getRescale() && getKind() != Reduction::Sum)
+    return emitOpError("can only rescale a sum");
+  if (int slots = countScanSlots(getInput(), axis) * (getRescale() ? 2 : 1);
+      slots != (getScratch() ? getScratch().getType().getDimSize(0) : 0))
+    return emitOpError() << "needs a scratch of " << slots << " places";
+  return getScratch() ? verifySharedAccess(*this, getNext(), getScratch()) : success();
 }
 
 LogicalResult WriteOp::verify() {

@@ -103,6 +103,37 @@ int countStages(Value buffer) {
   return static_cast<int>(cast<MemRefType>(buffer.getType()).getDimSize(0));
 }
 
+TypedAttr identityOf(Reduction kind, Type type) {
+  Builder builder(type.getContext());
+  if (kind == Reduction::Sum)
+    return builder.getZeroAttr(type);
+  if (auto real = dyn_cast<FloatType>(type))
+    return builder.getFloatAttr(type, APFloat::getInf(real.getFloatSemantics(), true));
+  unsigned width = type.getIntOrFloatBitWidth();
+  return builder.getIntegerAttr(type, width == 1 ? APInt(1, 0) : APInt::getSignedMinValue(width));
+}
+
+Value scratchOf(Operation *op) {
+  if (auto combine = dyn_cast<CombineOp>(op))
+    return combine.getScratch();
+  return isa<ScanOp>(op) ? cast<ScanOp>(op).getScratch() : Value();
+}
+
+int countClusterBlocks(KernelOp kernel) {
+  Schedule schedule = kernel.readSchedule();
+  int axis = schedule.clusterAxis;
+  if (!schedule.reducesInCluster(axis))
+    return axis < 0 ? 1 : kClusterBlocks;
+  int64_t extent = readAxes(kernel)[axis].extent.asConstant().value_or(kMaxSize);
+  return static_cast<int>(divideUp(std::min(extent, kMaxSize), schedule.tile[axis]));
+}
+
+int countScanSlots(Value input, int axis) {
+  unsigned warps = layoutOf(input).withoutLanes().ownedBits(axis);
+  int64_t tile = cast<ShapedType>(input.getType()).getDimSize(axesOf(input).positionOf(axis));
+  return warps ? static_cast<int>(tile >> std::countr_zero(warps)) : 0;
+}
+
 RolesOp rolesOf(KernelOp kernel) {
   auto found = kernel.getBody()->getOps<RolesOp>();
   return found.empty() ? RolesOp() : *found.begin();

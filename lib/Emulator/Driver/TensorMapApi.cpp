@@ -52,13 +52,20 @@ void encodeAxes(TensorMap &map, const uint64_t *sizes, const uint64_t *strides, 
   }
 }
 
-} // namespace
+uint16_t packCorner(const TensorMap &map, const std::string &name, const int *corner) {
+  requireValid(corner != nullptr, "a pointer argument is null");
+  int bits = map.cornerBits(), limit = 1 << (bits - 1), packed = 0;
+  for (int axis = 0; axis < map.rank - 2; ++axis) {
+    requireValid(corner[axis] >= -limit && corner[axis] < limit, "the tensor map's ", name, "[",
+                 axis, "] is ", corner[axis], " but must be from ", -limit, " to ", limit - 1);
+    packed |= (corner[axis] & (2 * limit - 1)) << axis * bits;
+  }
+  return packed;
+}
 
-extern "C" Result cuTensorMapEncodeTiled(void *target, unsigned dataType, uint32_t rank,
-                                         void *address, const uint64_t *sizes,
-                                         const uint64_t *strides, const uint32_t *box,
-                                         const uint32_t *steps, unsigned interleave,
-                                         unsigned swizzle, unsigned promotion, unsigned fill) {
+/// What both modes do. `setAxes` fills in the sizes, the strides and the box.
+Result encode(void *target, unsigned dataType, uint32_t rank, void *address, unsigned interleave,
+              unsigned swizzle, unsigned promotion, unsigned fill, const auto &setAxes) {
   return inContext([&](Device &device, Resources &resources) {
     if (std::max(device.chip.capability, resources.loadedCapability) < 90)
       throw Error(Result::NotSupported, "tensor maps need compute capability 90 or later");
@@ -81,13 +88,47 @@ extern "C" Result cuTensorMapEncodeTiled(void *target, unsigned dataType, uint32
                   .roundsToTf32 = rounds,
                   .swizzle = {kChunkBytes << swizzle}};
     requireWholeChunks("globalAddress", map.address);
-    encodeAxes(map, sizes, strides, box, steps);
+    setAxes(map);
     requireWholeChunks("boxDim[0] in bytes", map.rowBytes());
     if (map.swizzle.isOn())
       requireFromTo("boxDim[0] in bytes, with this swizzle,", map.rowBytes(), kChunkBytes,
                     map.swizzle.span);
     std::memcpy(target, map.encode().data(), TensorMap::kBytes);
   });
+}
+
+} // namespace
+
+extern "C" Result cuTensorMapEncodeTiled(void *target, unsigned dataType, uint32_t rank,
+                                         void *address, const uint64_t *sizes,
+                                         const uint64_t *strides, const uint32_t *box,
+                                         const uint32_t *steps, unsigned interleave,
+                                         unsigned swizzle, unsigned promotion, unsigned fill) {
+  return encode(target, dataType, rank, address, interleave, swizzle, promotion, fill,
+                [&](TensorMap &map) { encodeAxes(map, sizes, strides, box, steps); });
+}
+
+extern "C" Result cuTensorMapEncodeIm2col(void *target, unsigned dataType, uint32_t rank,
+                                          void *address, const uint64_t *sizes,
+                                          const uint64_t *strides, const int *lower,
+                                          const int *upper, uint32_t channels, uint32_t pixels,
+                                          const uint32_t *steps, unsigned interleave,
+                                          unsigned swizzle, unsigned promotion, unsigned fill) {
+  auto setAxes = [&](TensorMap &map) {
+    requireFromTo("tensorRank", rank, 3, TensorMap::kMaximumRank);
+    requireFromTo("channelsPerPixel", channels, 1, 256);
+    requireFromTo("pixelsPerColumn", pixels, 1, 1024);
+    encodeAxes(map, sizes, strides, TensorMap::PerAxis<uint32_t>{channels, 1, 1, 1, 1}.data(),
+               steps);
+    map.box[1] = pixels;
+    map.isIm2col = true;
+    map.lowerCorner = packCorner(map, "pixelBoxLowerCorner", lower);
+    map.upperCorner = packCorner(map, "pixelBoxUpperCorner", upper);
+    for (size_t axis = 1; axis + 1 < rank; ++axis)
+      requireValid(map.firstAlong(axis) <= map.lastAlong(axis),
+                   "the tensor map's bounding box is empty");
+  };
+  return encode(target, dataType, rank, address, interleave, swizzle, promotion, fill, setAxes);
 }
 
 } // namespace luminal::emulator

@@ -12,9 +12,14 @@ namespace luminal::emulator {
 namespace {
 
 // An instruction's `count` is the tensor's rank, and its first operands are the coordinates. For a
-// plain range it is zero, and the first operand is the size. A multicast's mask follows.
+// plain range it is zero, and the first operand is the size. The offsets of the im2col mode
+// follow, and then a multicast's mask.
 enum AddressSlot : uint8_t { Destination, Source, Barrier };
-enum LoadMode : uint8_t { Single, Multicast };
+enum LoadMode : uint8_t { Multicast = 1, Im2col = 2 };
+
+size_t countOffsets(const Instruction &instruction) {
+  return instruction.mode & Im2col ? instruction.count - 2 : 0;
+}
 
 /// The two sides of a copy.
 struct Transfer {
@@ -53,6 +58,9 @@ Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSid
   TensorMap map = TensorMap::read(site, globalSide);
   if (map.rank != site.instruction.count)
     site.fault(Result::IllegalInstruction, "the tensor map has ", int{map.rank}, " dimensions");
+  if (map.isIm2col != (countOffsets(site.instruction) > 0))
+    site.fault(Result::IllegalInstruction, "the tensor map is ", map.isIm2col ? "" : "not ",
+               "of the im2col mode");
   if (map.swizzle.isOn() && map.rowBytes() != map.swizzle.span)
     site.fault(Result::NotSupported, "the box's rows are narrower than its swizzle, and the manual "
                                      "does not say where they lie in shared memory");
@@ -69,8 +77,15 @@ Transfer planBox(const Site &site, AddressSlot sharedSide, AddressSlot globalSid
   // Without a swizzle the period is 128 bytes, which every box needs.
   SharedPlace place = locateShared(site, sharedSide, map.boxBytes(), map.swizzle.period(),
                                    map.swizzle.isOn() ? "the swizzled box" : "the box");
-  return {place,      static_cast<uint32_t>(map.boxBytes()), map.swizzle,
-          map.filler, map.locateBox(site, corner),           map.roundsToTf32};
+  TensorMap::PerAxis<uint16_t> offsets = {};
+  for (size_t offset = 0; offset < countOffsets(site.instruction); ++offset)
+    offsets[offset + 1] = site.operand<uint16_t>(map.rank + offset);
+  return {place,
+          static_cast<uint32_t>(map.boxBytes()),
+          map.swizzle,
+          map.filler,
+          map.isIm2col ? map.locateColumn(site, corner, offsets) : map.locateBox(site, corner),
+          map.roundsToTf32};
 }
 
 Transfer plan(const Site &site, AddressSlot sharedSide, AddressSlot globalSide) {
@@ -90,9 +105,10 @@ Mask receivers(const Site &site, const Block &target, const Block &barrierOwner)
   const Instruction &instruction = site.instruction;
   if (&target != &barrierOwner)
     site.fault(Result::IllegalAddress, "the destination and the mbarrier are in different blocks");
-  if (instruction.mode == Single)
+  if (!(instruction.mode & Multicast))
     return Mask{1} << target.rank;
-  Mask ranks = site.operand<uint16_t>(std::max<size_t>(instruction.count, 1));
+  Mask ranks =
+      site.operand<uint16_t>(std::max<size_t>(instruction.count, 1) + countOffsets(instruction));
   size_t blocks = target.cluster.blocks.size();
   if (ranks == 0 || ranks >> blocks)
     site.fault(Result::IllegalInstruction, "the multicast's mask, ", ranks,
@@ -194,8 +210,16 @@ void decodeTransfer(Form &form) {
     form.source(kU32);
   if (to != Space::Global)
     form.address(to, Barrier);
+  if (to != Space::Global && instruction.count >= 3 && form.take("im2col")) {
+    instruction.mode = Im2col;
+    const syntax::Operand &offsets = form.next();
+    if (offsets.elements.size() != countOffsets(instruction))
+      form.reject("expected ", countOffsets(instruction), " im2col offsets in braces");
+    for (const syntax::Operand &offset : offsets.elements)
+      form.append(form.sourceRow(offset, {Type::Bits, 16}));
+  }
   if (to == Space::Cluster && form.take("multicast::cluster")) {
-    instruction.mode = Multicast;
+    instruction.mode |= Multicast;
     form.source({Type::Bits, 16});
   }
   ignoreCacheHints(form);

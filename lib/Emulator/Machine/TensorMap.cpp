@@ -52,6 +52,8 @@ TensorMap TensorMap::read(const Site &site, unsigned which) {
 
 uint64_t TensorMap::boxBytes() const {
   uint64_t bytes = rowBytes();
+  if (isIm2col)
+    return bytes * box[1];
   for (size_t axis = 1; axis < rank; ++axis)
     bytes *= boxLength(axis);
   return bytes;
@@ -74,6 +76,43 @@ std::vector<GlobalRun> TensorMap::locateBox(const Site &site,
     if (isInside)
       locateGlobal(site, start, uint64_t{row} * rowBytes() + (first - corner[0]) * strides[0],
                    (end - first) * strides[0], runs);
+  }
+  return runs;
+}
+
+int TensorMap::cornerAlong(uint16_t corner, size_t axis) const {
+  int values = 1 << cornerBits(), field = corner >> (axis - 1) * cornerBits() & (values - 1);
+  return field < values / 2 ? field : field - values;
+}
+
+std::vector<GlobalRun> TensorMap::locateColumn(const Site &site, PerAxis<int32_t> corner,
+                                               const PerAxis<uint16_t> &offsets) const {
+  size_t images = rank - 1;
+  for (size_t axis = 1; axis < images; ++axis) {
+    if (corner[axis] < firstAlong(axis) || corner[axis] > lastAlong(axis))
+      site.fault(Result::IllegalInstruction, "the first pixel is at ", corner[axis],
+                 ", outside the bounding box from ", firstAlong(axis), " to ", lastAlong(axis));
+    if (offsets[axis] >> cornerBits())
+      site.fault(Result::IllegalInstruction, "an im2col offset is ", offsets[axis],
+                 " but must be below ", 1 << cornerBits());
+  }
+  // Each pixel is a box of one row.
+  TensorMap pixel = *this;
+  pixel.isIm2col = false;
+  std::fill(pixel.box.begin() + 1, pixel.box.end(), 1);
+  std::vector<GlobalRun> runs;
+  for (uint32_t row = 0; row < box[1]; ++row) {
+    PerAxis<int32_t> read = corner;
+    for (size_t axis = 1; axis < images; ++axis)
+      read[axis] += offsets[axis];
+    for (GlobalRun &run : pixel.locateBox(site, read)) {
+      run.position += row * rowBytes();
+      runs.push_back(run);
+    }
+    size_t axis = 1;
+    for (; axis < images && corner[axis] + steps[axis] > lastAlong(axis); ++axis)
+      corner[axis] = static_cast<int32_t>(firstAlong(axis));
+    corner[axis] += steps[axis];
   }
   return runs;
 }

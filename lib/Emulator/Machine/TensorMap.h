@@ -25,16 +25,31 @@ struct TensorMap {
   /// The parts of the box at `corner` that are inside the tensor. Positions count through the box
   /// with axis 0 moving fastest.
   std::vector<GlobalRun> locateBox(const Site &site, const PerAxis<int32_t> &corner) const;
+  /// The same for the im2col mode, where the box is a column of pixels. They start at `corner` and
+  /// walk through the bounding box and on into the next image, and each is read `offsets` further
+  /// on.
+  std::vector<GlobalRun> locateColumn(const Site &site, PerAxis<int32_t> corner,
+                                      const PerAxis<uint16_t> &offsets) const;
+
+  /// The axes between the channels and the images share 16 bits for a corner, and for the offsets.
+  int cornerBits() const { return 16 / (rank - 2); }
+  /// The first and the last position of the bounding box along such an axis.
+  int64_t firstAlong(size_t axis) const { return cornerAlong(lowerCorner, axis); }
+  int64_t lastAlong(size_t axis) const {
+    return static_cast<int64_t>(sizes[axis]) - 1 + cornerAlong(upperCorner, axis);
+  }
+  int cornerAlong(uint16_t corner, size_t axis) const;
 
   uint64_t address = 0;
   /// Strides are in bytes, so the first is the size of an element.
   PerAxis<uint64_t> sizes = {}, strides = {};
   PerAxis<uint16_t> box = {};
+  uint16_t lowerCorner = 0, upperCorner = 0;
   PerAxis<uint8_t> steps = {};
   uint8_t rank = 0;
   /// The value of each byte that a load finds outside the tensor.
   uint8_t filler = 0;
-  bool roundsToTf32 = false;
+  bool roundsToTf32 = false, isIm2col = false;
   Swizzle swizzle;
 };
 static_assert(sizeof(TensorMap) <= TensorMap::kBytes - sizeof(uint64_t));

@@ -135,23 +135,35 @@ private:
 } // namespace
 
 std::map<TermId, int> explainAlgebra(const Decision &decision, bool isForPage,
+                                     llvm::function_ref<std::string(TermId)> nameOf,
                                      ExplainedKernel &kernel) {
   // The search keeps no e-graph, and saturating gives the same one again.
   Kernel choice = chooseAxes(decision.imported.kernel)[decision.plan->axes];
   Trace trace;
   exploreForms(choice, &trace);
   const Algebra &algebra = trace.algebra ? *trace.algebra : trace.algebra.emplace(choice);
-  for (const auto &refusal : algebra.refusals)
-    if (std::string text = std::string(refusal.rule) + ": " + std::string(refusal.reason);
-        !llvm::is_contained(kernel.refusedRules, text))
-      kernel.refusedRules.push_back(text);
+  std::map<TermId, TermId> pairs = pairTerms(decision.imported.kernel, choice);
+  std::set<std::pair<std::string_view, std::string_view>> told;
+  for (const auto &refusal : algebra.refusals) {
+    if (!told.emplace(refusal.rule, refusal.reason).second)
+      continue;
+    // A term that a rule built is in the class of one that the program has.
+    std::string name;
+    for (TermId blamed : {refusal.culprit, refusal.term})
+      for (auto [imported, chosen] : pairs)
+        if (name.empty() && blamed != kNoTerm &&
+            algebra.leaderOf(chosen) == algebra.leaderOf(blamed))
+          name = nameOf(imported);
+    kernel.refusedRules.push_back(
+        concat(refusal.rule, ": ", refusal.reason, name.empty() ? "" : "; see ", name));
+  }
   if (!isForPage)
     return {};
 
   ClassWriter writer(algebra, trace, choice.size(), decision.plan->form);
   kernel.egraph = writer.write();
   std::map<TermId, int> classes;
-  for (auto [imported, chosen] : pairTerms(decision.imported.kernel, choice))
+  for (auto [imported, chosen] : pairs)
     if (std::optional<int> number = writer.classOf(chosen))
       classes[imported] = *number;
   return classes;

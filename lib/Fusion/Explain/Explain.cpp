@@ -111,7 +111,8 @@ private:
       kernel.rules.insert(kernel.rules.begin(), imported.rules.begin(), imported.rules.end());
       for (const Outweighed &rule : imported.outweighed)
         kernel.refusedRules.push_back(describe(rule, "the kernel"));
-      classesOfKernel.push_back(explainAlgebra(decision, draws, kernel));
+      classesOfKernel.push_back(explainAlgebra(
+          decision, draws, [&](TermId term) { return nameOfTerm(decision, term); }, kernel));
     }
     ExplainedGroup explained{entry->second, numbersOf(group.roots), numbersOf(group.inputs)};
     explained.computed = numbersOf(collectSources(group.roots, [&](Value value) {
@@ -127,6 +128,17 @@ private:
       isRead.insert(input);
     result.kernels[explained.kernel].groups.push_back(static_cast<int>(result.groups.size()));
     result.groups.push_back(std::move(explained));
+  }
+
+  /// The first of the values that the term computes. Later ones are views of it.
+  std::string nameOfTerm(const Decision &decision, TermId wanted) {
+    std::vector<std::pair<int, TermId>> terms;
+    if (decision.imported.rules.empty())
+      importKernel(graph, decision.group->roots, decision.group->inputs, &terms);
+    for (auto [position, term] : terms)
+      if (term == wanted && valueAtPosition.contains(position))
+        return mention(result.values[valueAtPosition[position]]);
+    return "";
   }
 
   void findClasses(const Decision &decision, ExplainedGroup &explained) {

@@ -16,7 +16,9 @@ ExplainedValue explainValue(mlir::Value value, const llvm::SourceMgr *sources);
 void explainPlan(const Plan &plan, const Options &options, ExplainedKernel &kernel);
 
 /// Fills in the refused rules and, for a page, the e-graph. Gives the class of each imported term.
+/// `nameOf` gives the name of the value that an imported term computes, or nothing.
 std::map<TermId, int> explainAlgebra(const Decision &decision, bool isForPage,
+                                     llvm::function_ref<std::string(TermId)> nameOf,
                                      ExplainedKernel &kernel);
 
 void emitRemarks(const ExplainedFunction &function);
@@ -29,6 +31,8 @@ std::string describeReal(double number);
 std::string describePlace(const ExplainedValue &value);
 /// "%y : 4x8xf32, %z : 4xf32".
 std::string describeStores(const ExplainedFunction &function, const ExplainedGroup &group);
+/// "%y (line 3)".
+std::string mention(const ExplainedValue &value);
 /// Where a kernel's groups are, as "lines 30, 61, 92".
 std::string describeRepeats(const ExplainedFunction &function, const ExplainedKernel &kernel);
 /// A whole sentence, with the reason.

@@ -24,10 +24,6 @@ std::string nameOf(const ExplainedValue &value) {
   return value.name.empty() ? "the " + value.op : value.name;
 }
 
-std::string mention(const ExplainedValue &value) {
-  return nameOf(value) + (value.places.empty() ? "" : " (line " + describeLine(value) + ")");
-}
-
 /// A name can neither end a line nor steer a terminal.
 void writeLine(std::string &text, const Twine &line) {
   for (char c : line.str())
@@ -65,6 +61,10 @@ void writeKernel(std::string &text, const ExplainedFunction &function, size_t nu
 }
 
 } // namespace
+
+std::string mention(const ExplainedValue &value) {
+  return nameOf(value) + (value.places.empty() ? "" : " (line " + describeLine(value) + ")");
+}
 
 std::string withCommas(double number) {
   return number < 1e15 ? llvm::formatv("{0:N}", std::llround(number)).str() : describeReal(number);

@@ -77,6 +77,8 @@ static void bindMovement(py::module_ &module) {
   module.def("put_diagonal", putDiagonal);
   module.def("triangle", triangle);
   module.def("search_sorted", searchSorted);
+  module.def("logsumexp", logSumExp);
+  module.def("logcumsumexp", logCumSumExp);
   module.def("cummax", cummax);
   module.def("cummin", cummin);
   module.def("sort", sort, "x"_a, "axis"_a = -1, "descending"_a = false);

@@ -50,6 +50,7 @@ static void bindPrograms(py::module_ &module) {
   module.def("set_place", [](const std::optional<std::string> &file, int line) {
     importedPlace = file ? std::make_shared<const Place>(Place{*file, line}) : nullptr;
   });
+  module.def("allow_tf32", &allowTf32);
   py::class_<Requirement>(module, "Requirement")
       .def(py::init([](const Size &margin, const std::string &message, const std::string &file,
                        int line) { return Requirement{margin, message, {file, line}}; }));

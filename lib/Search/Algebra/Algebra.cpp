@@ -64,11 +64,16 @@ static double workOf(const Kernel &kernel, Op op, const std::vector<TermId> &ope
   for (TermId operand : operands)
     domain |= kernel[operand].axes;
   double volume = volumeOf(kernel, domain);
-  bool addsOnTensorCores =
-      goal == Algebra::LeastWork && op == Op::Sum &&
-      suitsTensorCores(kernel, kernel[operands[0]].op, kernel[operands[0]].operands);
-  return addsOnTensorCores || suitsTensorCores(kernel, op, operands) ? volume / kWarpTileSide
-                                                                     : volume;
+  bool isMatmul = isReduction(op) &&
+                  suitsTensorCores(kernel, kernel[operands[0]].op, kernel[operands[0]].operands);
+  // Shared terms count once for each user, so the several folds of a split need a clear lead.
+  constexpr double kOffTensorCores = 1000;
+  if (goal == Algebra::FewestPassesOnTensorCores && op == Op::Fold && !isMatmul)
+    return kOffTensorCores * volume;
+  return (goal == Algebra::LeastWork && op == Op::Sum && isMatmul) ||
+                 suitsTensorCores(kernel, op, operands)
+             ? volume / kWarpTileSide
+             : volume;
 }
 
 double countWork(const Kernel &kernel) {
@@ -97,7 +102,7 @@ Kernel Algebra::extract(Goal goal, std::vector<Node> *chosen) const {
       terms.push_back(termOfClass[node.operands[i]]);
     }
     Op op = node.label.op;
-    bool counts = goal == FewestPasses ? isReduction(op) : hasAxis(op) && !isReduction(op);
+    bool counts = goal != LeastWork ? isReduction(op) : hasAxis(op) && !isReduction(op);
     return Cost{cost.first + counts, cost.work + workOf(kernel, op, terms, goal)};
   });
 

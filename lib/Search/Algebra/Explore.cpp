@@ -12,15 +12,19 @@ constexpr double kWorthReordering = 0.95;
 
 class Explorer {
 public:
-  Explorer(const Form &start, Trace *trace)
-      : algebra(start.kernel), trace(trace), forms{start}, applied(start.rules) {}
+  /// The rules start from `rewritten`, which has the terms of `first` and perhaps other stores.
+  Explorer(const Form &first, const Form &rewritten, Trace *trace)
+      : algebra(rewritten.kernel), trace(trace), forms{first}, applied(rewritten.rules) {}
 
   std::vector<Form> run(bool mayReorder) {
-    if (saturate(Rule::Factors))
+    if (saturate(Rule::Factors) || applied != forms[0].rules)
       offer();
     std::vector<std::string> offline = applied;
-    if (saturate(Rule::Online))
+    if (saturate(Rule::Online)) {
       offer();
+      if (saturate(Rule::Parts))
+        offer(Algebra::FewestPassesOnTensorCores);
+    }
     // Orders come last, or fewer passes would win over a cheaper order and the other way round.
     applied = offline;
     if (mayReorder && saturate(Rule::Order))
@@ -53,9 +57,9 @@ private:
       trace->extracted.push_back(nodes);
   }
 
-  void offer() {
+  void offer(Algebra::Goal goal = Algebra::FewestPasses) {
     std::vector<Algebra::Node> nodes;
-    Kernel best = algebra.extract(Algebra::FewestPasses, trace ? &nodes : nullptr);
+    Kernel best = algebra.extract(goal, trace ? &nodes : nullptr);
     if (best.key() != forms.back().kernel.key())
       keep({std::move(best), applied}, nodes);
   }
@@ -66,9 +70,11 @@ private:
     double work = countWork(best);
     if (std::ranges::all_of(forms, [&](const Form &form) {
           return work < kWorthReordering * countWork(form.kernel);
-        }))
-      for (Form &form : Explorer({std::move(best), applied}, nullptr).run(false))
+        })) {
+      Form start{std::move(best), applied};
+      for (Form &form : Explorer(start, start, nullptr).run(false))
         keep(std::move(form), nodes);
+    }
   }
 
   Algebra algebra;
@@ -82,9 +88,12 @@ private:
 std::vector<Form> exploreForms(const Kernel &kernel, Trace *trace) {
   if (trace)
     *trace = {Algebra(kernel), std::vector<std::vector<Algebra::Node>>(1)};
-  if (kernel.count(Op::Sum) == 0)
+  if (kernel.count(Op::Sum) == 0 && kernel.count(Op::Max) < 2)
     return {{kernel}};
-  return Explorer({kernel}, trace).run(true);
+  Form first{kernel};
+  if (std::optional<Kernel> hard = hardenMasks(kernel))
+    return Explorer(first, {std::move(*hard), {"harden-mask"}}, trace).run(true);
+  return Explorer(first, first, trace).run(true);
 }
 
 } // namespace luminal::search

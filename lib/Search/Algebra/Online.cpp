@@ -14,7 +14,9 @@
 //
 // Where k * x is known to be small, a term is exp2(k * x - round(k * r)), which takes one FMA. The
 // rescalings use the same rounded products, and the accumulator is rid of the last one's rounding.
+#include "Constants.h"
 #include "Rules.h"
+#include "Variance.h"
 
 #include <cfloat>
 
@@ -66,6 +68,7 @@ public:
 
   /// Why a term that does separate must not be folded, if one was met.
   std::string_view hazard;
+  TermId culprit = kNoTerm;
 
   /// As an `exponent`, a term is the logarithm of one that separates.
   std::optional<Running> separate(TermId id, bool exponent = false) {
@@ -88,8 +91,9 @@ public:
       TermId own = rescalingOf(basis, power, terms.mask.has_value());
       rescaling = rescaling ? times(*rescaling, own) : own;
     }
-    TermId accumulator = kernel.add({Op::Fold, sum.type, sum.payload, sum.exclusiveId},
-                                    {terms.term, rescaling.value_or(number(1))});
+    Label label = sum;
+    label.op = Op::Fold;
+    TermId accumulator = kernel.add(label, {terms.term, rescaling.value_or(number(1))});
     for (auto [basis, power] : terms.powers)
       accumulator = finish(accumulator, basis, power);
     if (terms.mask)
@@ -220,8 +224,7 @@ private:
       exponent = exponent ? exponent : separate(operands[0], true);
       if (exponent && std::exchange(exponent->bias, {}).value_or(0) <= kLargestBias)
         return through(form, exponent);
-      hazard = "the maximum is not known to bound the exponent before it is final";
-      return std::nullopt;
+      return stop(id, "the maximum is not known to bound the exponent before it is final");
     }
     case Op::Sqrt:
       return through(form, raised(separate(operands[0]), 0.5));
@@ -233,7 +236,7 @@ private:
       [[fallthrough]];
     case Op::Recip:
       if (algebra.factsOf(operands.back()).comesFromMaximum)
-        hazard = "the maximum is not known to bound what it divides before it is final";
+        return stop(id, "the maximum is not known to bound what it divides before it is final");
       return std::nullopt;
     case Op::Add: {
       std::optional<Running> a = separate(operands[0]), b = a ? separate(operands[1]) : a;
@@ -243,7 +246,7 @@ private:
       return a;
     }
     case Op::Cast:
-      return separateCast(form);
+      return separateCast(id, form);
     case Op::Select:
       return separateChoice(id, form);
     default:
@@ -251,17 +254,23 @@ private:
     }
   }
 
-  std::optional<Running> separateCast(const Algebra::Node &form) {
+  std::optional<Running> stop(TermId id, std::string_view reason) {
+    hazard = reason;
+    culprit = id;
+    return std::nullopt;
+  }
+
+  std::optional<Running> separateCast(TermId id, const Algebra::Node &form) {
     TermId source = form.operands[0];
-    if (!isFloat(form.label.type) || (form.label.rounding == Rounding::Fixed &&
-                                      bytesOf(form.label.type) <= bytesOf(kernel[source].type)))
-      return std::nullopt;
     std::optional<Running> running = separate(source);
+    if (running &&
+        (!isFloat(form.label.type) || (form.label.rounding == Rounding::Fixed &&
+                                       bytesOf(form.label.type) <= bytesOf(kernel[source].type))))
+      return stop(id, "the terms must round where this cast stands, which needs the final maximum");
     // Until the maximum is reached a term is larger than it will be, and must still fit.
-    if (running && isHalf(form.label.type) && !algebra.factsOf(source).fitsHalf()) {
-      hazard = "before the maximum is final, a term may not fit the 16 bits that it rounds to";
-      return std::nullopt;
-    }
+    if (running && isHalf(form.label.type) && !algebra.factsOf(source).fitsHalf())
+      return stop(id,
+                  "before the maximum is final, a term may not fit the 16 bits that it rounds to");
     return through(form, running);
   }
 
@@ -289,8 +298,7 @@ private:
       return std::nullopt;
     TermId mask = operands[0];
     if (side == 2)
-      mask =
-          kernel.select(mask, kernel.number(ElementType::I1, 0), kernel.number(ElementType::I1, 1));
+      mask = inverted(kernel, mask);
     running->mask = running->mask ? kernel.apply(Op::Mul, *running->mask, mask) : mask;
     operands[side] = running->term;
     running->term = kernel.add(form.label, operands);
@@ -307,17 +315,13 @@ private:
     return kernel.add(term, term.operands);
   }
 
-  TermId isMinusInfinity(TermId id) {
-    return less(id, number(sum.type == ElementType::F64 ? -DBL_MAX : -FLT_MAX));
-  }
-
   /// What is added to x for the running maximum r. While r is -inf so is x, and 0 stands in for r
   /// to make their difference -inf and not NaN.
   TermId offsetOf(const Basis &basis) {
     TermId running = soFar(basis.by, Op::RunningMax);
     TermId offset =
         basis.fusedScale != 0 ? unfused(running, number(-basis.fusedScale)) : scaled(running, -1);
-    return kernel.select(isMinusInfinity(running), number(0), offset);
+    return kernel.select(isMinusInfinity(kernel, running), number(0), offset);
   }
 
   /// The least divisor that gives finite quotients.
@@ -358,7 +362,7 @@ private:
       TermId before = unit == 1 ? previous : unfused(previous, number(unit));
       TermId step = scaled(kernel.apply(Op::Add, before, offsetOf(basis)), exponent / unit);
       if (basis.rate)
-        step = kernel.select(isMinusInfinity(previous), number(0),
+        step = kernel.select(isMinusInfinity(kernel, previous), number(0),
                              kernel.apply(basis.rate->first, step, basis.rate->second));
       TermId rescaling = kernel.apply(Op::Exp2, step);
       return isMasked ? ifMoved(previous, soFar(basis.by, Op::RunningMax), rescaling) : rescaling;
@@ -400,8 +404,33 @@ bool deriveOnlineSum(Match &match) {
   Separator separator(match.algebra, *match.find("sum"), match["terms"]);
   std::optional<Running> running = separator.separate(match["terms"]);
   if (!running || running->powers.empty())
-    return match.refuse(separator.hazard);
+    return match.refuse(separator.hazard, separator.culprit);
   match.terms.emplace_back("folded", separator.fold(*running));
+  return true;
+}
+
+bool deriveSplitWeights(Match &match) {
+  Kernel &kernel = match.algebra.kernel;
+  Separator separator(match.algebra, *match.find("sum"), match["x"]);
+  std::optional<Running> running = separator.separate(match["x"]);
+  if (!running || running->powers.empty())
+    return false;
+  // Scaled to the top of the range of f16, the small weights keep their bits too.
+  ElementType narrow = match.termOf("y").type;
+  double scale = narrow == ElementType::F16
+                     ? std::exp2(14 - std::ceil(std::log2(match.factsOf("x").range.magnitude())))
+                     : 1;
+  auto times = [&](TermId id, double factor) {
+    return factor == 1 ? id : kernel.multiplyUnfused(id, kernel.number(ElementType::F32, factor));
+  };
+  auto rounded = [&](TermId id) { return kernel.cast(kernel.cast(id, narrow), ElementType::F32); };
+  auto sumOf = [&](TermId part) {
+    running->term = kernel.apply(Op::Mul, part, kernel.cast(match["y"], ElementType::F32));
+    return separator.fold(*running);
+  };
+  TermId whole = times(running->term, scale), high = rounded(whole);
+  TermId low = rounded(subtract(kernel, whole, high)), first = sumOf(high);
+  match.terms.emplace_back("folded", times(kernel.apply(Op::Add, first, sumOf(low)), 1 / scale));
   return true;
 }
 

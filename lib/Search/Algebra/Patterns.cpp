@@ -40,6 +40,7 @@ struct Pattern {
     pattern.op = isOp ? opNamed(pattern.name) : Op::Constant;
     for (auto [name, op] : {std::pair("inner", Op::Sum),
                             {"square", Op::Mul},
+                            {"masked", Op::Select},
                             {"widen", Op::Cast},
                             {"narrow", Op::Cast},
                             {"implicit", Op::Cast}})
@@ -53,6 +54,8 @@ struct Pattern {
       return false;
     if (op == Op::Mul)
       return (name == "square") == (form.operands[0] == form.operands[1]) && !label.isUnfused;
+    if (name == "cast")
+      return isFloat(label.type);
     if (name == "widen")
       return label.type == ElementType::F32;
     return op != Op::Cast || label.rounding == Rounding::Implicit ||
@@ -93,7 +96,7 @@ private:
     } else if (algebra.hasForm(term, pattern.op)) {
       for (Algebra::Node &form : algebra.formsOf(term))
         if (pattern.accepts(form))
-          solveOperands(pattern, form);
+          pattern.op == Op::Select ? solveMasked(pattern, form) : solveOperands(pattern, form);
     }
   }
 
@@ -101,7 +104,7 @@ private:
     size_t count = pattern.operands.size();
     match.labels.emplace_back(pattern.name, form.label);
     for (bool swapped : {false, true}) {
-      if (swapped && count == 1)
+      if (swapped && (count == 1 || (pattern.op != Op::Add && pattern.op != Op::Mul)))
         break;
       if (swapped)
         std::swap(form.operands[0], form.operands[1]);
@@ -111,6 +114,16 @@ private:
       goals.resize(goals.size() - count);
     }
     match.labels.pop_back();
+  }
+
+  /// The payload of the label that it binds is the side that is kept.
+  void solveMasked(const Pattern &pattern, const Algebra::Node &form) {
+    for (int side : {1, 2})
+      if (algebra.factsOf(form.operands[3 - side]).constant == 0.0) {
+        Algebra::Node kept{{Op::Select, form.label.type, side},
+                           {form.operands[0], form.operands[side]}};
+        solveOperands(pattern, kept);
+      }
   }
 
   /// The label that it binds is the number, or the narrowing cast.
@@ -152,6 +165,11 @@ TermId build(const Pattern &pattern, Match &match) {
                        name == "scale" ? kernel.multiplyUnfused(first, last) : first);
   if (name == "mul" || name == "square" || name == "add")
     return kernel.apply(pattern.op, std::min(first, last), std::max(first, last));
+  if (name == "masked") {
+    TermId zero = kernel.number(kernel[last].type, 0);
+    return matched->payload == 1 ? kernel.select(first, last, zero)
+                                 : kernel.select(first, zero, last);
+  }
   if (name == "scaled")
     return matched ? kernel.apply(Op::Mul, first, kernel.add(*matched)) : first;
   // What fits the accumulator fits bf16 too, which keeps tensor cores. It need not fit f16.
@@ -187,7 +205,7 @@ bool applyRule(const Rule &rule, Algebra &algebra, Trace *trace) {
         continue;
       if (!rule.guard || rule.guard(match))
         equalities.emplace_back(term, build(right, match));
-      else if (Refusal refusal{rule.name, match.refusal, term};
+      else if (Refusal refusal{rule.name, match.refusal, term, match.culprit};
                !match.refusal.empty() && std::ranges::count(algebra.refusals, refusal) == 0)
         algebra.refusals.push_back(refusal);
     }

@@ -36,6 +36,103 @@ bool hasCheaperTerms(Match &match) {
 
 bool waitsForReduction(Match &match) { return match.termOf("terms").depth > 0; }
 
+/// Short rows are in registers for a second pass.
+bool isLongMaximum(Match &match) {
+  constexpr double kShortRow = 64;
+  return waitsForReduction(match) &&
+         volumeOf(match.algebra.kernel, {match.find("max")->axis()}) > kShortRow;
+}
+
+bool isAny(Match &match) { return match.find("max")->type == ElementType::I1; }
+
+/// Only a mask that waits for a reduction is in the way of a pass.
+bool masksWholeRows(Match &match) {
+  return match.termOf("c").depth > 0 && match.termOf("c").axes != match.termOf("x").axes;
+}
+
+bool masksWholeSum(Match &match) { return masksWholeRows(match) && !match.variesIn("c"); }
+
+bool dividesWeights(Match &match) {
+  return isConstantInSum(match) && match.factsOf("x").comesFromMaximum;
+}
+
+/// Whether weights in f32 keep tensor cores from a matmul with a 16-bit factor.
+bool hasWideWeights(Match &match) {
+  AxisSet weights = match.termOf("x").axes, other = match.termOf("y").axes;
+  return isHalf(match.termOf("y").type) &&
+         match.algebra.kernel.narrowed(match["x"]) == match["x"] && match.factsOf("x").fitsHalf() &&
+         !match.find("sum")->exclusiveId && match.variesIn("y") && !weights.includes(other) &&
+         !other.includes(weights);
+}
+
+/// The weights that `id` is a sum of multiples of, each with its factors. A rounding of weights
+/// that were rounded already is left out.
+std::vector<std::vector<TermId>> addendsOf(const Kernel &kernel, TermId id, int axis) {
+  const Term &term = kernel[id];
+  if (const Term &narrow = kernel[kernel.narrowed(id)];
+      narrow.op == Op::Cast && isHalf(narrow.type)) {
+    auto addends = addendsOf(kernel, narrow.operands[0], axis);
+    bool isNeedless =
+        narrow.rounding != Rounding::Fixed && std::ranges::all_of(addends, [&](auto &each) {
+          return kernel.narrowed(each[0]) != each[0];
+        });
+    return isNeedless ? addends : std::vector<std::vector<TermId>>{{id}};
+  }
+  constexpr size_t kMostAddends = 4;
+  if (term.op == Op::Add && term.operands[0] != term.operands[1] &&
+      kernel[term.operands[0]].depth > 0 && kernel[term.operands[1]].depth > 0) {
+    auto addends = addendsOf(kernel, term.operands[0], axis);
+    if (addends.size() < kMostAddends) {
+      std::ranges::move(addendsOf(kernel, term.operands[1], axis), std::back_inserter(addends));
+      return addends;
+    }
+  }
+  for (int i = 0; i < 2 && term.op == Op::Mul; ++i)
+    if (TermId factor = term.operands[i];
+        kernel[factor].depth == 0 && !kernel[factor].varies.contains(axis)) {
+      auto addends = addendsOf(kernel, term.operands[1 - i], axis);
+      for (auto &each : addends)
+        each.push_back(factor);
+      return addends;
+    }
+  return {{id}};
+}
+
+/// Whether `id` is a power along `axis`, but for roundings and factors.
+bool isWeight(const Kernel &kernel, TermId id, int axis) {
+  const Term &term = kernel[id];
+  bool scales = term.op == Op::Cast || term.op == Op::Mul || term.op == Op::Divide;
+  auto varies = [&](TermId operand) { return kernel[operand].varies.contains(axis); };
+  if (!scales || std::ranges::count_if(term.operands, varies) != 1)
+    return term.op == Op::Exp2 && varies(id);
+  return isWeight(kernel, *std::ranges::find_if(term.operands, varies), axis);
+}
+
+/// Binds `apart` to a sum for each of several softmaxes, which can then be online.
+bool sumsSeveralWeights(Match &match) {
+  Kernel &kernel = match.algebra.kernel;
+  Label sum = *match.find("sum");
+  if (!match.factsOf("x").comesFromMaximum || sum.exclusiveId || match.termOf("y").depth > 0 ||
+      !match.variesIn("y"))
+    return false;
+  auto addends = addendsOf(kernel, match["x"], sum.axis());
+  bool isRoundedAgain = kernel.narrowed(match["x"]) != match["x"] && addends[0][0] != match["x"];
+  if ((addends.size() == 1 && !isRoundedAgain) || !std::ranges::all_of(addends, [&](auto &each) {
+        return match.algebra.factsOf(each[0]).comesFromMaximum &&
+               isWeight(kernel, each[0], sum.axis());
+      }))
+    return false;
+  TermId total = kNoTerm;
+  for (const std::vector<TermId> &each : addends) {
+    TermId part = kernel.add(sum, {kernel.apply(Op::Mul, each[0], match["y"])});
+    for (TermId factor : std::span(each).subspan(1))
+      part = kernel.multiplyUnfused(part, factor);
+    total = total == kNoTerm ? part : kernel.apply(Op::Add, total, part);
+  }
+  match.terms.emplace_back("apart", total);
+  return true;
+}
+
 /// Rows that fit in registers are read once in any case.
 bool isLongAndWaits(Match &match) {
   constexpr double kLongRow = 1024;
@@ -53,6 +150,7 @@ bool swapsSums(Match &match) {
       !match.variesIn("a", "inner"))
     return false;
   std::swap(outer.exclusiveId, inner.exclusiveId);
+  outer.mayUseTf32 = inner.mayUseTf32 = outer.mayUseTf32 && inner.mayUseTf32;
   return true;
 }
 
@@ -87,13 +185,15 @@ bool scalesFewerElements(Match &match) {
 
 bool keepsNormaliser(Match &match) {
   return !match.factsOf("c").comesFromMaximum ||
-         match.refuse("the factor comes from a maximum, which is what keeps the terms in range");
+         match.refuse("the factor comes from a maximum, which is what keeps the terms in range",
+                      match["c"]);
 }
 
 bool roundsInRange(Match &match) {
   return keepsNormaliser(match) &&
          (match.factsOf("x").fitsHalf() ||
-          match.refuse("without its factor, the value may overflow or vanish in 16 bits"));
+          match.refuse("without its factor, the value may overflow or vanish in 16 bits",
+                       match["x"]));
 }
 
 bool squaresInRange(Match &match) {
@@ -134,6 +234,20 @@ constexpr std::array kRules = {
   Rule{"factor-out-of-rounding", Rule::Factors,
        "(mul (widen (narrow (mul x c))) y)", "(mul (mul (widen (narrow x)) y) c)",
        isConstantInRounding, roundsInRange},
+  Rule{"factor-out-of-rounding", Rule::Factors,
+       "(sum (mul (widen (narrow (divide x c))) y))",
+       "(nonempty (divide (sum (mul (widen (narrow x)) y)) c))", dividesWeights, roundsInRange},
+  Rule{"factor-out-of-sum", Rule::Factors,
+       "(sum (mul (divide x c) y))", "(nonempty (divide (sum (mul x y)) c))",
+       dividesWeights, keepsNormaliser},
+  Rule{"mask-out-of-sum", Rule::Factors,
+       "(cast (masked c x))", "(masked c (cast x))", masksWholeRows},
+  Rule{"mask-out-of-sum", Rule::Factors,
+       "(sum (mul (masked c x) y))", "(masked c (sum (mul x y)))", masksWholeSum},
+  Rule{"distribute-weights", Rule::Factors,
+       "(sum (mul x y))", "(nonempty apart)", sumsSeveralWeights},
+  Rule{"any-from-maximum", Rule::Factors,
+       "(max terms)", "top", isAny, deriveAnyFromMaximum},
   Rule{"factor-out-of-square", Rule::Factors,
        "(sum (square (mul x c)))", "(scale (scale (sum (square x)) c) c)",
        isConstantInSquare, squaresInRange},
@@ -154,6 +268,11 @@ constexpr std::array kRules = {
        "(sum (square (kept x)))", "folded", isLongAndWaits, deriveOnlineMoment},
   Rule{"online-variance", Rule::Online,
        "(sum (mul (kept x) (kept y)))", "folded", isLongAndWaits, deriveOnlineMoment},
+  Rule{"online-maximum", Rule::Online,
+       "(max terms)", "folded", isLongMaximum, deriveOnlineMaximum},
+
+  Rule{"split-weights", Rule::Parts,
+       "(sum (mul x (widen y)))", "folded", hasWideWeights, deriveSplitWeights},
 
   Rule{"reorder-contractions", Rule::Order,
        "(sum (mul (kept (inner (mul a b))) c))",

@@ -12,6 +12,7 @@ struct Match {
   std::vector<std::pair<std::string_view, TermId>> terms;
   std::vector<std::pair<std::string_view, Label>> labels;
   std::string_view refusal;
+  TermId culprit = kNoTerm;
 
   TermId operator[](std::string_view variable) const;
   /// The op that matched under this name. Null if none did.
@@ -24,8 +25,10 @@ struct Match {
     return termOf(variable).varies.contains(find(reduction)->axis());
   }
   /// For a guard to return.
-  bool refuse(std::string_view reason) {
+  /// It blames the matched term, unless another is given.
+  bool refuse(std::string_view reason, TermId blamed = kNoTerm) {
     refusal = reason;
+    culprit = blamed;
     return false;
   }
 };
@@ -33,9 +36,10 @@ struct Match {
 /// Patterns are prefix expressions such as `(sum (mul x y))`. An op on the right side is the one
 /// that the left side matched under that name, if there is one.
 ///
-///   sum, inner, exp2         the op; `inner` is a second sum
-///   add                      its operands in either order
-///   mul                      a product of two different factors, in either order, on which no
+///   sum, max, exp2, divide   the op; `inner` is a second sum, and `cast` any cast of a float to
+///   one masked                   a select by its first operand, between its second and zero add
+///   its operands in either order mul                      a product of two different factors, in
+///   either order, on which no
 ///                            maximum depends
 ///   square                   a product of one factor with itself
 ///   widen, narrow, implicit  a cast to f32; one to 16 bits that may be rescaled, or left out
@@ -45,7 +49,7 @@ struct Match {
 struct Rule {
   std::string_view name;
   /// Rules run phase by phase, and each offers its best form.
-  enum Phase : uint8_t { Factors, Online, Order } phase;
+  enum Phase : uint8_t { Factors, Online, Parts, Order } phase;
   std::string_view left, right;
   /// Whether the two sides are equal as real numbers, and the right one could pay.
   bool (*applies)(Match &match);
@@ -62,6 +66,18 @@ bool applyRule(const Rule &rule, Algebra &algebra, Trace *trace);
 bool deriveOnlineSum(Match &match);
 /// Binds `folded` to the sum of `x * y`, or of `x * x`, in the same pass as their means.
 bool deriveOnlineMoment(Match &match);
+
+/// Binds `folded` to the online sum of `x * y`, with `x` as two parts of the type of `y`.
+bool deriveSplitWeights(Match &match);
+/// Binds `folded` to the maximum of `terms`, in the same pass as the maximum that they compare
+/// with.
+bool deriveOnlineMaximum(Match &match);
+/// Binds `top` to whether any of the `terms` holds, as a test of a maximum that the kernel has.
+bool deriveAnyFromMaximum(Match &match);
+
+/// The kernel with its softmaxes' masks as choices of -inf, if any was not. Its terms keep their
+/// numbers.
+std::optional<Kernel> hardenMasks(const Kernel &kernel);
 
 /// `value`, or 0 where `axis` has no positions.
 TermId unlessEmpty(Kernel &kernel, int axis, TermId value);

@@ -27,6 +27,16 @@ constexpr double kNarrowingInstructions = 0.5;
 /// No special-function unit takes f64.
 constexpr double kF64FunctionInstructions = 60;
 
+/// The reciprocal of `1 + exp2(x)` needs no care for subnormals, so it costs what the power does.
+bool isSigmoidDivisor(const Kernel &kernel, const Term &term) {
+  auto has = [&](auto fits) {
+    return std::ranges::any_of(term.operands,
+                               [&](TermId operand) { return fits(kernel[operand]); });
+  };
+  return term.op == Op::Add && has([](const Term &each) { return each.op == Op::Exp2; }) &&
+         has([](const Term &each) { return numberOf(each) == 1.0; });
+}
+
 /// Instructions for one element, or for one access.
 double instructionsOf(const Kernel &kernel, const Term &term) {
   double width = bytesOf(term.type) == 8 ? 2 : 1;
@@ -39,9 +49,20 @@ double instructionsOf(const Kernel &kernel, const Term &term) {
     return 0;
   case Op::Exp2:
     return width > 1 ? kF64FunctionInstructions : kExp2Instructions;
+  case Op::Mul:
+    // Whatever uses a float can negate it on the way.
+    if (isFloat(term.type) && numberOf(kernel[term.operands[1]]) == -1.0)
+      return 0;
+    [[fallthrough]];
+  case Op::Add:
+    // A comparison joins its mask to another in the same instruction.
+    return term.type == ElementType::I1 && kernel[term.operands[1]].op == Op::LessThan ? 0 : width;
+  case Op::Recip:
+    if (width == 1 && isSigmoidDivisor(kernel, kernel[term.operands[0]]))
+      return kExp2Instructions;
+    [[fallthrough]];
   case Op::Log2:
   case Op::Sqrt:
-  case Op::Recip:
     return width > 1 ? kF64FunctionInstructions : kLogRootInstructions;
   case Op::Divide:
     return kDivideInstructions * width * width;
@@ -58,6 +79,25 @@ double instructionsOf(const Kernel &kernel, const Term &term) {
   default:
     return width;
   }
+}
+
+/// The load of a window that is all that `term` depends on along the window's axes. A padding's
+/// mask counts with the load whose conditions it has.
+TermId findWindowUnder(const Kernel &kernel, const Term &term, const std::vector<TermId> &known) {
+  if (term.op == Op::Holds)
+    for (TermId load : known)
+      if (load != kNoTerm && std::ranges::includes(kernel.accessOf(kernel[load]).conditions,
+                                                   kernel.accessOf(term).conditions))
+        return load;
+  auto first = std::ranges::find_if(term.operands, [&](TermId id) { return known[id] != kNoTerm; });
+  if (!isPointwise(term) || first == term.operands.end())
+    return kNoTerm;
+  TermId load = known[*first];
+  AxisSet taps = kernel[load].axes & kernel.reducedAxes();
+  bool isAlone = std::ranges::all_of(term.operands, [&](TermId id) {
+    return known[id] != kNoTerm || (kernel[id].axes & taps).empty();
+  });
+  return isAlone ? load : kNoTerm;
 }
 
 } // namespace
@@ -94,11 +134,15 @@ CostModel::CostModel(const Kernel &kernel, const Chip &chip, bool allowTf32)
     const Term &term = kernel[id];
     instructions.push_back(instructionsOf(kernel, term));
     divisions.push_back(divisionsOf(kernel, term));
+    accesses.resize(kernel.buffers.size());
+    if (term.op == Op::Load || term.op == Op::Store)
+      ++accesses[kernel.accessOf(term).buffer];
+    windowLoads.push_back(planner.windowOf(id) ? id : findWindowUnder(kernel, term, windowLoads));
     // A product goes into the one addition that uses it.
     if (term.op == Op::Add && isFloat(term.type) &&
         std::ranges::any_of(term.operands, [&](TermId operand) {
           return kernel[operand].op == Op::Mul && !kernel[operand].isUnfused &&
-                 kernel[operand].axes == term.axes;
+                 instructions[operand] > 0 && kernel[operand].axes == term.axes;
         }))
       instructions[id] = 0;
     if (term.op == Op::Load || term.op == Op::Store) {
@@ -200,6 +244,7 @@ void CostModel::count() {
   scopes.assign(1, {});
   for (const BlockPlan::Loop &loop : std::span(plan->loops).subspan(1))
     countLoop(loop);
+  scopeScores.assign(scopes.size(), 0);
   const BlockPlan::Matmul *matmul = plan->matmuls.data();
   for (const Step &step : plan->steps)
     switch (step.kind) {
@@ -207,6 +252,12 @@ void CostModel::count() {
     case Step::Load:
     case Step::Read:
       countValue(step);
+      break;
+    case Step::LoadHalo:
+      countHaloLoad(step);
+      break;
+    case Step::Scan:
+      countScan(step);
       break;
     case Step::Stage:
       countStage(step);
@@ -225,7 +276,8 @@ void CostModel::count() {
     }
 
   work.registers = kBaseRegisters + (schedule.task ? kTaskRegisters : 0) + registers.throughout +
-                   registers.operands + std::max(registers.loaded, registers.reused);
+                   registers.operands +
+                   std::max(registers.loaded + registers.scores, registers.reused);
   work.sharedBytes = static_cast<double>(countSharedBytes());
   work.earlyBytes = schedule.task ? countEarlyBytes() : 0;
   work.bytesReadAgain = countBytesReadAgain();
@@ -268,6 +320,23 @@ Estimate CostModel::evaluate(Schedule &candidate) {
   if (!estimate.fits)
     estimate.cycles = kUnfitCycles * excess;
   return estimate;
+}
+
+double floorOf(const Kernel &kernel, const Estimate &estimate, const Chip &chip, bool allowTf32) {
+  double peak = std::ranges::max(chip.matrixFlopsPerCycle) / (1 + chip.rates->tensorSlowdown),
+         plain = 2 * chip.lanesPerCycle;
+  double cycles = 0;
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (auto factors = matricesOf(kernel, kernel[id])) {
+      auto isNarrow = [&](TermId factor) { return isHalf(kernel[kernel.narrowed(factor)].type); };
+      double rate = isNarrow(factors->first) && isNarrow(factors->second) ? peak
+                    : allowTf32 || kernel[id].mayUseTf32                  ? peak / 2
+                                                                          : plain;
+      cycles += 2 * volumeOf(kernel, kernel[factors->first].axes | kernel[factors->second].axes) /
+                (std::max(rate, plain) * chip.multiprocessors);
+    }
+  // The terms that a mask hides are counted, though the kernel may skip them.
+  return std::min(estimate.cycles, std::max(estimate.leastCycles, estimate.launchCycles + cycles));
 }
 
 } // namespace luminal::search

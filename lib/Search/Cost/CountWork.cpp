@@ -24,6 +24,12 @@ constexpr double kWgmmaInstructions = 4, kWgmmaGroupInstructions = 2;
 constexpr double kUnpackInstructions = 4;
 /// For each element. Packing vectors is free on the chip, but is code until LLVM has folded it.
 constexpr double kPackingInstructions = 4;
+/// To fetch another thread's total in a scan, choose by it, and add it twice.
+constexpr double kScanMoveInstructions = 4;
+/// A reduction across a cluster waits at two of its barriers and for one remote read. Each is taken
+/// to last four of a block's barriers.
+constexpr double kClusterBarriers = 12;
+constexpr double kMostHaloPositions = 8192;
 
 // The registers that ptxas gives a thread beyond its tiles, roughly.
 constexpr double kAddressRegisters = 2;
@@ -123,7 +129,11 @@ void CostModel::countSharedAccess(const Term &term, int inner, const Layout &lay
 
 void CostModel::countExchange(const Step &step) {
   const Term &term = kernel[step.term];
-  holdShared(tileBytesOf(term), step.loop, false);
+  // A factor is masked past the end of its sum where it is used, and is then exchanged there.
+  if (step.isHoisted && !(term.axes & ragged & kernel.reducedAxes()).empty())
+    keptBytes += tileBytesOf(term) + kLineBytes;
+  else
+    holdShared(tileBytesOf(term), step.loop, false);
   countSharedAccess(term, step.inner, schedule.home(term.axes), step.loop);
   countSharedAccess(term, step.inner, step.layout, step.loop);
   work.barriers += 2 * scopes[step.loop].runs;
@@ -197,7 +207,14 @@ void CostModel::countCacheBytes(TermId id, int scope, double share) {
   const AccessPattern &pattern = planner.patternOf(id);
   const Point &tile = schedule.tile;
   // The cache moves whole sectors, however little of each the tile uses.
-  double elements = 1, run = pattern.elementBytes;
+  // Elements with small gaps between them bring those along. Another access may be for just those.
+  bool hasGaps = pattern.inner >= 0 && tile[pattern.inner] > 1 &&
+                 accesses[kernel.accessOf(kernel[id]).buffer] == 1;
+  int64_t step = hasGaps ? pattern.strides[pattern.inner] : 0;
+  auto each = static_cast<double>(static_cast<double>(step) < kSectorBytes
+                                      ? std::max<int64_t>(step, pattern.elementBytes)
+                                      : pattern.elementBytes);
+  double elements = 1, run = each;
   for (int axis : pattern.axes)
     elements *= extents[axis] / tiles[axis];
   for (AxisSet left = spannedAxes(pattern.axes, tile), last; left != last;) {
@@ -211,9 +228,78 @@ void CostModel::countCacheBytes(TermId id, int scope, double share) {
   }
   double waste =
       1 + kSectorBytes / run * (run < 2 * kSectorBytes ? rates.shortRunWaste : rates.longRunWaste);
-  double bytes = scopes[scope].runs * elements * pattern.elementBytes * waste * share;
+  double bytes = scopes[scope].runs * elements * each * waste * share;
   work.cacheBytes += bytes;
   scopes[scope].cacheBytes += bytes;
+}
+
+const Halo *CostModel::haloOf(TermId id, const Layout &layout) {
+  TermId load = windowLoads[id];
+  if (load == kNoTerm)
+    return nullptr;
+  const std::optional<Window> &window = planner.windowOf(load);
+  if (!window || !window->isHeld(kernel, schedule))
+    return nullptr;
+  auto [entry, isNew] = halos.try_emplace({load, layout, schedule.tile});
+  // A larger one does not fit anyway.
+  if (auto positions = static_cast<double>(layout.countRegisters(kernel[load].axes, schedule.tile));
+      isNew)
+    entry->second = positions > kMostHaloPositions
+                        ? Halo{positions, positions, positions}
+                        : countHalo(kernel, load, *window, layout, schedule.tile);
+  return &entry->second;
+}
+
+void CostModel::countHaloLoad(const Step &step) {
+  const Halo &halo = *haloOf(step.term, step.layout);
+  const AccessPattern &pattern = planner.patternOf(step.term);
+  Scope &scope = scopes[step.loop];
+  scope.loadsDirectly = true;
+  // A masked load clears its registers first. Conditions repeat from row to row.
+  double words = halo.fetched * std::max(pattern.elementBytes, 2) / 4;
+  bool isMasked = instructions[step.term] > 1 || !(pattern.axes & ragged).empty();
+  countInstructions(halo.accesses * kAccessInstructions + (isMasked ? halo.accesses + words : 0),
+                    step.loop, false);
+  registers.loaded += std::max(words, halo.accesses);
+  double lines = 1;
+  for (int lane = 0; lane < kLaneBits; ++lane)
+    if (AxisBit move = step.layout[lane];
+        move && pattern.strides[move.axis] << move.bit >= kLineBytes)
+      lines *= 2;
+  work.memoryPasses += scope.runs * halo.accesses * lines;
+  // Threads find one another's halos in the first-level cache, and only the block's comes from L2.
+  if (const std::optional<Window> &window = planner.windowOf(step.term)) {
+    double bytes = scope.runs * pattern.elementBytes *
+                   countBlockHalo(kernel, step.term, *window, schedule.tile);
+    work.cacheBytes += bytes;
+    scope.cacheBytes += bytes;
+  }
+}
+
+void CostModel::countScan(const Step &step) {
+  const Term &term = kernel[step.term];
+  double runs = scopes[step.loop].runs;
+  auto elements = static_cast<double>(step.layout.countRegisters(term.axes, schedule.tile));
+  double held = registersOf(step.term, step.layout);
+  registers.throughout +=
+      held / static_cast<double>(step.layout.countRegisters({term.axis()}, schedule.tile));
+  registers.operands += held;
+  scopes[step.loop].worksOnAccumulators = true;
+  // Each element is joined on the way up and on the way down. A factor goes along with it.
+  double parts = schedule.tile[term.axis()] > 1 ? static_cast<double>(term.operands.size()) : 0.5;
+  countInstructions(instructions[step.term] * elements * 2 * parts, step.loop, true);
+  // Each run of neighbours in a thread crosses the lanes, and then the warps.
+  double totals = elements / step.layout.contiguity(term.axis(), schedule.tile);
+  int shuffles = std::popcount(step.combines & kLaneMask);
+  int warps = 1 << std::popcount(step.combines >> kLaneBits);
+  double moves = totals * parts * (shuffles + (warps > 1 ? warps + 1 : 0));
+  countInstructions(kScanMoveInstructions * moves, step.loop, false);
+  work.memoryPasses += moves * runs;
+  work.shuffles += shuffles * runs;
+  if (warps == 1)
+    return;
+  work.barriers += 2 * runs;
+  holdShared(std::ssize(term.operands) * tileBytesOf(term) >> shuffles, step.loop, false);
 }
 
 void CostModel::countValue(const Step &step) {
@@ -236,6 +322,12 @@ void CostModel::countValue(const Step &step) {
     return countSharedAccess(term, step.inner, layout, scope);
   }
   auto elements = static_cast<double>(layout.countRegisters(term.axes, schedule.tile));
+  if (const Halo *halo = haloOf(id, layout)) {
+    elements = std::min(elements, halo->elements);
+    // A row of taps is done with before the next is widened.
+    if (term.op == Op::Cast)
+      registers.operands = std::max(registers.operands, std::min(elements, kMostStagedRegisters));
+  }
   countInstructions(instructions[id] * elements, scope, usesLanes(term));
   if (term.op == Op::Sin)
     registers.operands += std::min(kSineRegisters * elements, kMostSineRegisters);
@@ -269,7 +361,9 @@ void CostModel::countStage(const Step &step) {
   work.memoryPasses += scope.runs * static_cast<double>(bytes) / kLineBytes / schedule.warps;
   if (const std::optional<TensorCopy> &copy = planner.tensorCopyOf(step.term)) {
     int width = bytesOf(term.type);
-    int64_t pitch = copy->dimensions[1].stride.asConstant().value_or(0) * width;
+    int64_t pitch = copy->hasRows(schedule.tile)
+                        ? copy->dimensions[1].stride.asConstant().value_or(0) * width
+                        : 0;
     double loss = lossOfRows(pitch, schedule.tile[step.inner] * width % kLineBytes != 0, rates);
     countCacheBytes(step.term, step.loop,
                     loss / (copy->isMulticast(schedule) ? kClusterBlocks : 1));
@@ -293,8 +387,14 @@ void CostModel::countReduction(const Step &step) {
   const Term &term = kernel[step.term];
   bool loops = plan->looped.contains(term.axis());
   Layout home = schedule.home(term.axes);
-  (loops ? registers.throughout : registers.loaded) += registersOf(step.term, home);
-  if (term.op == Op::Fold && loops)
+  // Loops run one after another, so the scores of one never meet those of the next.
+  if (!loops && step.kind == Step::Matmul && step.loop != kOutside) {
+    scopeScores[step.loop] += registersOf(step.term, home);
+    registers.scores = std::max(registers.scores, scopeScores[step.loop]);
+  } else {
+    (loops ? registers.throughout : registers.loaded) += registersOf(step.term, home);
+  }
+  if (isFold(term.op) && loops)
     countInstructions(registersOf(step.term, home), step.loop, true);
   if (step.kind == Step::Reduce) {
     bool isMasked = ragged.contains(term.axis()) && !factorsOf(kernel, term);
@@ -314,6 +414,12 @@ void CostModel::countReduction(const Step &step) {
   countInstructions(2 * moves, scope, false);
   work.memoryPasses += moves * scopes[scope].runs;
   work.shuffles += shuffles * scopes[scope].runs;
+  if (schedule.reducesInCluster(term.axis())) {
+    countInstructions(3 * held * tiles[term.axis()], scope, false);
+    work.memoryPasses += held * tiles[term.axis()];
+    work.barriers += kClusterBarriers;
+    keptBytes += tileBytesOf(term) + kLineBytes;
+  }
   if (warps == 1)
     return;
   work.barriers += 2 * scopes[scope].runs;

@@ -1,8 +1,16 @@
 // Masked sums whose terms separate, as in y[i, e] = sum_{j <= i} (q[i] . k[j]) * v[j, e].
 //
 // Within a chunk of positions the sum stays as it is written. The chunks before it count through
-// their state, s[d, e] = sum_j k[j, d] * v[j, e], which adds sum_d q[i, d] * s[d, e]. One launch
-// stores each chunk's state, the next scans those, and the last has the results.
+// their state, s[d, e] = sum_j k[j, d] * v[j, e], which adds sum_d q[i, d] * s[d, e]. Either a
+// block walks along the chunks and holds the state, or one launch stores each chunk's state, the
+// next scans those, and the last has the results.
+//
+// A decay exp2(a[i] + b[j]) is taken apart around r, the largest b of the earlier chunks. Then the
+// state's terms have exp2(b[j] - r), which is at most 1, and the result has exp2(a[i] + r), which
+// is a weight that the source has too. So nothing overflows that did not, however fast the decay
+// is.
+#include "Algebra/Variance.h"
+#include "Decay.h"
 #include "Rules.h"
 #include "Sides.h"
 
@@ -16,6 +24,9 @@ struct Separation {
   /// Those that lack the scanned axis, and the others, which lack the result's.
   std::vector<TermId> ofResult, ofTerms;
   AxisSet inner;
+  /// Powers that have both axes, and their product.
+  std::vector<TermId> powers;
+  std::optional<Decay> decay;
 };
 
 /// A maximum, or what comes from one, may be a normaliser, and stays where it is.
@@ -37,6 +48,10 @@ bool separate(Draft &draft, TermId id, int own, int scanned, Separation &parts) 
     (term.axes.contains(scanned) ? parts.ofTerms : parts.ofResult).push_back(id);
     return term.axes.contains(scanned) || mayLeaveSum(draft, id);
   }
+  if (term.op == Op::Exp2) {
+    parts.powers.push_back(id);
+    return mayLeaveSum(draft, id);
+  }
   if (term.op == Op::Sum && !term.exclusiveId && parts.inner.empty()) {
     // Other factors may have an axis of the same name.
     int inner = draft.addAxis(Axis(draft.axes()[term.axis()]));
@@ -55,25 +70,26 @@ bool separate(Draft &draft, TermId id, int own, int scanned, Separation &parts) 
 
 class Chunker {
 public:
-  Chunker(Draft draft, int axis, int64_t chunkLength)
-      : draft(std::move(draft)), axis(axis), chunkLength(chunkLength) {}
+  Chunker(Draft draft, int axis, bool before, int64_t chunkLength, bool storesStates)
+      : draft(std::move(draft)), axis(axis), before(before), chunkLength(chunkLength),
+        storesStates(storesStates) {}
 
-  std::vector<Kernel> run(const std::vector<std::tuple<TermId, bool, Separation>> &sums) {
+  std::vector<Kernel> run(const std::vector<std::pair<TermId, Separation>> &sums) {
     length = draft.axes()[axis].extent;
     Index chunks = draft.ranges().ceilDiv(length, chunkLength);
     chunk = draft.addAxis({chunks});
-    otherChunk = draft.addAxis({chunks});
+    start = (before ? Index::variable(chunk) : chunks - 1 - Index::variable(chunk)) * chunkLength;
     row = draft.addAxis({chunkLength});
     otherRow = draft.addAxis({chunkLength});
-    Draft::Replacements results;
-    for (const auto &[id, before, parts] : sums) {
+    Replacements results;
+    for (const auto &[id, parts] : sums) {
       Term sum = draft[id];
-      TermId within = sumOverChunk(sum, sum.operands[0], chunk, sum.exclusiveId);
-      results[id] = draft.apply(Op::Add, within, fromOtherChunks(sum, before, parts));
+      TermId within = sumOverChunk(sum, inChunk(sum.operands[0], sum.axis()));
+      results[id] = draft.apply(Op::Add, within, fromOtherChunks(sum, parts));
     }
     draft.replaceInStores(results);
-    Index position = Index::variable(chunk) * chunkLength + Index::variable(row);
-    draft.stores = draft.at(draft.stores, axis, position, guardOf(position));
+    Index position = start + Index::variable(row);
+    draft.stores = draft.at(draft.stores, axis, position, {guardOf(position)});
     return draft.finish();
   }
 
@@ -95,12 +111,17 @@ private:
     return draft.cast(draft.select(inside, narrow, draft.number(draft[narrow].type, 0)), term.type);
   }
 
-  TermId sumOverChunk(const Label &sum, TermId terms, int chunkAxis, int exclusiveId) {
-    Index position = Index::variable(chunkAxis) * chunkLength + Index::variable(otherRow);
-    terms = draft.at({terms}, sum.axis(), position, guardOf(position))[0];
-    if (!length.isMultipleOf(chunkLength))
-      terms = zeroed(terms, draft.holds({guardOf(position)}), true);
-    return draft.add({Op::Sum, sum.type, otherRow, exclusiveId}, {terms});
+  TermId inChunk(TermId terms, int scanned) {
+    Index position = start + Index::variable(otherRow);
+    return draft.at({terms}, scanned, position, {guardOf(position)})[0];
+  }
+
+  TermId isInside() { return draft.holds({guardOf(start + Index::variable(otherRow))}); }
+
+  TermId sumOverChunk(Label sum, TermId terms) {
+    sum.payload = otherRow;
+    return draft.add(sum,
+                     {length.isMultipleOf(chunkLength) ? terms : zeroed(terms, isInside(), true)});
   }
 
   TermId productOf(ElementType type, std::optional<TermId> product,
@@ -112,41 +133,69 @@ private:
     return product.value_or(draft.number(type, 1));
   }
 
-  /// The axes of a state's buffer: those that all factors share, the chunk, and the state's own.
-  std::vector<int> orderOf(TermId state, int chunkAxis, AxisSet shared) const {
-    AxisSet axes = draft[state].axes.without(chunkAxis);
-    return inOrder({axes & shared, {chunkAxis}, axes - shared});
+  /// `value` as the launch after this one gets it. Its buffer has the axes that all factors share,
+  /// then the chunk, and then the state's own.
+  TermId handOn(TermId value, AxisSet shared, int step) {
+    AxisSet axes = draft[value].axes.without(chunk);
+    return storesStates
+               ? draft.keep(value, inOrder({axes & shared, {chunk}, axes - shared}), launch + step)
+               : value;
   }
 
-  TermId fromOtherChunks(const Label &sum, bool before, const Separation &parts) {
-    AxisSet shared;
-    for (TermId factor : parts.ofResult)
-      shared |= draft[factor].axes - parts.inner;
-    // States of different axes would multiply on one grid.
-    TermId state = sumOverChunk(sum, productOf(sum.type, {}, parts.ofTerms), otherChunk, 0);
-    state = draft.keep(state, orderOf(state, otherChunk, shared), launch++);
-    state =
-        maskedReduction(draft, sum, otherChunk, {state, before}, Index::variable(chunk) + !before);
-    state = draft.keep(state, orderOf(state, chunk, shared), launch++);
+  /// The state before each chunk. A decay adds its factor to `outside`.
+  TermId stateBefore(Label sum, const Separation &parts, AxisSet shared,
+                     std::vector<TermId> &outside) {
+    sum.exclusiveId = 0;
+    std::vector<TermId> factors =
+        mapToVector(parts.ofTerms, [&](TermId id) { return inChunk(id, sum.axis()); });
+    if (!parts.decay) {
+      std::vector<TermId> step{
+          handOn(sumOverChunk(sum, productOf(sum.type, {}, factors)), shared, 0)};
+      if (!storesStates)
+        step.push_back(draft.number(sum.type, 1));
+      return handOn(draft.along(Op::PrefixSum, sum, chunk, step), shared, 1);
+    }
+    const Decay &decay = *parts.decay;
+    Label maximum{Op::Max, draft[decay.ofTerms].type, otherRow};
+    TermId exponent =
+        draft.select(isInside(), inChunk(decay.ofTerms, sum.axis()), lowestOf(draft, maximum.type));
+    TermId own = draft.add(maximum, {exponent});
+    // The weight goes with the first factor, which leaves a matmul's other one as it is.
+    factors.insert(factors.begin(), decay.weightOf(draft, exponent, own));
+    TermId step = handOn(sumOverChunk(sum, productOf(sum.type, {}, factors)), shared, 0);
+    own = handOn(own, shared, 0);
+    auto [state, earlier] = decay.scan(draft, sum, chunk, {step, own}).first;
+    outside.push_back(
+        decay.powerOf(draft, draft.apply(Op::Add, decay.ofResult, handOn(earlier, shared, 1))));
+    return handOn(state, shared, 1);
+  }
 
+  TermId fromOtherChunks(const Label &sum, const Separation &parts) {
+    AxisSet shared;
     std::vector<TermId> inside, outside;
-    for (TermId factor : parts.ofResult)
+    for (TermId factor : parts.ofResult) {
+      shared |= draft[factor].axes - parts.inner;
       ((draft[factor].axes & parts.inner).empty() ? outside : inside).push_back(factor);
-    TermId total = productOf(sum.type, state, inside);
+    }
+    TermId total = productOf(sum.type, stateBefore(sum, parts, shared, outside), inside);
+    // States of different axes would multiply on one grid.
+    launch += 2;
     for (int inner : parts.inner)
-      total = draft.add({Op::Sum, sum.type, inner}, {total});
+      total = draft.along(Op::Sum, sum, inner, {total});
     // With no chunk on that side there is no term, even where a factor is not finite.
-    Index own = Index::variable(chunk);
-    TermId any = draft.holds({before ? own - 1 : draft.axes()[chunk].extent - 2 - own});
-    return draft.select(any, productOf(sum.type, total, outside), draft.number(sum.type, 0));
+    return draft.select(draft.holds({Index::variable(chunk) - 1}),
+                        productOf(sum.type, total, outside), draft.number(sum.type, 0));
   }
 
   Draft draft;
   int axis;
+  bool before;
   int64_t chunkLength;
-  Index length;
-  /// The axes of the result's chunk and its place in it, and those of the terms'.
-  int chunk = -1, row = -1, otherChunk = -1, otherRow = -1;
+  bool storesStates;
+  /// The chunks are numbered in the order in which the state goes through them.
+  Index length, start;
+  /// The axes of the chunk, of the result's place in it, and of the terms'.
+  int chunk = -1, row = -1, otherRow = -1;
   int launch = 0;
 };
 
@@ -158,19 +207,27 @@ Offers carryStateAcrossChunks(const Kernel &form, const Kernel &) {
   if (!axis)
     return {};
   Draft draft(form);
-  std::vector<std::tuple<TermId, bool, Separation>> sums;
+  std::vector<std::pair<TermId, Separation>> sums;
+  std::set<bool> ways;
   for (const Scan &scan : scans) {
     std::vector<Side> sides = sidesOf(draft, scan);
+    int scanned = form[scan.reduction].axis();
     Separation parts;
-    if (sides.size() != 1 ||
-        !separate(draft, sides[0].terms, *axis, form[scan.reduction].axis(), parts))
+    if (sides.size() != 1 || !separate(draft, sides[0].terms, *axis, scanned, parts))
       return {};
-    sums.emplace_back(scan.reduction, sides[0].before, std::move(parts));
+    if (!parts.powers.empty())
+      parts.decay = separateDecay(draft, parts.powers, *axis, scanned);
+    if (!parts.powers.empty() && !parts.decay)
+      return {};
+    ways.insert(sides[0].before);
+    sums.emplace_back(scan.reduction, std::move(parts));
   }
   Offers offers;
-  for (int64_t chunkLength : kChunkLengths)
-    if (form.estimate(form.axes()[*axis].extent) > 2 * static_cast<double>(chunkLength))
-      offers.push_back(Chunker(draft, *axis, chunkLength).run(sums));
+  for (bool storesStates : {false, true})
+    for (int64_t chunkLength : kChunkLengths)
+      if (ways.size() == 1 && (storesStates || chunkLength == kChunkLengths[0]) &&
+          form.estimate(form.axes()[*axis].extent) > 2 * static_cast<double>(chunkLength))
+        offers.push_back(Chunker(draft, *axis, *ways.begin(), chunkLength, storesStates).run(sums));
   return offers;
 }
 

@@ -36,17 +36,6 @@ AxisSet unboundedAxes(const Kernel &kernel) {
   return unbounded;
 }
 
-std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots) {
-  std::vector<bool> needed(kernel.size());
-  for (TermId root : roots)
-    needed[root] = true;
-  for (TermId id = kernel.size() - 1; id >= 0; --id)
-    if (needed[id])
-      for (TermId operand : kernel[id].operands)
-        needed[operand] = true;
-  return needed;
-}
-
 TermId Draft::replaced(TermId id, Replacements &known) {
   if (auto found = known.find(id); found != known.end())
     return found->second;
@@ -62,7 +51,7 @@ void Draft::replaceInStores(Replacements &known) {
 }
 
 std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &position,
-                              const Index &guard) {
+                              const std::vector<Index> &guards) {
   Copier copier(*this, *this, {{axis, position}});
   Replacements moved;
   std::function<TermId(TermId)> move = [&](TermId id) {
@@ -87,7 +76,7 @@ std::vector<TermId> Draft::at(std::vector<TermId> ids, int axis, const Index &po
     if (term.op == Op::Holds && std::ranges::any_of(access.conditions, fails))
       return moved[id] = number(ElementType::I1, 0);
     if (access.buffer >= 0)
-      access.conditions.push_back(guard);
+      access.conditions.insert(access.conditions.end(), guards.begin(), guards.end());
     auto value = term.op == Op::Store ? std::optional(term.operands[0]) : std::nullopt;
     return moved[id] = addAccess(term, access, indicesOf(term), value);
   };

@@ -2,35 +2,30 @@
 #ifndef LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
 #define LUMINAL_LIB_SEARCH_MULTILAUNCH_DRAFT_H
 
-#include "Luminal/Kernel/Kernel.h"
+#include "Algebra/Constants.h"
 
 namespace luminal::search {
 
 constexpr double kLongAxis = 16384;
 
-inline bool isPointwise(const Term &term) { return !hasAccess(term.op) && !hasAxis(term.op); }
 /// The axes of the stores that no reduction runs over. Blocks differ along these.
 AxisSet parallelAxes(const Kernel &kernel);
 /// The most positions that an axis of this extent can have.
 double longestOf(const Index &extent);
 /// The axes of run-time extent that may be longer than `kLongAxis`.
 AxisSet unboundedAxes(const Kernel &kernel);
-/// For each term, whether one of `roots` needs it.
-std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots);
 
 /// The form's terms keep their numbers. New ones move those in memory, so hold no `Term &`.
 class Draft : public Kernel {
 public:
   explicit Draft(const Kernel &form) : Kernel(form) {}
 
-  using Replacements = std::map<TermId, TermId>;
-
   /// `id` with some of the terms beneath it replaced. `known` gains what is made on the way.
   TermId replaced(TermId id, Replacements &known);
   void replaceInStores(Replacements &known);
-  /// `ids` at `position` along `axis`. They touch memory only where `guard` is not negative.
+  /// `ids` at `position` along `axis`. They touch memory only where no guard is negative.
   std::vector<TermId> at(std::vector<TermId> ids, int axis, const Index &position,
-                         const Index &guard = 0);
+                         const std::vector<Index> &guards = {});
   /// Gives `value` a row-major buffer over `order`, which that launch fills. Returns a load.
   TermId keep(TermId value, const std::vector<int> &order, int launch);
   /// Raises the guess of run-time sizes until the results fill a chip. A schedule for a few

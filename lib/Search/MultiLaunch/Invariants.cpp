@@ -84,7 +84,7 @@ Offers storeInvariants(const Kernel &form, const Kernel &source) {
     return {};
 
   Draft draft(form);
-  Draft::Replacements loads;
+  Replacements loads;
   for (TermId reduction : chosen) {
     TermId value = withItsRounding(form, reduction);
     // Each has a launch of its own, since different axes would multiply on one grid.

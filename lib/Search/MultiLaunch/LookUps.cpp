@@ -52,7 +52,7 @@ Offers scanAndLookUp(const Kernel &form, const Kernel &) {
   if (scans.empty() || (commonAxis(form, scans) && form.rank() <= kRoomyRank))
     return {};
   Draft draft(form);
-  Draft::Replacements results;
+  Replacements results;
   int launch = 0;
   scans.resize(std::min(scans.size(), kMostScans));
   for (const Scan &scan : scans) {

@@ -17,6 +17,9 @@ constexpr std::array kRules = {
     MultiLaunchRule{"carry-state", carryStateAcrossChunks},
     MultiLaunchRule{"share-operand", sliceToOneWidth},
     MultiLaunchRule{"unpack", unpackSums},
+    MultiLaunchRule{"separate-loops", separateLoops},
+    MultiLaunchRule{"split-by-phase", splitByPhase},
+    MultiLaunchRule{"repack", repackOperands},
 };
 
 /// Whether each kernel has room for its axes, and each sum that a maximum depends on has one place.

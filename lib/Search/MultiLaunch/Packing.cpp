@@ -53,15 +53,17 @@ std::vector<Kernel> regroup(const Kernel &form, int axis, int64_t unrolled, int6
   int inner = draft.addAxis({form.ranges().floorDiv(extent, unrolled)});
   start = start + Index::variable(inner) * unrolled;
 
-  Draft::Replacements sums;
+  Replacements sums;
   for (TermId id = 0; id < form.size(); ++id) {
     const Term &sum = form[id];
     if (sum.op != Op::Sum || sum.axis() != axis)
       continue;
     TermId total = -1;
     for (int step = 0; step < unrolled; ++step) {
-      TermId part = draft.add({Op::Sum, sum.type, inner, step == 0 && !outer ? sum.exclusiveId : 0},
-                              draft.at(sum.operands, axis, start + step));
+      Label label = sum;
+      label.payload = inner;
+      label.exclusiveId = step == 0 && !outer ? sum.exclusiveId : 0;
+      TermId part = draft.add(label, draft.at(sum.operands, axis, start + step));
       total = step == 0 ? part : draft.apply(Op::Add, total, part);
     }
     sums[id] = outer ? draft.add({Op::Sum, sum.type, *outer, sum.exclusiveId}, {total}) : total;

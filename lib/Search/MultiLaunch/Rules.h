@@ -20,6 +20,12 @@ Offers carryStateAcrossChunks(const Kernel &form, const Kernel &source);
 Offers sliceToOneWidth(const Kernel &form, const Kernel &source);
 /// Regroups a sum along the runs in which a packed operand or a scale stays at one element.
 Offers unpackSums(const Kernel &form, const Kernel &source);
+/// Gives each of the online softmaxes over one axis an axis, and so a loop, of its own.
+Offers separateLoops(const Kernel &form, const Kernel &source);
+/// Leaves out the zeros that a sum's factor was spread with, a phase of the result at a time.
+Offers splitByPhase(const Kernel &form, const Kernel &source);
+/// Copies a matmul's operands into aligned rows along the sum.
+Offers repackOperands(const Kernel &form, const Kernel &source);
 
 /// Whether a prefix mask has unbounded axes on both of its sides.
 bool hasUnboundedScan(const Kernel &form);

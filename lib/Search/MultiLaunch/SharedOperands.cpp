@@ -72,7 +72,7 @@ Offers sliceToOneWidth(const Kernel &form, const Kernel &) {
     std::erase_if(stores, [&](TermId id) { return !form[id].axes.contains(axis); });
     int64_t extent = form.axes()[axis].extent.constantTerm();
     for (int64_t start = 0; start < extent; start += width)
-      for (TermId slice : draft.at(stores, axis, column + start, extent - 1 - start - column))
+      for (TermId slice : draft.at(stores, axis, column + start, {extent - 1 - start - column}))
         draft.stores.push_back(slice);
   }
   return {draft.finish()};

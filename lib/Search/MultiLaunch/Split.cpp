@@ -1,5 +1,6 @@
 #include "Split.h"
 
+#include "Algebra/Constants.h"
 #include "Algebra/Variance.h"
 
 namespace luminal::search {
@@ -15,6 +16,9 @@ std::vector<TermId> firstReductions(const Kernel &kernel, int axis) {
   for (TermId store : kernel.stores)
     stored |= kernel[store].axes;
   std::vector<TermId> first;
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (isPrefix(kernel[id].op) && kernel[id].axis() == axis)
+      return first;
   std::vector<bool> waits(kernel.size());
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
@@ -46,10 +50,12 @@ public:
       TermId merged = passThrough(toPartial->copy(id));
       if (term.op == Op::Fold)
         merged = rest.apply(Op::Mul, merged, rescalingOf(term.operands[1]));
+      else if (term.op == Op::FoldMax)
+        merged = rest.select(rescalingOf(term.operands[1]), lowestOf(rest, term.type), merged);
       else if (std::optional<std::array<TermId, 2>> values = matchMoment(kernel, id))
         merged = rest.apply(Op::Add, merged, momentBetweenParts(*values));
-      toRest.replace(id,
-                     rest.add({term.op == Op::Max ? Op::Max : Op::Sum, term.type, part}, {merged}));
+      bool isMaximum = term.op == Op::Max || term.op == Op::FoldMax;
+      toRest.replace(id, rest.add({isMaximum ? Op::Max : Op::Sum, term.type, part}, {merged}));
     }
     toRest.copyStores();
     rest.buffers = partial.buffers;

@@ -3,11 +3,12 @@
 #include "Luminal/Kernel/Tasks.h"
 
 #include <numeric>
+#include <utility>
 
 namespace luminal::search {
 
 constexpr int kMaxStages = 5, kMaxTmaStages = 8, kMaxRegisterBits = 8, kPlentyOfRegisters = 96,
-              kMostTrim = 3;
+              kMostTrim = 3, kMostHaloBits = 3;
 constexpr int kWarpTileBits = std::countr_zero<unsigned>(kWarpTileSide);
 
 Setting::Key Setting::key() const {
@@ -32,6 +33,22 @@ static std::string identify(const Kernel &kernel) {
   for (auto [size, factor] : kernel.dividedSizes)
     text += std::to_string(size) + '/' + std::to_string(factor) + ';';
   return text;
+}
+
+/// The one reduced axis of a kernel, if it is long and its stores have it. Then a cluster can hold
+/// in registers a row that one block would read twice.
+static int findClusterAxis(const Kernel &kernel, const Options &options) {
+  constexpr int64_t kLongRow = 8192;
+  AxisSet reduced = kernel.reducedAxes();
+  if (reduced.size() != 1 || !options.chip.has(kMulticast) || options.plansTasks())
+    return -1;
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (Op op = kernel[id].op; hasAxis(op) && op != Op::Sum && op != Op::Max)
+      return -1;
+  int axis = reduced.first();
+  bool isStored = std::ranges::any_of(
+      kernel.stores, [&](TermId store) { return kernel[store].axes.contains(axis); });
+  return isStored && kernel.axes()[axis].extent.asConstant() > kLongRow ? axis : -1;
 }
 
 KnownCycles ModelMemory::recall(const std::string &kernel) {
@@ -69,14 +86,26 @@ ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
   for (TermId id = 0; id < kernel.size(); ++id) {
     for (int axis : kernel[id].domain())
       together[axis] |= kernel[id].domain();
-    if (isReduction(kernel[id].op) || kernel[id].op == Op::Store)
+    if (isReduction(kernel[id].op) || isPrefix(kernel[id].op) || kernel[id].op == Op::Store)
       results.insert(kernel[id].axes);
+    if (isFold(kernel[id].op))
+      folded.insert(kernel[id].axis());
+    if (isPrefix(kernel[id].op))
+      prefixes.push_back(id);
+    if (isPrefix(kernel[id].op) && kernel[id].operands.size() > 1 && kernel.count(Op::Sum) > 0)
+      stepped.insert(kernel[id].axis());
+    if (const std::optional<Window> &window = model.blockPlanner().windowOf(id))
+      sliding |= window->sliding;
     const AccessPattern &pattern = model.blockPlanner().patternOf(id);
     if (pattern.inner >= 0 && pattern.strides[pattern.inner] < kLineBytes) {
       traffic[pattern.inner] += model.bytesMovedBy(id);
       vectorBits[pattern.inner] = std::max(vectorBits[pattern.inner], log2Of(pattern.vector));
     }
   }
+  // A thread's positions share a halo only where they are neighbours.
+  for (int axis : sliding)
+    vectorBits[axis] = std::max(vectorBits[axis], kMostHaloBits);
+  clusterAxis = findClusterAxis(kernel, options);
   for (AxisSet result : results)
     for (int axis : result)
       inOneResult[axis] |= result;
@@ -88,6 +117,8 @@ ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
 }
 
 int ScheduleSpace::extentBits(int axis) const {
+  if (stepped.contains(axis))
+    return 0;
   return static_cast<int>(
       std::ceil(std::log2(std::max(1.0, kernel.estimate(kernel.axes()[axis].extent)))));
 }
@@ -104,7 +135,8 @@ bool ScheduleSpace::mayUseTma() const {
 
 /// Every axis that some matmul could take as its rows.
 std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() const {
-  std::map<int, AxisSet> columnsByRow;
+  // The other axes that only the rows' factor has, as the taps of a pool, go a position at a time.
+  std::map<int, AxisSet> columnsByRow, besideRow;
   auto longest = [&](AxisSet axes) {
     int found = axes.first();
     for (int axis : axes)
@@ -112,14 +144,24 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
     return found;
   };
   for (TermId id = 0; id < kernel.size(); ++id)
-    if (const auto &factors = model.blockPlanner().operandsOf(id)) {
+    if (const auto &factors = model.blockPlanner().operandsOf(id);
+        factors && matricesOf(kernel, kernel[id])) {
       AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
-      if (!(first & second).contains(kernel[id].axis()) || first.includes(second) ||
-          second.includes(first))
-        continue;
-      columnsByRow[longest(first - second)].insert(longest(second - first));
-      columnsByRow[longest(second - first)].insert(longest(first - second));
+      for (auto [own, other] :
+           {std::pair(first - second, second - first), {second - first, first - second}}) {
+        columnsByRow[longest(own)].insert(longest(other));
+        besideRow[longest(own)] |= own;
+      }
     }
+  // A state lacks the rows of the results, so its axis that is no column of theirs stands in.
+  auto stateRowsOf = [&](int row) {
+    AxisSet rows;
+    for (TermId prefix : prefixes)
+      for (int axis : kernel[prefix].axes.contains(row) ? AxisSet() : kernel[prefix].axes)
+        if (columnsByRow.contains(axis) && !columnsByRow[row].contains(axis))
+          rows.insert(axis);
+    return rows;
+  };
   std::vector<TensorCoreUse> uses;
   // TMA feeds the fastest family. A tuning database's recipes keep the numbers of this order.
   MatrixFamily warp = options.chip.warpFamily();
@@ -130,7 +172,8 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
     const MatrixInstruction &shape = firstOf(family);
     for (auto [row, columns] : columnsByRow)
       if (options.chip.has(family) && (!tma || (mayUseTma() && extentBits(row) >= log2Of(shape.m))))
-        uses.push_back({row, (columns | reduced).without(row), family, tma});
+        uses.push_back({row, (columns | (reduced - besideRow[row])).without(row) - stepped, family,
+                        tma, stateRowsOf(row)});
   }
   return uses;
 }
@@ -180,26 +223,48 @@ bool ScheduleSpace::assignWarps(Knobs &knobs, const TensorCoreUse &use, Schedule
       schedule.tile[axis] = workers + share == 0;
       continue;
     }
-    int first = kLaneBits + (axis == use.row ? 0 : knobs.workers(use.row));
-    // Warps that issue an instruction together lie along the rows, and each has all columns.
-    if (first + workers > kMaxThreadBits || (isCollective && axis != use.row && workers > 0))
+    bool isRow = use.stateRows.with(use.row).contains(axis);
+    if (use.stateRows.contains(axis) && std::exchange(workers, knobs.workers(use.row)) > 0)
       return false;
-    Layout lanes = axis == use.row ? fragmentRows(axis) : fragmentColumns(axis);
+    int first = kLaneBits + (isRow ? 0 : knobs.workers(use.row));
+    // Warps that issue an instruction together lie along the rows, and each has all columns.
+    if (first + workers > kMaxThreadBits || (isCollective && !isRow && workers > 0))
+      return false;
+    Layout lanes = isRow ? fragmentRows(axis) : fragmentColumns(axis);
     schedule.claims[axis] = lanes.with(first, {axis, kWarpTileBits}, workers);
-    schedule.tile[axis] =
-        tileOf(axis, kWarpTileBits + workers + share, kWarpTileSide << workers, kWarpTileBits);
+    schedule.tile[axis] = tileOf(axis, kWarpTileBits + workers + share, kWarpTileSide << workers,
+                                 kWarpTileBits + (use.stateRows.contains(axis) ? workers : 0));
   }
   if (knobs.trim() == 0)
     return true;
+  // A tile that holds all of its axis is cut already. Then the columns that a fold runs over are.
+  auto isWhole = [&](int axis) {
+    return schedule.tile[axis] >= kernel.estimate(kernel.axes()[axis].extent);
+  };
   AxisSet parallel = use.columns - reduced;
-  if (parallel.empty())
+  int axis = !parallel.empty() && !isWhole(parallel.last()) ? parallel.last()
+             : (folded & use.columns).size() == 1           ? (folded & use.columns).first()
+                                                            : -1;
+  if (axis < 0 || isWhole(axis))
     return false;
-  int axis = parallel.last(), &tile = schedule.tile[axis];
-  // A tile that holds all of its axis is cut already.
-  if (tile >= kernel.estimate(kernel.axes()[axis].extent))
-    return false;
+  int &tile = schedule.tile[axis];
   tile = tile / 8 * (8 - knobs.trim());
   return tile % (kWarpTileSide << knobs.workers(axis)) == 0;
+}
+
+/// A prefix's accumulator lives through one loop, and in the threads that hold its terms.
+bool ScheduleSpace::suitsPrefixes(const Schedule &schedule) const {
+  for (TermId prefix : prefixes) {
+    int along = kernel[prefix].axis();
+    AxisSet others = kernel[prefix].axes.without(along);
+    if ((stepped.contains(along) && schedule.tile[along] > 1) ||
+        schedule.home(kernel[prefix].axes) != schedule.reducing(others, along))
+      return false;
+    for (int axis : kernel[prefix].varies.without(along))
+      if (schedule.loops(axis, kernel.axes()[axis].extent.asConstant()))
+        return false;
+  }
+  return true;
 }
 
 std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const {
@@ -208,7 +273,7 @@ std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const 
   if (std::ranges::any_of(knobs.values(), [](int v) { return v < 0 || v > kMaxThreadBits; }) ||
       knobs.extraStages() >= (use && use->tma ? kMaxTmaStages : kMaxStages) ||
       (knobs.extraStages() > 0 && !options.chip.has(kAsyncCopy)) || knobs.favourShared() > 1 ||
-      knobs.trim() > (use ? kMostTrim : 0))
+      knobs.trim() > (use ? kMostTrim : clusterAxis >= 0))
     return std::nullopt;
   Schedule schedule;
   if (!(use ? assignWarps(knobs, *use, schedule) : assignThreads(knobs, schedule)))
@@ -223,6 +288,15 @@ std::optional<Schedule> ScheduleSpace::scheduleOf(const Setting &setting) const 
     all = all.filledFrom(schedule.claims[axis]);
     elements *= schedule.tile[axis];
   }
+  if (!use && knobs.trim() > 0) {
+    int64_t blocks =
+        divideUp(kernel.axes()[clusterAxis].extent.constantTerm(), schedule.tile[clusterAxis]);
+    if (blocks < 2 || blocks > kMostClusterBlocks)
+      return std::nullopt;
+    schedule.grid.insert(schedule.clusterAxis = clusterAxis);
+  }
+  if (!suitsPrefixes(schedule))
+    return std::nullopt;
   schedule.warps = 1 << (std::bit_width(all.usedThreadBits() | kLaneMask) - kLaneBits);
   schedule.stages = 1 + knobs.extraStages();
   schedule.keepInShared = use && knobs.favourShared();
@@ -279,6 +353,35 @@ Knobs ScheduleSpace::seedRegisterTile() const {
   return knobs;
 }
 
+/// All taps in each thread, for a few neighbours along each axis that they slide along.
+Knobs ScheduleSpace::seedHalo() const {
+  Knobs knobs(kernel.rank());
+  int threadBits = 7;
+  for (int axis : order) {
+    int left = extentBits(axis);
+    if (reduced.contains(axis)) {
+      knobs.share(axis) = std::min(left, kMaxRegisterBits);
+      continue;
+    }
+    knobs.share(axis) = std::min({left, vectorBits[axis], threadBits == 7 ? kMostHaloBits : 1});
+    knobs.workers(axis) = std::min(left - knobs.share(axis), threadBits);
+    threadBits -= knobs.workers(axis);
+  }
+  return knobs;
+}
+
+/// The largest cluster, whose threads have at least 32 positions each.
+std::optional<Knobs> ScheduleSpace::seedCluster() const {
+  if (clusterAxis < 0)
+    return std::nullopt;
+  Knobs knobs(kernel.rank());
+  int bits = extentBits(clusterAxis) - log2Of(kMostClusterBlocks);
+  knobs.trim() = 1;
+  knobs.workers(clusterAxis) = std::min(bits - 5, 9);
+  knobs.share(clusterAxis) = bits - knobs.workers(clusterAxis);
+  return knobs;
+}
+
 /// Four warps along the rows, and tiles of 64, or else all of each short axis.
 Knobs ScheduleSpace::seedTensorCores(const TensorCoreUse &use, bool whole) const {
   Knobs knobs(kernel.rank());
@@ -288,6 +391,8 @@ Knobs ScheduleSpace::seedTensorCores(const TensorCoreUse &use, bool whole) const
   for (int axis : use.columns)
     knobs.share(axis) =
         whole && squareBits(axis) <= 4 ? squareBits(axis) : std::min(squareBits(axis), 2);
+  for (int axis : use.stateRows)
+    knobs.share(axis) = std::max(squareBits(axis) - knobs.workers(use.row), 0);
   return knobs;
 }
 
@@ -299,10 +404,23 @@ std::vector<Setting> ScheduleSpace::seedsOf(int family) const {
     return {{0, seedStreaming(false)}};
   std::vector<Setting> seeds{
       {0, seedStreaming(false)}, {0, seedStreaming(true)}, {0, seedRegisterTile()}};
+  if (!sliding.empty())
+    seeds.push_back({0, seedHalo()});
+  if (std::optional<Knobs> knobs = seedCluster())
+    seeds.push_back({0, *knobs});
   // A pipeline's first stage only costs, so no descent gets there by single moves.
   if (options.plansTasks())
     seeds.emplace_back(Setting(seeds[0])).knobs.extraStages() = kMaxStages - 1;
   return seeds;
+}
+
+std::optional<Setting> ScheduleSpace::withLongerFold(Setting setting) const {
+  if (setting.family == 0 || folded.size() != 1 || setting.knobs.trim() > 0)
+    return std::nullopt;
+  ++setting.knobs.share(folded.first());
+  setting.knobs.trim() = 2;
+  setting.knobs.extraStages() = std::min(setting.knobs.extraStages(), 1);
+  return setting;
 }
 
 bool ScheduleSpace::interact(int first, int second) const {
@@ -334,7 +452,8 @@ bool ScheduleSpace::sharesRowsAndColumns(const Scheduled &scheduled) const {
     if (AxisSet own = kernel[id].axes & AxisSet{before, last};
         kernel[id].op == Op::Load && own.size() == 1 && !(kernel[id].axes & reduced).empty())
       alone |= own;
-  return alone.size() == 2 && scheduled.estimate.blocks > options.chip.multiprocessors;
+  return alone.size() == 2 && !scheduled.schedule.reducesInCluster(clusterAxis) &&
+         scheduled.estimate.blocks > options.chip.multiprocessors;
 }
 
 std::vector<Scheduled> ScheduleSpace::launchesOf(const Setting &setting, bool withEveryCluster) {
@@ -345,17 +464,17 @@ std::vector<Scheduled> ScheduleSpace::launchesOf(const Setting &setting, bool wi
     return {};
   int multiprocessors = options.chip.multiprocessors;
   // Its block plan may refuse persistence and a cluster.
-  auto evaluate = [&](int clusterAxis) {
+  auto evaluate = [&](int along) {
     Scheduled launch{*schedule, {}, setting};
-    launch.schedule.clusterAxis = clusterAxis;
+    launch.schedule.clusterAxis = along;
     launch.schedule.persistentBlocks =
-        multiprocessors - (clusterAxis >= 0 ? multiprocessors % kClusterBlocks : 0);
+        multiprocessors - (along >= 0 ? multiprocessors % kClusterBlocks : 0);
     launch.estimate = model.evaluate(launch.schedule);
     launch.schedule.group = sharesRowsAndColumns(launch) ? 8 : 1;
     launch.schedule.needsAllRegisters = launch.estimate.registers > kPlentyOfRegisters;
     return launch;
   };
-  Scheduled plain = evaluate(-1);
+  Scheduled plain = evaluate(schedule->clusterAxis);
   std::vector<Scheduled> launches{plain};
 
   // A block for each multiprocessor, in pairs along the axis where that spares the cache most.

@@ -64,6 +64,8 @@ private:
       for (int move = 0; move < moves; ++move)
         if (setting.allows(move))
           consider(setting.moved(move));
+      if (std::optional<Setting> longer = space.withLongerFold(setting); longer && next == setting)
+        consider(*longer);
       bool hopeless =
           cycles < kUnfitCycles && cycles - launch > 2 * (std::min(toBeat, fewest) - launch);
       if (next == setting && !hopeless && budget > 0)

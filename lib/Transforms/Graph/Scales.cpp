@@ -148,6 +148,34 @@ public:
     inner->erase();
   }
 
+  /// sum((x * a) * (y * b)) = sum(x * y) * (a * b), where x and y were 16 bits wide. Tensor cores
+  /// can then take them.
+  void gatherAroundMatmul(SumReduceOp sum) {
+    auto product = sum.getInput().getDefiningOp<MulOp>();
+    if (!product || product.getExact() || !product->hasOneUse() || !isWideFloat(sum) ||
+        fixed.contains(sum) || !llvm::all_of(product->getOperands(), [](Value factor) {
+          return factor.getDefiningOp<ExpandOp>();
+        }))
+      return;
+    SmallVector<Value> bare;
+    double scale = 1;
+    for (Value factor : product->getOperands()) {
+      Value source = factor;
+      while (Value next = sourceOfMultiple(source.getDefiningOp()))
+        source = next;
+      auto widening = source.getDefiningOp<CastOp>();
+      if (!widening || !isHalf(elementOf(widening.getInput().getType())))
+        return;
+      scale *= ratio(factor, source);
+      bare.push_back(source);
+    }
+    if (scale == 1 || !isModest(scale))
+      return;
+    for (auto [factor, source] : llvm::zip(product->getOpOperands(), bare))
+      factor.set(viewLike(factor.get(), source, source, product));
+    sum.replaceAllUsesWith(numbers.scale(OpBuilder(sum).clone(*sum)->getResult(0), scale, sum));
+  }
+
 private:
   /// `factor` times the values less their maximum.
   struct Difference {
@@ -261,6 +289,10 @@ private:
 };
 
 void gatherScales(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  Gatherer aroundMatmuls(function, fixed);
+  for (SumReduceOp sum : llvm::to_vector(function.getOps<SumReduceOp>()))
+    aroundMatmuls.gatherAroundMatmul(sum);
+  eraseDeadOps(function.front());
   Gatherer afterSums(function, fixed);
   for (MulOp product : llvm::to_vector(function.getOps<MulOp>()))
     afterSums.gatherAfterSum(product);

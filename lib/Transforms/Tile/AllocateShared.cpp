@@ -178,9 +178,8 @@ private:
                      touches(writes, buffer, write.getStage() ? buffer : Value()),
                  op);
       writes.push_back(buffer);
-    } else if (auto combine = dyn_cast<CombineOp>(op); combine && combine.getScratch()) {
+    } else if (Value scratch = scratchOf(op)) {
       // It writes, has a barrier of its own, and reads.
-      Value scratch = combine.getScratch();
       drainIfStoring(scratch, op);
       separateIf(touches(reads, scratch) || touches(writes, scratch) ||
                      touches(writtenAhead, scratch),

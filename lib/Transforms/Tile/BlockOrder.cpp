@@ -33,8 +33,8 @@ SmallVector<Value> locateBlock(ImplicitLocOpBuilder &builder, const Schedule &sc
     left[axis] = builder.createOrFold<arith::DivUIOp>(left[axis], radix);
     weights[axis] = builder.createOrFold<arith::MulIOp>(weights[axis], radix);
   };
-  if (schedule.clusterAxis >= 0)
-    take(schedule.clusterAxis, number(kClusterBlocks));
+  if (int axis = schedule.clusterAxis; axis >= 0)
+    take(axis, schedule.reducesInCluster(axis) ? counts[axis] : number(kClusterBlocks));
   auto takeAheadOf = [&](AxisSet outer) {
     int64_t blocks = 1;
     for (int axis : schedule.grid - outer)

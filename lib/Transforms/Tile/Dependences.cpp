@@ -4,13 +4,15 @@ using namespace mlir;
 
 namespace luminal::tile {
 
-bool isReduction(Operation *op) { return isa_and_nonnull<SumReduceOp, MaxReduceOp, FoldOp>(op); }
+bool isReduction(Operation *op) {
+  return isa_and_nonnull<SumReduceOp, MaxReduceOp, FoldOp, FoldMaxOp>(op);
+}
 
 bool isExactProduct(Operation *op) { return isa<MulOp>(op) && cast<MulOp>(op).getExact(); }
 
 int axisOfReduction(Operation *op) { return reducedAxis(op->getOperand(0), op->getResult(0)); }
 
-LogicalResult findDependences(ArrayRef<Operation *> graph, AxisSet grid,
+LogicalResult findDependences(ArrayRef<Operation *> graph, const Schedule &schedule,
                               DenseMap<Value, Dependences> &facts,
                               SmallVector<Operation *> &reductions) {
   for (Operation *op : graph) {
@@ -26,9 +28,17 @@ LogicalResult findDependences(ArrayRef<Operation *> graph, AxisSet grid,
       own.varies |= axesOf(op->getResult(0));
     if (isReduction(op) || isa<RunningMaxOp, RunningMeanOp>(op)) {
       AxisSet dropped = axesOf(op->getOperand(0)) - axesOf(op->getResult(0));
-      if (dropped.size() != 1 || grid.contains(dropped.first()))
+      if (dropped.size() != 1 ||
+          (schedule.grid.contains(dropped.first()) &&
+           !(schedule.reducesInCluster(dropped.first()) && isa<SumReduceOp, MaxReduceOp>(op))))
         return op->emitOpError("must reduce one axis, which is not on the grid");
       own.varies = own.varies.with(dropped.first());
+    }
+    if (auto prefix = dyn_cast<PrefixOp>(op)) {
+      auto axis = static_cast<int>(prefix.getAxis());
+      if (schedule.grid.contains(axis))
+        return op->emitOpError("must run along an axis that is not on the grid");
+      own.varies.insert(axis);
     }
     if (isa<StoreOp>(op) && !axesOf(op->getOperand(0)).includes(own.varies))
       return op->emitOpError("depends on a running maximum outside a fold over its axis");

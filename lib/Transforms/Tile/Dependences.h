@@ -19,7 +19,8 @@ struct Dependences {
 
 /// Fills `facts` for every value, and lists the `reductions` in the order to emit them. Reports a
 /// reduction or a running value that the grid or the stores do not allow.
-mlir::LogicalResult findDependences(llvm::ArrayRef<mlir::Operation *> graph, AxisSet grid,
+mlir::LogicalResult findDependences(llvm::ArrayRef<mlir::Operation *> graph,
+                                    const Schedule &schedule,
                                     llvm::DenseMap<mlir::Value, Dependences> &facts,
                                     llvm::SmallVector<mlir::Operation *> &reductions);
 

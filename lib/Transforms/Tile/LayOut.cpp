@@ -48,6 +48,10 @@ private:
     return SharedOp::create(builder, like.getLoc(), bufferType(element, layout, stages), nullptr);
   }
 
+  Value allocateScratch(Value like, int slots) {
+    return allocate(like, axesOf(like).empty() ? -1 : axesOf(like).last(), slots);
+  }
+
   /// Writes a tile that has its layout to a new buffer, as soon as it exists.
   Value share(Value value, int inner, Transport by = Transport::Registers) {
     Value buffer = allocate(value, inner);
@@ -130,12 +134,11 @@ private:
     if (partial.hasOneUse() && isa<scf::YieldOp>(*partial.user_begin()))
       partial = step->getParentOp()->getResult(partial.use_begin()->getOperandNumber());
     int warps = 1 << std::popcount(threads >> kLaneBits);
-    AxisSet axes = axesOf(partial);
-    Value scratch = warps > 1 ? allocate(partial, axes.empty() ? -1 : axes.last(), warps) : Value();
+    Value scratch = warps > 1 ? allocateScratch(partial, warps) : Value();
     OpBuilder builder(kernel.getContext());
     builder.setInsertionPointAfterValue(partial);
     anchors[partial] = CombineOp::create(builder, partial.getLoc(), partial.getType(), kind,
-                                         partial, threads, scratch);
+                                         partial, threads, scratch, false);
   }
 
   void visit(ReduceOp reduce) {
@@ -144,6 +147,25 @@ private:
     assign(reduce.getInputMutable(), layout);
     assign(reduce.getAccumulatorMutable(), layout);
     combine(reduce, reduce.getKind(), layout.threadBitsOn(axis));
+    if (!schedule.reducesInCluster(axis))
+      return;
+    Value own = anchors[reduce], scratch = allocateScratch(own, 1);
+    OpBuilder builder(kernel.getContext());
+    builder.setInsertionPointAfterValue(own);
+    anchors[reduce] = CombineOp::create(builder, own.getLoc(), own.getType(), reduce.getKind(), own,
+                                        0, scratch, true);
+  }
+
+  void visit(ScanOp scan) {
+    Layout layout = homeOf(scan.getPrefix());
+    assign(scan.getInputMutable(), layout);
+    for (OpOperand &factors : scan.getRescaleMutable())
+      assign(factors, layout);
+    assign(scan.getAccumulatorMutable(), layout);
+    llvm::for_each(scan.getResults(), [&](Value result) { anchor(result); });
+    if (int slots = countScanSlots(scan.getInput(), reducedAxis(scan.getInput(), scan.getNext())))
+      scan.getScratchMutable().assign(
+          allocateScratch(scan.getNext(), slots * (scan.getRescale() ? 2 : 1)));
   }
 
   void assignOperand(OpOperand &operand, OperandAttr way, const Layout &fragments) {
@@ -205,8 +227,9 @@ private:
 
   void visit(Block &block) {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
-      llvm::TypeSwitch<Operation *>(op).Case<ReduceOp, MmaOp, StoreOp, ScalarOp, scf::ForOp>(
-          [&](auto anchored) { visit(anchored); });
+      llvm::TypeSwitch<Operation *>(op)
+          .Case<ReduceOp, ScanOp, MmaOp, StoreOp, ScalarOp, scf::ForOp>(
+              [&](auto anchored) { visit(anchored); });
   }
 
   void chooseSwizzles(SharedOp shared) {

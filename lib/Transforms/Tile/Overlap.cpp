@@ -30,9 +30,7 @@ Value channelOf(Value operand) {
 bool mayOverwrite(Operation *op) {
   if (auto write = dyn_cast<WriteOp>(op))
     return !write.getAhead();
-  if (auto combine = dyn_cast<CombineOp>(op))
-    return !!combine.getScratch();
-  return isa<WaitOp, scf::ForOp>(op);
+  return scratchOf(op) || isa<WaitOp, scf::ForOp>(op);
 }
 
 /// Awaits `matmuls`, and gives their other users the finished ones.

@@ -24,7 +24,7 @@ bool isTmaWrite(Operation *op) { return isa<WriteOp>(op) && cast<WriteOp>(op).ge
 bool takesTime(Operation *op) {
   if (isa<MmaOp>(op))
     return !llvm::all_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>);
-  return isa<ReduceOp, CombineOp, StoreOp, scf::ForOp>(op);
+  return isa<ReduceOp, CombineOp, ScanOp, StoreOp, scf::ForOp>(op);
 }
 
 class RoleAssigner {

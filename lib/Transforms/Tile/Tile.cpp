@@ -13,16 +13,6 @@ using namespace luminal::tile;
 
 namespace {
 
-TypedAttr identityOf(Reduction kind, Type type) {
-  Builder builder(type.getContext());
-  if (kind == Reduction::Sum)
-    return builder.getZeroAttr(type);
-  if (auto real = dyn_cast<FloatType>(type))
-    return builder.getFloatAttr(type, APFloat::getInf(real.getFloatSemantics(), true));
-  unsigned width = type.getIntOrFloatBitWidth();
-  return builder.getIntegerAttr(type, width == 1 ? APInt(1, 0) : APInt::getSignedMinValue(width));
-}
-
 /// The block's straight-line code, or one loop of it while its body is being built.
 struct Scope {
   Scope(Scope *parent, int axis, Block *block)
@@ -56,8 +46,7 @@ public:
 
   LogicalResult run() {
     auto graph = llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
-    if (failed(findDependences(graph, schedule.grid, facts, reductions)) ||
-        failed(checkLoops(graph)))
+    if (failed(findDependences(graph, schedule, facts, reductions)) || failed(checkLoops(graph)))
       return failure();
     counts = buildTileCounts(root.builder, kernel, kernel.getSizeArguments());
     for (Value &count : counts)
@@ -89,6 +78,11 @@ private:
       if (auto number = op->getAttrOfType<IntegerAttr>(scalarAttrName);
           number && op->getNumResults() == 1)
         scalars[number.getValue().getLimitedValue()] = op->getResult(0);
+    for (Operation *op : graph)
+      if (auto prefix = dyn_cast<PrefixOp>(op);
+          prefix &&
+          !(facts[prefix].varies & looped).without(static_cast<int>(prefix.getAxis())).empty())
+        return op->emitOpError("needs a loop along another axis than its own");
     DenseMap<LoopAttr, std::tuple<int, int, AxisSet>> needs;
     for (Operation *op : reductions) {
       LoopAttr loop = loopOf(op);
@@ -245,6 +239,9 @@ private:
       scope.tiles[running.getCurrent()] = step.getResult();
     } else if (auto mean = dyn_cast<RunningMeanOp>(op)) {
       emitMeans(mean, scope);
+    } else if (auto prefix = dyn_cast<PrefixOp>(op)) {
+      Value tile = emitPrefix(prefix, scope);
+      scope.tiles[value] = tile;
     } else {
       Value tile = emitOp(op, scope)->getResult(0);
       for (bool passing : {true, false})
@@ -327,6 +324,40 @@ private:
     return rebuild(scope.builder, op, operands, typeOf(value))->getResult(0);
   }
 
+  /// A new tile that the loop `scope` carries. The caller yields its next value before it asks for
+  /// another.
+  Value carry(TypedAttr start, AxisSet axes, Scope &scope) {
+    Value initial = scope.initial.emplace_back(splat(scope.parent->builder, start, axes));
+    return scope.block->addArgument(initial.getType(), kernel.getLoc());
+  }
+
+  Value emitPrefix(PrefixOp prefix, Scope &scope) {
+    auto axis = static_cast<int>(prefix.getAxis());
+    Value input = emit(prefix.getInput(), scope);
+    Value factor = prefix.getRescale() ? emit(prefix.getRescale(), scope) : Value();
+    TypedAttr identity = identityOf(prefix.getKind(), getElementTypeOrSelf(input));
+    // One position at a time leaves an accumulator where a matmul has it.
+    bool steps = factor && schedule.tile[axis] == 1;
+    AxisSet axes = steps ? axesOf(input) : axesOf(input).without(axis);
+    bool loops = looped.contains(axis);
+    Value before = loops ? carry(identity, axes, scope) : splat(scope.builder, identity, axes);
+    ImplicitLocOpBuilder builder(prefix.getLoc(), scope.builder);
+    Type type = before.getType();
+    Value next, result = before;
+    if (steps) {
+      next =
+          AddOp::create(builder, type, MulOp::create(builder, type, before, factor, false), input);
+    } else {
+      auto scan = ScanOp::create(builder, type, input.getType(), prefix.getKind(), input, factor,
+                                 before, Value());
+      next = scan.getNext();
+      result = scan.getPrefix();
+    }
+    if (loops)
+      scope.yielded.push_back(next);
+    return result;
+  }
+
   /// Adds `input` to an accumulator like `result`, which `scope` carries if it loops over the axis.
   ReduceOp accumulate(Reduction kind, Value input, Value result, Value rescaling, Scope &scope) {
     int axis = reducedAxis(input, result);
@@ -337,9 +368,11 @@ private:
       return ReduceOp::create(scope.builder, result.getLoc(), typeOf(result), kind, terms,
                               splat(scope.builder, identity, axesOf(result)));
     Value factor = rescaling ? emit(rescaling, scope) : Value();
-    scope.initial.push_back(splat(scope.parent->builder, identity, axesOf(result)));
-    Value accumulator = scope.block->addArgument(typeOf(result), result.getLoc());
-    if (factor)
+    Value accumulator = carry(identity, axesOf(result), scope);
+    if (factor && kind == Reduction::Max)
+      accumulator = SelectOp::create(scope.builder, result.getLoc(), accumulator.getType(), factor,
+                                     splat(scope.builder, identity, axesOf(result)), accumulator);
+    else if (factor)
       accumulator = MulOp::create(scope.builder, result.getLoc(), accumulator.getType(),
                                   accumulator, factor, false);
     auto step = ReduceOp::create(scope.builder, result.getLoc(), accumulator.getType(), kind, terms,
@@ -375,15 +408,11 @@ private:
       Type ones = tileType(element, axesOf(inside), schedule.tile);
       count = expandTo(builder, sumOf(CastOp::create(builder, ones, inside, false)), type);
     }
-    auto carry = [&] {
-      scope.initial.push_back(
-          splat(scope.parent->builder, builder.getZeroAttr(element), axesOf(result)));
-      return scope.block->addArgument(type, mean.getLoc());
-    };
+    auto earlier = [&] { return carry(builder.getZeroAttr(element), axesOf(result), scope); };
     Value earlierCount;
     if (looped.contains(axis)) {
-      sum = scope.yielded.emplace_back(AddOp::create(builder, type, carry(), sum));
-      earlierCount = carry();
+      sum = scope.yielded.emplace_back(AddOp::create(builder, type, earlier(), sum));
+      earlierCount = earlier();
       count = scope.yielded.emplace_back(AddOp::create(builder, type, earlierCount, count));
     }
     Value current = MulOp::create(builder, type, sum, RecipOp::create(builder, type, count), true);
@@ -392,7 +421,7 @@ private:
       return;
     Value isLater = LessThanOp::create(builder, type.clone(builder.getI1Type()),
                                        all(0, axesOf(result)), earlierCount);
-    scope.tiles[mean.getPrevious()] = SelectOp::create(builder, type, isLater, carry(), current);
+    scope.tiles[mean.getPrevious()] = SelectOp::create(builder, type, isLater, earlier(), current);
     scope.yielded.push_back(current);
   }
 
@@ -402,6 +431,8 @@ private:
     emitReductionsUnder(input, scope, seen);
     if (isa<MaxReduceOp>(reduction))
       return maximumOf(input, result, scope);
+    if (auto fold = dyn_cast<FoldMaxOp>(reduction))
+      return accumulate(Reduction::Max, input, result, fold.getReset(), scope);
     auto fold = dyn_cast<FoldOp>(reduction);
     ReduceOp step =
         accumulate(Reduction::Sum, input, result, fold ? fold.getRescale() : Value(), scope);

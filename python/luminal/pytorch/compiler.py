@@ -16,6 +16,7 @@ from luminal.executable import Executable
 from luminal.module import CompileOptions, Module
 from luminal.pytorch.importer import example
 from luminal.pytorch.partition import partition
+from luminal.pytorch.precision import Precision
 from luminal.pytorch.runner import Runner
 from luminal.pytorch.tracing import decompositions, without_device_kernels
 
@@ -64,15 +65,18 @@ def autograd_settings(
     if unknown := sorted(settings.keys() - set(known)):
         raise Error(f"there is no option {unknown[0]!r}; expected one of {', '.join(known)}")
     chosen, may_fall_back = settings.pop("device", None), settings.pop("fallback", False)
-    settings.setdefault("allow_tf32", torch.backends.cuda.matmul.fp32_precision == "tf32")
+    precision = Precision.of_pytorch()
     was_deterministic = torch.are_deterministic_algorithms_enabled()
 
     def compile_graph(traced: torch.fx.GraphModule, _: Sequence[Any]) -> Runner:
         own = _device_of(traced.graph)
         device = own if chosen is None or (chosen == "cuda" and own != "cpu") else chosen
+        own_settings: Any = dict(settings)
+        if "allow_tf32" not in settings:
+            own_settings["allow_tf32"] = precision.apply(traced.graph)
 
         def build(module: Module) -> Any:
-            return compile_module(module, device, settings)
+            return compile_module(module, device, own_settings)
 
         # A backward graph is compiled later. The CPU reference is always deterministic.
         is_deterministic = was_deterministic or torch.are_deterministic_algorithms_enabled()

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch._prims_common import suggest_memory_format
 
 aten = torch.ops.aten
 
@@ -24,6 +25,24 @@ def checked_one_hot(labels: Tensor, num_classes: int = -1) -> Tensor:
     for holds, rule in (labels >= 0, "non-negative"), (labels < count, "smaller than num_classes"):
         torch._assert_async(holds.all(), f"one_hot: Class values must be {rule}.")
     return (labels[..., None] == torch.arange(count, device=labels.device)).long()
+
+
+def repeated_pixels(x: Tensor, sizes: Any, factors: Any) -> Any:
+    """Nearest neighbours as a view, where the factors are powers of two and so round nothing."""
+    old = x.shape[2:]
+    if (sizes is None) == (factors is None) or len(sizes or factors) != len(old):
+        return NotImplemented
+    if factors is None and all(isinstance(size, int) and size > 0 for size in (*sizes, *old)):
+        factors = [size / own for size, own in zip(sizes, old, strict=True)]
+    if factors is None or not all(
+        isinstance(factor, int | float) and factor in (1, 2, 4, 8, 16) for factor in factors
+    ):
+        return NotImplemented
+    pairs = [(size, int(factor)) for size, factor in zip(old, factors, strict=True)]
+    single = x.reshape(*x.shape[:2], *(each for size in old for each in (size, 1)))
+    repeated = single.expand(*x.shape[:2], *(each for pair in pairs for each in pair))
+    result = repeated.reshape(*x.shape[:2], *map(math.prod, pairs))
+    return result.clone(memory_format=suggest_memory_format(x))
 
 
 def _trilinear(a: Tensor, b: Tensor, c: Tensor, *settings: Any) -> Tensor:
@@ -76,6 +95,12 @@ def _for_each(name: str, *arguments: Any, **keywords: Any) -> list[Tensor]:
         results.append(_FOR_EACH[name](*operands, **keywords))
     return results
 
+
+NEAREST_UPSAMPLINGS = [
+    getattr(aten, f"{kind}{rank}d").vec
+    for kind in ("upsample_nearest", "_upsample_nearest_exact")
+    for rank in (1, 2, 3)
+]
 
 OWN_DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.linalg_vector_norm.default: _vector_norm,

@@ -22,6 +22,8 @@ _FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
 _OURS = f"{Path(__file__).parent}/"
 # How the name of a file starts that is not the user's.
 LIBRARIES = (f"{Path(torch.__file__).parent}/", _OURS, "<")
+# In a node's `meta`: whether its f32 products may use TF32.
+TF32 = "luminal_tf32"
 
 
 def example(node: Node) -> Any:
@@ -109,6 +111,7 @@ class Importer:
         """Records the node, or raises an `Error` that names it and the user's line."""
         file, line, _ = users_line(node) or (node.name, 0, "")
         _graph.set_place(file, line)
+        _graph.allow_tf32(node.meta.get(TF32, False))
         try:
             self.values[node] = self._lower(node, extra)
         except Error as error:
@@ -119,6 +122,7 @@ class Importer:
             raise Error(describe(node, error)) from None
         finally:
             _graph.set_place(None, 0)
+            _graph.allow_tf32(False)
 
     def _lower(self, node: Node, extra: tuple[Tensor, ...]) -> Any:
         op: Any = node.target

@@ -24,6 +24,8 @@ class Launch:
     is_backward: bool
     # PyTorch runs it, outside the compiled programs. Its time counts only the bytes that it moves.
     is_eager: bool = False
+    # What a launch and its matmuls or its bytes alone would take, where that is known.
+    floor_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,9 @@ class _Planner:
                 lines = tuple((file, n) for file, each in entry["lines"].items() for n in each)
                 seconds, limit = entry["modelled_ns"] * 1e-9, entry["limit"] or ""
                 limit += ", at assumed sizes" * entry["assumes_sizes"]
+                floor = entry["floor_ns"] and entry["floor_ns"] * 1e-9
                 self.launches.append(
-                    Launch(entry["kernel"], seconds, limit, lines, is_in_backward())
+                    Launch(entry["kernel"], seconds, limit, lines, is_in_backward(), False, floor)
                 )
 
     def add_program(self, module: Module, options: CompileOptions) -> Run:

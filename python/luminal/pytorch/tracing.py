@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,12 @@ from torch._C import DispatchKey
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from luminal.pytorch.attention import FUSED_LAYERS, traced_attention
-from luminal.pytorch.decompositions import OWN_DECOMPOSITIONS, checked_one_hot
+from luminal.pytorch.decompositions import (
+    NEAREST_UPSAMPLINGS,
+    OWN_DECOMPOSITIONS,
+    checked_one_hot,
+    repeated_pixels,
+)
 from luminal.pytorch.device_kernels import DEVICE_KERNELS
 from luminal.pytorch.lowerings import LOWERINGS
 
@@ -60,6 +66,11 @@ def _spelled_or_kept(op: Any, *arguments: Any, **keywords: Any) -> Any:
     return result
 
 
+def _upsampled(usual: Callable[..., Any], *arguments: Any) -> Any:
+    result = repeated_pixels(*arguments)
+    return usual(*arguments) if result is NotImplemented else result
+
+
 @contextlib.contextmanager
 def _replaced(op: Any, key: DispatchKey, kernel: Callable[..., Any]) -> Iterator[None]:
     before = dict(op.py_kernels)
@@ -86,4 +97,8 @@ def without_device_kernels() -> Iterator[None]:
         for op in DEVICE_KERNELS:
             kernel = functools.partial(_spelled_or_kept, op)
             stack.enter_context(_replaced(op, DispatchKey.Autograd, kernel))
+        keys = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
+        for op, key in itertools.product(NEAREST_UPSAMPLINGS, keys):
+            kernel = functools.partial(_upsampled, op.py_kernels[key])
+            stack.enter_context(_replaced(op, key, kernel))
         yield

@@ -28,7 +28,7 @@ module attributes {luminal.chip = "sm_90"} {
 
 module attributes {luminal.chip = "sm_100"} {
   func.func @main(%y: tensor<512xf16>) {
-    // expected-error @below {{cannot run on the module's chip: sm_100 has no multicast}}
+    // expected-error @below {{cannot run on the module's chip: sm_100 has no clusters}}
     %0 = luminal_tile.kernel pipelined outs(%y : tensor<512xf16>) extents affine_map<() -> (32, 16)>
         schedule #luminal_tile.schedule<[grid 16, grid 16] warps 4 stages 1 cluster d0> {
     ^bb0(%out: tensor<512xf16>):

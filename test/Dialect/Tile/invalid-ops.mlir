@@ -312,3 +312,31 @@ func.func @main(%y: tensor<8xf32>) {
   }
   return
 }
+
+// -----
+
+#d0 = #luminal_tile.axes<[d0]>
+func.func @main(%y: tensor<8xf32>) {
+  %0 = luminal_tile.kernel graph outs(%y : tensor<8xf32>) extents affine_map<() -> (8, 8)>
+      schedule #luminal_tile.schedule<[loop 8, loop 8] warps 1 stages 1> {
+  ^bb0(%out: tensor<8xf32>):
+    %v = luminal_tile.load %out at affine_map<(d0, d1) -> (d0)> : tensor<8xf32> -> tensor<8xf32, #d0>
+    // expected-error @below {{runs along an axis that it lacks}}
+    %p = luminal_tile.prefix sum %v along 1 : tensor<8xf32, #d0>
+  }
+  return
+}
+
+// -----
+
+#d0 = #luminal_tile.axes<[d0]>
+func.func @main(%y: tensor<8xf32>) {
+  %0 = luminal_tile.kernel graph outs(%y : tensor<8xf32>) extents affine_map<() -> (8)>
+      schedule #luminal_tile.schedule<[loop 8] warps 1 stages 1> {
+  ^bb0(%out: tensor<8xf32>):
+    %v = luminal_tile.load %out at affine_map<(d0) -> (d0)> : tensor<8xf32> -> tensor<8xf32, #d0>
+    // expected-error @below {{can only rescale a sum}}
+    %p = luminal_tile.prefix max %v rescale %v along 0 : tensor<8xf32, #d0>
+  }
+  return
+}

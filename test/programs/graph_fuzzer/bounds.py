@@ -28,9 +28,12 @@ from .intervals import (
     rounded,
     rounded_or_wider,
 )
+from .softmaxes import HIGHEST_FILL, Softmaxes
 
 # A factor may move into a sum of this many terms.
 FEW_TERMS = 16
+# Of a weight that is split into two parts of bf16.
+SPLIT_ERROR = 2.0**-16
 
 
 def working_type(dtype: DType) -> DType:
@@ -123,6 +126,7 @@ class Bounds:
         self.mover = Evaluator(symbols)
         self.allow_tf32 = allow_tf32
         self.regroupable = find_regroupable(program)
+        self.softmaxes = Softmaxes(program)
         self.compact: Callable[[Tensor], Interval] = cache(
             lambda tensor: self.compute(tensor).map(without_repeats)
         )
@@ -153,7 +157,8 @@ class Bounds:
                 return self.cast(tensor)
             case "select":
                 mask, yes, no = map(self.compact, operands)
-                return choose(mask.is_point, choose(mask.low, yes, no), hull(yes, no))
+                chosen = choose(mask.is_point, choose(mask.low, yes, no), hull(yes, no))
+                return self.hardened(tensor, self.hardened(tensor, chosen, yes, no), no, yes)
             case "max_reduce":
                 return intervals.maximum(self.full(operands[0]), axes, dtype)
             case "sum_reduce":
@@ -210,7 +215,9 @@ class Bounds:
         if not dtype.is_float:
             return intervals.combine_integers(operation, a, b, dtype)
         if tensor.attributes.get("exact"):
-            return rounded_or_wider(combine(np.divide, a, self.compact(right.operands[0])), dtype)
+            quotient = combine(np.divide, a, self.compact(right.operands[0]))
+            is_weight = tensor in self.softmaxes.weights
+            return rounded_or_wider(rescaled(quotient, dtype) if is_weight else quotient, dtype)
         result = combine(operation, a, b)
         if tensor.op == "mul":
             return self.product(tensor, result)
@@ -218,7 +225,19 @@ class Bounds:
             others = intervals.maximum_of_others(self.full(left), own_axes)
             low, high = np.fmin(a.low - others.high, 0), np.fmin(a.high - others.low, 0)
             result = choose(result.only_nan, NAN, Interval.of(low, high, result.nan))
-        return rounded_or_wider(result, dtype)
+        result = rounded_or_wider(result, dtype)
+        return self.hardened(tensor, self.hardened(tensor, result, a, b), b, a)
+
+    def hardened(
+        self, tensor: Tensor, result: Interval, scores: Interval, mask: Interval
+    ) -> Interval:
+        """What a mask hides may be -inf. That shows only beside scores that are huge or NaN."""
+        if tensor not in self.softmaxes.scores or not tensor.dtype.is_float:
+            return result
+        if not (scores.nan | (scores.magnitude > -HIGHEST_FILL / 4)).any():
+            return result
+        hides = (mask.high <= HIGHEST_FILL) & (result.nan | (result.low != scores.low))
+        return choose(hides, hull(result, Interval.exactly(-np.inf)), result)
 
     def product(self, tensor: Tensor, result: Interval) -> Interval:
         a, b = map(self.compact, tensor.operands)
@@ -260,9 +279,11 @@ class Bounds:
         if source.is_float and target.is_float:
             if target.itemsize > source.itemsize:
                 return x
-            if tensor in self.regroupable:
+            if tensor in self.regroupable or tensor in self.softmaxes.weights:
                 return rounded_or_wider(rescaled(x, target), target)
-            return rounded(x, target)
+            return (rounded_or_wider if self.softmaxes.may_stay_wide(tensor) else rounded)(
+                x, target
+            )
         if not source.is_float and not target.is_float:
             return intervals.wrapped(x, x.magnitude, x.is_point, target)
         held = f64 if source.is_float else source
@@ -292,6 +313,7 @@ class Bounds:
         roundings = count * (8 if is_online else 1) + len(factors)
         # In f64 our own sum errs as much again.
         error = roundings * (ROUNDOFF[wide] + ROUNDOFF[f64])
+        error += SPLIT_ERROR * self.softmaxes.may_split(terms)
         tf32 = self.allow_tf32 and wide == f32 and len(factors) > 1
         total = None
         if is_product(terms):
@@ -299,6 +321,8 @@ class Bounds:
             total = sums.sum_products(a, b, axes, dtype, error, tf32)
         if total is None:
             total = sums.sum_terms(self.full(terms), axes, wide, error, tf32, len(factors) > 1)
+        if self.softmaxes.may_split(terms):
+            total = total.or_nan(total.holds_infinity)
         if rescales:
             # Terms that are exact beside the final maximum or mean are not beside a running one.
             size = self.full(terms).magnitude
@@ -321,7 +345,9 @@ def fits(x: Interval, dtype: DType) -> Array:
 def flushed(x: Interval, dtype: DType) -> Interval:
     """f32's `exp2` and a sigmoid's `recip` have no subnormal results."""
     limit = TINIEST[dtype] / ROUNDOFF[dtype] / 2
-    return Interval.of(np.where(x.low < limit, 0, x.low), x.high + TINIEST[dtype], x.nan)
+    low = np.where(x.low < limit, np.minimum(x.low, 0), x.low)
+    high = np.where(x.high > -limit, np.maximum(x.high, 0), x.high)
+    return choose(x.only_nan, NAN, Interval.of(low, high + TINIEST[dtype], x.nan))
 
 
 def rescaled(x: Interval, dtype: DType) -> Interval:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from luminal._graphs import DType, Size, Tensor, bf16, concat, f16, f32, f64, i8, i32, iota, layers
 
 from .builder import MAX_ELEMENTS, MAX_RANK, Builder
+from .images import image_layers
+from .spellings import attention, recurrence
 
 TILE_SIZES = (1, 3, 8, 16, 16, 24, 32, 32, 33, 40, 48, 63, 64, 64, 65, 72, 96, 100, 128, 130, 200)
 LONG_SIZES = (256, 500, 512, 1000, 1024, 1025, 2048, 3001, 4096, 8200, 20_000)
@@ -264,6 +266,6 @@ def anything(build: Builder) -> Tensor:
 
 MOTIFS = (
     [anything] * 7 + [product] * 4 + [softmax] * 4 + [siblings] * 3 + [wide_tiles] * 2
-    + [chain, scaled_by_largest, prefix_sum] * 2
-    + [convolution, normalised, moments, shared_operand]
+    + [image_layers] * 4 + [attention] * 3 + [chain, scaled_by_largest, prefix_sum] * 2
+    + [convolution, normalised, moments, shared_operand, recurrence]
 )  # fmt: skip

@@ -71,7 +71,9 @@ TEST(TensorCopy, WhatTheHardwareCannotDo) {
   EXPECT_FALSE(describe({row * size + column}, extents)) << "a stride of unknown alignment";
   EXPECT_FALSE(describe({row * 128 + column * 2}, extents)) << "no contiguous axis";
   EXPECT_FALSE(describe({column + 4096 - row * 64}, extents)) << "a negative stride";
-  EXPECT_FALSE(describe({row * 64 + column, row - 1}, extents)) << "a lower bound";
+  EXPECT_FALSE(describe({row * 64 + column, row - 1}, extents, true)) << "a store's lower bound";
+  EXPECT_EQ(describe({row * 64 + column, row - 1}, extents).value_or(TensorCopy()).walks.size(), 1U)
+      << "a load's takes the im2col mode";
   EXPECT_FALSE(describe({row * 64 + column, row - column}, extents)) << "a diagonal";
   EXPECT_FALSE(describe({row * 64 + column, size - 1 - row}, extents))
       << "a source that may be empty";

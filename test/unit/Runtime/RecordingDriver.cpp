@@ -87,6 +87,7 @@ FORWARD(cuStreamWaitEvent)
 FORWARD(cuThreadExchangeStreamCaptureMode)
 #ifndef LUMINAL_PLAY_CUDA_11_0
 FORWARD(cuGraphInstantiateWithFlags)
+FORWARD(cuTensorMapEncodeIm2col)
 FORWARD(cuTensorMapEncodeTiled)
 #endif
 

@@ -19,6 +19,8 @@ namespace luminal {
 inline constexpr llvm::StringLiteral donatedToAttrName = "luminal.donated_to";
 /// On a function argument: the name by which a file of weights gives its value.
 inline constexpr llvm::StringLiteral nameAttrName = "luminal.name";
+/// On a `sum_reduce` of products: their f32 factors may be rounded to TF32.
+inline constexpr llvm::StringLiteral tf32AttrName = "luminal.tf32";
 /// On a module: the target that the search planned for, which later passes and the bundle follow.
 inline constexpr llvm::StringLiteral chipAttrName = "luminal.chip";
 inline constexpr llvm::StringLiteral multiprocessorsAttrName = "luminal.multiprocessors";

@@ -15,9 +15,12 @@ struct Modelled {
   llvm::StringRef limit;
   /// Whether they are for typical values of run-time sizes.
   bool assumesSizes = false;
+  /// What its matmuls or its bytes alone would take. 0 if that is not known.
+  double floorCycles = 0;
 };
 
-/// As the attributes `modelled_cycles`, `modelled_limit` and `modelled_assumes_sizes`.
+/// As the attributes `modelled_cycles`, `modelled_limit`, `modelled_assumes_sizes` and
+/// `modelled_floor_cycles`.
 void setModelled(mlir::Operation *op, const Modelled &modelled);
 std::optional<Modelled> getModelled(mlir::Operation *op);
 

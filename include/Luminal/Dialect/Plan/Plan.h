@@ -27,6 +27,7 @@ struct TensorMap {
   /// 0, 32, 64 or 128.
   int64_t swizzleBytes;
   bool roundsToTf32 = false;
+  std::vector<int64_t> walks = {};
 };
 
 } // namespace luminal::plan

@@ -28,12 +28,16 @@ def Plan_TensorMapAttr : AttrDef<Plan_Dialect, "TensorMap"> {
     `operand` is the position, among a launch's `ins` and then `outs`, of the buffer that the map
     describes. `box` is the tile that one copy moves, innermost axis first. `swizzle` is the span
     in bytes of the tile's swizzle in shared memory: 0, 32, 64 or 128. With `tf32` a load rounds.
+
+    With `im2col` it is a map of that mode, whose box is channels by pixels. The list has the lower
+    corner, the upper corner and the step along each axis but the first and the last.
   }];
   let parameters = (ins "unsigned":$operand, ArrayRefParameter<"int64_t">:$box,
-                        "int64_t":$swizzleBytes, DefaultValuedParameter<"bool", "false">:$tf32);
+                        "int64_t":$swizzleBytes, DefaultValuedParameter<"bool", "false">:$tf32,
+                        OptionalArrayRefParameter<"int64_t">:$walks);
   let assemblyFormat = [{
     `<` `operand` `=` $operand `,` `box` `=` `[` $box `]` `,` `swizzle` `=` $swizzleBytes
-    (`,` `tf32` `=` $tf32^)? `>`
+    (`im2col` `[` $walks^ `]`)? (`,` `tf32` `=` $tf32^)? `>`
   }];
   let genVerifyDecl = 1;
 }

@@ -63,7 +63,8 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     Each axis has a tile size, sends its tiles to the `grid` or to a `loop`, and claims thread
     bits. An axis that fits one tile needs no loop. `on` names the matrix instructions that the
     layouts are for, and `tma` allows a producer. A kernel that has one runs as at most `persistent`
-    blocks, paired along `cluster`. The blocks of a `task` kernel run inside a megakernel. Blocks
+    blocks, paired along `cluster`. Without `tma`, all blocks along `cluster` reduce that axis together.
+    The blocks of a `task` kernel run inside a megakernel. Blocks
     differ in length along the `uneven` axes, and start with the last tile of the `reversed` ones.
 
     ```mlir

@@ -64,9 +64,12 @@ def Tile_LoadOp : Tile_MappedOpBase<"load", "Elements of one of the kernel's inp
   let description = [{
     The map's first result is the offset into the row-major buffer. Its other results are
     conditions: where one is negative, or the guard is false, nothing is read and the element is 0.
+    With `halo` a thread reads each of its elements once, however many positions name it. Positions
+    past the end of an axis then need not be 0.
   }];
   let arguments = !con((ins AnyRankedTensor:$buffer), mapped,
-                       (ins Optional<I1>:$guard, OptionalAttr<Tile_StagingAttr>:$staging));
+                       (ins Optional<I1>:$guard, OptionalAttr<Tile_StagingAttr>:$staging,
+                            UnitAttr:$halo));
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = "$buffer `at`" # mappedFormat # [{
     (`if` `(` $guard^ `)`)? attr-dict `:` type($buffer) `->` type($result)
@@ -135,6 +138,33 @@ def Tile_FoldOp : Tile_Op<"fold", "A sum whose terms are relative to a running v
   let hasVerifier = 1;
 }
 
+def Tile_FoldMaxOp : Tile_Op<"fold_max", "A maximum that starts again when a running value moves", [Pure]> {
+  let description = [{
+    Tile by tile along the missing axis, the accumulator is forgotten where `reset` holds, and then
+    takes in the tile's `terms`.
+  }];
+  let arguments = (ins Tile_Tensor:$terms, Tile_Tensor:$reset);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = [{
+    $terms `reset` $reset attr-dict `:` type($terms) `,` type($reset) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_PrefixOp : Tile_Op<"prefix", "The reduction of all positions before each one",
+                            [Pure, AllTypesMatch<["input", "result"]>,
+    OptionalTypesMatchWith<"rescales every element", "result", "rescale", "$_self">]> {
+  let description = [{
+    With `rescale` it is the recurrence `result[i + 1] = result[i] * rescale[i] + input[i]`.
+    No other axis of it may need a loop.
+  }];
+  let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$input, Optional<Tile_Tensor>:$rescale,
+                       I32Attr:$axis);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$kind $input (`rescale` $rescale^)? `along` $axis attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_BlockOp : Tile_Op<"block", "The number of the block that runs the body", [Pure]> {
   let results = (outs I32:$result);
 }
@@ -169,6 +199,27 @@ def Tile_ReduceOp : Tile_Op<"reduce", "Adds one tile to a reduction",
   let hasVerifier = 1;
 }
 
+def Tile_ScanOp : Tile_Op<"scan", "Adds one tile to a prefix", [
+    AllTypesMatch<["accumulator", "next"]>, AllTypesMatch<["input", "prefix"]>,
+    OptionalTypesMatchWith<"has a factor for each term", "prefix", "rescale", "$_self">,
+    AttrSizedOperandSegments,
+    MemoryEffects<[MemRead, MemWrite]>]> {
+  let description = [{
+    `prefix` is the accumulator with all earlier positions of the tile, and `next` with the whole
+    tile. Warps meet in `scratch`, which has a place for each run of positions that one of them holds.
+    With `rescale`, a sum is multiplied by each position's factor before that position is added.
+  }];
+  let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$input, Optional<Tile_Tensor>:$rescale,
+                       Tile_Tensor:$accumulator,
+                       Optional<Tile_Buffer>:$scratch);
+  let results = (outs Tile_Tensor:$next, Tile_Tensor:$prefix);
+  let assemblyFormat = [{
+    $kind $input (`rescale` $rescale^)? `from` $accumulator
+    (`through` $scratch^ `:` type($scratch))? attr-dict `->` type($next) `,` type($prefix)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_MmaOp : Tile_Op<"mma", "A sum of products on tensor cores",
                          [Pure, AllTypesMatch<["accumulator", "result"]>]> {
   let description = [{
@@ -199,13 +250,14 @@ def Tile_CombineOp : Tile_Op<"combine", "Finishes a reduction across threads", [
     AllTypesMatch<["partial", "result"]>, MemoryEffects<[MemRead, MemWrite]>]> {
   let description = [{
     Reduces over the threads that differ only in the mask `threads`: lanes by shuffles, and warps
-    through `scratch`, which has a place for each.
+    through `scratch`, which has a place for each. With `cluster` it reduces over the blocks of the
+    cluster instead, each of which leaves its part in its own `scratch`.
   }];
   let arguments = (ins Tile_Reduction:$kind, Tile_Tensor:$partial, I32Attr:$threads,
-                       Optional<Tile_Buffer>:$scratch);
+                       Optional<Tile_Buffer>:$scratch, UnitAttr:$cluster);
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = [{
-    $kind $partial `threads` $threads (`through` $scratch^ `:` type($scratch))? attr-dict
+    $kind $partial (`cluster` $cluster^)? `threads` $threads (`through` $scratch^ `:` type($scratch))? attr-dict
     `->` type($result)
   }];
   let hasVerifier = 1;

@@ -36,6 +36,8 @@ AxisSet axesOf(mlir::Value tensor);
 Layout layoutOf(mlir::Value tensor);
 /// The axis of `input` that `result` lacks.
 int reducedAxis(mlir::Value input, mlir::Value result);
+/// What a reduction of this element type starts from.
+mlir::TypedAttr identityOf(Reduction kind, mlir::Type type);
 /// Bytes that an element takes in memory.
 int storageBytes(mlir::Type element);
 mlir::RankedTensorType tileType(mlir::Type element, AxisSet axes, const Point &tile,
@@ -51,6 +53,12 @@ bool isOpaqueOperand(mlir::Value tile);
 /// Gives a buffer another number of stages.
 void resize(mlir::Value buffer, int stages);
 int countStages(mlir::Value buffer);
+/// The buffer through which a `combine` or a `scan` meets other warps, behind a barrier of its own.
+mlir::Value scratchOf(mlir::Operation *op);
+/// Of one cluster: 1 without any.
+int countClusterBlocks(KernelOp kernel);
+/// The places that a scan of `input` needs in its scratch. 0 if its axis lies within a warp.
+int countScanSlots(mlir::Value input, int axis);
 /// The kernel's producer and consumers, if it has them.
 RolesOp rolesOf(KernelOp kernel);
 

@@ -10,6 +10,8 @@ namespace luminal::search {
 struct Refusal {
   std::string_view rule, reason;
   TermId term;
+  /// The term beneath it that is to blame.
+  TermId culprit = kNoTerm;
   bool operator==(const Refusal &) const = default;
 };
 
@@ -41,6 +43,8 @@ public:
   enum Goal : uint8_t {
     /// The fewest reductions that wait for one another, and then the least work.
     FewestPasses,
+    /// The same, where a fold on tensor cores counts as little work.
+    FewestPassesOnTensorCores,
     /// The least work, with nothing online.
     LeastWork,
   };

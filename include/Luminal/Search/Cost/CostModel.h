@@ -24,6 +24,10 @@ struct Estimate : Price {
   double instructions = 0;
 };
 
+/// For reports: a launch, and the longer of its matmuls at the chip's peak and its bytes moved
+/// once.
+double floorOf(const Kernel &kernel, const Estimate &estimate, const Chip &chip, bool allowTf32);
+
 class CostModel {
 public:
   CostModel(const Kernel &kernel, const Chip &chip, bool allowTf32);
@@ -43,7 +47,7 @@ private:
 
   /// Of one thread.
   struct Registers {
-    double throughout = 0, loaded = 0, reused = 0, operands = 0;
+    double throughout = 0, loaded = 0, reused = 0, operands = 0, scores = 0;
   };
 
   /// A quotient in an index. A divisor that is only known at run time is far dearer.
@@ -54,6 +58,8 @@ private:
 
   static std::vector<Division> divisionsOf(const Kernel &kernel, const Term &term);
   double registersOf(TermId id, const Layout &layout) const;
+  /// Null unless the term is computed once for each element of a halo.
+  const Halo *haloOf(TermId id, const Layout &layout);
   int64_t tileBytesOf(const Term &term) const;
   void countLoop(const BlockPlan::Loop &loop);
   void countInstructions(double each, int scope, bool isArithmetic);
@@ -63,7 +69,9 @@ private:
   void countDivisions(const Step &step, int vectorWidth);
   void countGlobalAccess(const Step &step, bool throughRegisters);
   void countCacheBytes(TermId id, int scope, double share);
+  void countHaloLoad(const Step &step);
   void countValue(const Step &step);
+  void countScan(const Step &step);
   void countStage(const Step &step);
   void countStore(const Step &step);
   void countReduction(const Step &step);
@@ -85,6 +93,11 @@ private:
   std::vector<AxisSet> dynamicStrides;
   /// Terms that several stores or reductions need. Others die an element at a time.
   std::vector<bool> outlivesUse;
+  /// The load of a window that a term is, or is pointwise work on.
+  std::vector<TermId> windowLoads;
+  std::map<std::tuple<TermId, Layout, Point>, Halo> halos;
+  /// How many loads and stores each buffer has.
+  std::vector<int> accesses;
   double memoryBytes = 0;
   int buffers = 0;
 
@@ -100,6 +113,8 @@ private:
   std::vector<const Step *> firstLoads;
   Work work;
   Registers registers;
+  /// By scope, the registers of the matmuls that end within one of its iterations.
+  std::vector<double> scopeScores;
   int64_t keptBytes = 0;
   bool reusesOperands = false;
 };

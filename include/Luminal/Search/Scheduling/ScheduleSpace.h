@@ -32,7 +32,7 @@ public:
   /// may use the threads of its result, and its factors then meet in shared memory.
   int &favourShared() { return numbers[1]; }
   /// With tensor cores, the eighths that a tile's columns are short of a power of two. Such tiles
-  /// may fill the last wave better.
+  /// may fill the last wave better. Without, whether a cluster's blocks share the reduced axis.
   int &trim() { return numbers[2]; }
   auto operator<=>(const Knobs &) const = default;
 
@@ -103,6 +103,9 @@ public:
   /// Whether a family on tensor cores has more rows than one instruction takes.
   bool hasManyRows(int family) const;
   std::vector<Setting> seedsOf(int family) const;
+  /// With a fold's tile half as long again, in two stages. No few moves get there, since the tile
+  /// of twice the length does not fit.
+  std::optional<Setting> withLongerFold(Setting setting) const;
   /// Whether two moves change the whole kernel, or axes that some term has together.
   bool interact(int first, int second) const;
 
@@ -121,6 +124,8 @@ private:
     AxisSet columns;
     MatrixFamily family;
     bool tma;
+    /// Rows of the matmuls that a prefix carries, which have the warps of `row`.
+    AxisSet stateRows;
   };
 
   int extentBits(int axis) const;
@@ -132,13 +137,21 @@ private:
   std::optional<Schedule> scheduleOf(const Setting &setting) const;
   Knobs seedStreaming(bool wholeReductions) const;
   Knobs seedRegisterTile() const;
+  Knobs seedHalo() const;
+  std::optional<Knobs> seedCluster() const;
+  bool suitsPrefixes(const Schedule &schedule) const;
   Knobs seedTensorCores(const TensorCoreUse &use, bool whole) const;
   bool sharesRowsAndColumns(const Scheduled &scheduled) const;
 
   const Kernel &kernel;
   const Options &options;
   CostModel model;
-  AxisSet reduced;
+  AxisSet reduced, folded;
+  /// The axes that recurrences go along a position at a time, and those that windows slide along.
+  AxisSet stepped, sliding;
+  std::vector<TermId> prefixes;
+  /// The axis that a cluster could reduce, or -1.
+  int clusterAxis = -1;
   std::vector<int> order;
   /// The axes of each accumulator and each store.
   std::set<AxisSet> results;

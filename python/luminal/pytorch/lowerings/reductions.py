@@ -73,6 +73,17 @@ def _cumprod(call: Call, x: Tensor, axis: int, _: Any) -> Tensor:
     return with_axis(x).astype(call.dtype).cumprod(axis).reshape(call.shape)
 
 
+@lowers("logsumexp")
+def _logsumexp(call: Call, x: Tensor, axes: Any, _: bool) -> Tensor:
+    x = with_axis(x).astype(call.dtype)
+    return _graph.logsumexp(x, axes or list(range(x.ndim))).reshape(call.shape)
+
+
+@lowers("logcumsumexp")
+def _logcumsumexp(call: Call, x: Tensor, axis: int) -> Tensor:
+    return _graph.logcumsumexp(with_axis(x), axis).reshape(call.shape)
+
+
 @lowers("sort")
 def _sort(call: Call, x: Tensor, axis: int, descending: bool) -> list[Tensor]:
     return [part.reshape(call.shape) for part in _graph.sort(with_axis(x), axis, descending)]

@@ -1,0 +1,81 @@
+"""Scans, long rows and recurrences read their inputs once."""
+
+import luminal
+import pytest
+import torch
+from comparing import counted, meta, run_on_emulator
+
+SCANS = {
+    "sum": torch.cumsum,
+    "suffix_sum": lambda x, axis: x.flip(axis).cumsum(axis).flip(axis),
+    "product": lambda x, axis: (1 + x / 100).cumprod(axis),
+    "maximum": lambda x, axis: x.cummax(axis).values,
+    "logsumexp": torch.logcumsumexp,
+}
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+@pytest.mark.parametrize("name", SCANS)
+def test_a_scan_reads_its_input_once(compiled, name, axis):
+    x = torch.randn(4, 16, 5000).movedim(2, axis).contiguous()
+    run_on_emulator(lambda x: SCANS[name](x, axis), [x], bound=1e-4)
+    assert len(compiled[-1].executable.report["launches"]) == 1
+    assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+def test_logsumexp_reads_long_rows_once(compiled):
+    x = torch.randn(8, 200_000) * 30
+    run_on_emulator(lambda x: x.logsumexp(1), [x])
+    assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+@pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])
+def test_a_cluster_holds_a_row(compiled, function):
+    x = torch.randn(8, 128_000)
+    run_on_emulator(lambda x: function(x, 1), [x], sm_count=16)
+    assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+def with_decay(q, k, v, steps):
+    times = steps.cumsum(-1)
+    kept = torch.ones(q.size(-2), q.size(-2), dtype=torch.bool, device=q.device).tril()
+    weights = (times[..., None] - times[..., None, :]).masked_fill(~kept, -torch.inf).exp()
+    return (q @ k.mT * weights) @ v
+
+
+def retention(q, k, v, steps):
+    places = torch.arange(q.size(-2), device=q.device)
+    distance = places[:, None] - places
+    return (q @ k.mT * torch.exp(steps[:, :1, None] * distance)).tril() @ v
+
+
+@pytest.mark.parametrize("rate", [0.01, 30])
+@pytest.mark.parametrize("function", [with_decay, retention])
+def test_a_decay_stays_in_range(function, rate):
+    """Steps of few bits have exact sums, however large those are."""
+    steps = -(torch.rand(2, 1000) * rate * 128).ceil() / 128
+    run_on_emulator(function, [*torch.randn(3, 2, 1000, 16), steps])
+
+
+@pytest.mark.parametrize("function", [with_decay, retention])
+def test_a_recurrence_takes_linear_time(function):
+    def seconds(length):
+        factors = [meta(64, length, 64, dtype=torch.float32) for _ in "qkv"]
+        steps = meta(64, length, dtype=torch.float32)
+        return luminal.plan(function, *factors, steps, allow_tf32=True).modelled_seconds
+
+    assert seconds(32768) < 10 * seconds(4096)
+
+
+def test_the_steps_of_an_unrolled_loop_share_their_kernels(compiled):
+    def recurrent(sequence, weights):
+        state = sequence[0]
+        for step in sequence:
+            state = (step + state @ weights).tanh()
+        return state
+
+    run_on_emulator(
+        recurrent, [torch.randn(40, 64, 96), torch.randn(96, 96) / 16], megakernel="off"
+    )
+    kernels = [launch["kernel"] for launch in compiled[-1].executable.report["launches"]]
+    assert len(kernels) > 10 and len(set(kernels)) < 6
