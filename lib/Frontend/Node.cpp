@@ -95,6 +95,29 @@ std::optional<double> uniformValue(const Tensor &x) {
   return node.op == Op::Number ? std::optional(node.real) : std::nullopt;
 }
 
+/// Whether a mask compares with an infinity, within `depth` ops.
+static bool testsForInfinity(const Tensor &mask, int depth) {
+  if (std::optional<double> number = uniformValue(mask))
+    return std::isinf(*number);
+  return depth > 0 && mask.node().op != Op::Max &&
+         std::ranges::any_of(mask.node().operands, [&](const Tensor &operand) {
+           return testsForInfinity(operand, depth - 1);
+         });
+}
+
+/// `x`, of one that a number replaces where it is not finite.
+static Tensor underGuards(Tensor x) {
+  constexpr int kDeepestTest = 8;
+  for (x = underViews(x); x.node().op == Op::Select;) {
+    std::vector<Tensor> operands = x.node().operands;
+    int kept = uniformValue(operands[1]) ? 2 : 1;
+    if (!uniformValue(operands[3 - kept]) || !testsForInfinity(operands[0], kDeepestTest))
+      break;
+    x = underViews(operands[kept]);
+  }
+  return x;
+}
+
 bool isLessItsMaximum(const Tensor &x) {
   Tensor difference = underViews(x);
   if (difference.node().op != Op::Add)
@@ -103,7 +126,7 @@ bool isLessItsMaximum(const Tensor &x) {
   Tensor negated = underViews(terms[1]);
   if (negated.node().op != Op::Mul || uniformValue(negated.node().operands[1]) != -1)
     return false;
-  OptionalTensor under = operandOf(Op::Max, underViews(negated.node().operands[0]));
+  OptionalTensor under = operandOf(Op::Max, underGuards(negated.node().operands[0]));
   return under && &underViews(*under).node() == &underViews(terms[0]).node();
 }
 

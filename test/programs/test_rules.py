@@ -9,7 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from graph_fuzzer.cases import Case, Options
-from graph_fuzzer.spellings import LOWEST, guarded_softmax, rounded_softmax, softly_masked
+from graph_fuzzer.spellings import (
+    LOWEST,
+    finite_or,
+    guarded_softmax,
+    rounded_softmax,
+    softly_masked,
+    unless_empty,
+)
 from luminal._graphs import (
     Symbol,
     argument,
@@ -114,6 +121,25 @@ def normaliser(data):
 
 def normaliser_in_f64(data):
     return exponentials(scores(data, dtype=f64)).sum(1)
+
+
+def under_a_finite_maximum(data, dtype=f32, length=150):
+    x = data(ROWS, length, dtype=dtype)
+    return layers.exp(x - finite_or(x.max(1, keep=True), 0)).sum(1)
+
+
+def under_a_finite_maximum_in_f64(data):
+    return under_a_finite_maximum(data, f64)
+
+
+def long_under_a_finite_maximum(data):
+    return under_a_finite_maximum(data, length=600)
+
+
+def weights_of_rows_that_may_be_empty(data):
+    x = data(ROWS, 150)
+    x = (iota(x.shape, 1) < iota(x.shape, 0) * 11).select(-math.inf, x)
+    return (layers.exp(x - unless_empty(x.max(1, keep=True), 2)) * data.plain(150)).sum(1)
 
 
 def sum_of_squared_weights(data):
@@ -416,6 +442,9 @@ PROPERTIES = {
     "online-sum": [
         normaliser,
         normaliser_in_f64,
+        under_a_finite_maximum,
+        under_a_finite_maximum_in_f64,
+        weights_of_rows_that_may_be_empty,
         sum_of_squared_weights,
         masked_at_first,
         masked_after_the_power,
@@ -440,7 +469,12 @@ PROPERTIES = {
     "sum-into-contraction": [sums_of_a_product],
     "factor-into-sum": [scaled_short_product],
     "split-reduction": [long_sum, long_maximum, long_integer_sum, long_product],
-    "online-sum split-reduction": [long_and_masked_at_first, long_and_capped, scaled_norm],
+    "online-sum split-reduction": [
+        long_and_masked_at_first,
+        long_and_capped,
+        scaled_norm,
+        long_under_a_finite_maximum,
+    ],
     "online-variance split-reduction": [variance],
 }
 

@@ -3,7 +3,7 @@
 import luminal
 import pytest
 import torch
-from comparing import counted, meta, run_on_emulator
+from comparing import counted, luminal_compile, meta, run_on_emulator
 
 SCANS = {
     "sum": torch.cumsum,
@@ -27,6 +27,36 @@ def test_logsumexp_reads_long_rows_once(compiled):
     x = torch.randn(8, 200_000) * 30
     run_on_emulator(lambda x: x.logsumexp(1), [x])
     assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+GUARDS = {
+    "finite": lambda top: torch.where(top.isfinite(), top, 0),
+    "infinite": lambda top: top.masked_fill(top.abs() == torch.inf, 0),
+    "empty": lambda top: torch.where(top == -torch.inf, 0, top),
+    "nan_to_num": torch.nan_to_num,
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_guarded_maximum_shares_the_pass(compiled, guard):
+    def logsumexp(x):
+        top = GUARDS[guard](x.amax(1, keepdim=True))
+        return (x - top).exp().sum(1).log() + top[:, 0]
+
+    x = torch.randn(8, 200_000) * 30
+    x[0], x[1, :150_000], x[2, 70_000], x[3, 70_000] = -torch.inf, -torch.inf, torch.inf, torch.nan
+    got = luminal_compile(logsumexp, "emulator", chip="sm_90a")(x)
+    torch.testing.assert_close(got, logsumexp(x), equal_nan=True)
+    assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+@pytest.mark.parametrize("guard", [lambda top: top.clamp(max=3), lambda top: top * (top < 9)])
+def test_a_finite_maximum_that_is_replaced_does_not(guard):
+    def total(x):
+        top = x.amax(1, keepdim=True)
+        return (x - torch.where(top.isinf(), 0, guard(top))).exp().sum(1)
+
+    run_on_emulator(total, [torch.randn(4, 100_000) * 3])
 
 
 @pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])

@@ -27,6 +27,10 @@ bool isOrdinary(double factor) { return std::abs(factor) > FLT_MIN && std::abs(f
 
 bool isPowerOfTwo(double factor) { return std::abs(factor) == std::exp2(std::logb(factor)); }
 
+bool isUpperBound(const Statistic &statistic) {
+  return statistic.kind != Statistic::Total && statistic.factor > 0 && !statistic.replaced.any();
+}
+
 template <typename Fact>
 void appendScaled(std::vector<Fact> &known, const std::vector<Fact> &others, double Fact::*scale,
                   double factor) {
@@ -52,7 +56,8 @@ public:
       return cast();
     case Op::Exp2:
       facts.fillsRange = std::ranges::any_of(of(0).normalisers, [](const Normaliser &each) {
-        return each.kind == Normaliser::MinusMaximum && each.scale > 0;
+        return each.kind == Normaliser::MinusMaximum && each.scale > 0 &&
+               each.replaced.keepsBound();
       });
       return;
     case Op::Add:
@@ -66,6 +71,8 @@ public:
       keepAccumulators(operands[0]);
       return divide(Normaliser::OverMaximum, operands[0], operands[1], 1);
     case Op::Select:
+      if (std::optional<Statistic> guarded = findGuardedMaximum(graph, {label, operands}))
+        facts.statistics.push_back(*guarded);
       return select();
     case Op::Max:
       facts.exactIn = of(0).exactIn;
@@ -124,7 +131,7 @@ private:
 
   void raise(int id) {
     for (Statistic statistic : graph.facts(id).statistics)
-      if (statistic.kind != Statistic::Total && statistic.factor > 0) {
+      if (isUpperBound(statistic)) {
         statistic.kind = Statistic::Ceiling;
         facts.statistics.push_back(statistic);
       }
@@ -142,8 +149,9 @@ private:
         // Other products round, and their difference is then no multiple of the plain one.
         if (isPowerOfTwo(factor))
           facts.normalisers.push_back({Normaliser::MinusMaximum, statistic.of, offset, statistic.of,
-                                       statistic.axis, factor});
-        narrowTo(factor > 0 ? Range{-INFINITY, 0} : Range{0, INFINITY});
+                                       statistic.axis, factor, statistic.replaced});
+        if (statistic.replaced.keepsBound())
+          narrowTo(factor > 0 ? Range{-INFINITY, 0} : Range{0, INFINITY});
       }
     }
   }
@@ -169,7 +177,7 @@ private:
 
   void divide(Normaliser::Kind kind, int value, int divisor, double factor) {
     for (const Statistic &statistic : graph.facts(divisor).statistics) {
-      if (statistic.kind == Statistic::Total || statistic.factor <= 0)
+      if (!isUpperBound(statistic))
         continue;
       double bound = boundOf(value, statistic.of) / statistic.factor * std::abs(factor);
       if (!isOrdinary(bound))

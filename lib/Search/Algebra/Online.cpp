@@ -37,6 +37,7 @@ struct Basis {
   std::optional<std::pair<Op, TermId>> rate;
   /// If not 0, `by` is multiplied by this and rounded before it is subtracted.
   double fusedScale = 0;
+  Replaced replaced = {};
   auto operator<=>(const Basis &) const = default;
 };
 
@@ -48,6 +49,11 @@ struct Running {
   std::optional<TermId> mask;
   /// Of an exponent: the most that is added to its normalisers, if anything is.
   std::optional<double> bias;
+
+  /// Whether a row with +inf has a sum that no fold finds.
+  bool replacesInfinity() const {
+    return std::ranges::any_of(powers, [](auto &entry) { return entry.first.replaced.infinity; });
+  }
 };
 
 class Separator {
@@ -95,7 +101,7 @@ public:
     label.op = Op::Fold;
     TermId accumulator = kernel.add(label, {terms.term, rescaling.value_or(number(1))});
     for (auto [basis, power] : terms.powers)
-      accumulator = finish(accumulator, basis, power);
+      accumulator = unlessReplaced(accumulator, basis, finish(accumulator, basis, power));
     if (terms.mask)
       accumulator =
           kernel.select(kernel.add({Op::Max, ElementType::I1, sum.payload}, {*terms.mask}),
@@ -137,10 +143,12 @@ private:
             normaliser.axis != sum.axis() || kernel[id].type != sum.type ||
             algebra.leaderOfClass(normaliser.of) != algebra.leaderOf(kernel[maximum].operands[0]))
           continue;
+        if (normaliser.replaced.infinity && !mayFuse)
+          continue;
         TermId value = algebra.leaderOfClass(normaliser.value);
         if (double scale = normaliser.scale; subtracts && scale > 0) {
           bool fuses = mayFuse && scale != 1 && scale * largestUnmasked(value) <= kLargestFused;
-          Basis basis{normaliser.kind, maximum, {}, fuses ? scale : 0};
+          Basis basis{normaliser.kind, maximum, {}, fuses ? scale : 0, normaliser.replaced};
           return Running{fuses ? kernel.apply(Op::Add, scaled(value, scale), offsetOf(basis))
                                : scaled(kernel.apply(Op::Add, value, offsetOf(basis)), scale),
                          {{basis, scale}}};
@@ -293,7 +301,8 @@ private:
     // A NaN that only a masked position has would not reach a divisor that is chosen. A rescaling
     // at a negative rate could overflow before any term has.
     if (!running || std::ranges::any_of(running->powers, [&](const auto &entry) {
-          return kernel[entry.first.by].op != Op::Max || entry.first.rate;
+          return kernel[entry.first.by].op != Op::Max || entry.first.rate ||
+                 entry.first.replaced.nan;
         }))
       return std::nullopt;
     TermId mask = operands[0];
@@ -388,6 +397,17 @@ private:
     return kernel.select(less(number(-INFINITY), basis.by), accumulator, number(NAN));
   }
 
+  /// Under a finite stand-in for the maximum, a row of -inf has the powers that the fold gave it,
+  /// and a row with +inf has an infinite one.
+  TermId unlessReplaced(TermId accumulator, const Basis &basis, TermId finished) {
+    if (basis.replaced.minusInfinity)
+      finished = kernel.select(isMinusInfinity(kernel, basis.by), accumulator, finished);
+    if (basis.replaced.infinity)
+      finished =
+          kernel.select(isMinusInfinity(kernel, scaled(basis.by, -1)), number(INFINITY), finished);
+    return finished;
+  }
+
   Algebra &algebra;
   Kernel &kernel;
   Label sum;
@@ -405,6 +425,8 @@ bool deriveOnlineSum(Match &match) {
   std::optional<Running> running = separator.separate(match["terms"]);
   if (!running || running->powers.empty())
     return match.refuse(separator.hazard, separator.culprit);
+  if (running->replacesInfinity() && match.algebra.kernel[running->term].op != Op::Exp2)
+    return match.refuse("an infinite maximum is replaced, and the terms are more than its powers");
   match.terms.emplace_back("folded", separator.fold(*running));
   return true;
 }
@@ -413,7 +435,7 @@ bool deriveSplitWeights(Match &match) {
   Kernel &kernel = match.algebra.kernel;
   Separator separator(match.algebra, *match.find("sum"), match["x"]);
   std::optional<Running> running = separator.separate(match["x"]);
-  if (!running || running->powers.empty())
+  if (!running || running->powers.empty() || running->replacesInfinity())
     return false;
   // Scaled to the top of the range of f16, the small weights keep their bits too.
   ElementType narrow = match.termOf("y").type;

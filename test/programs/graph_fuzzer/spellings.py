@@ -23,6 +23,16 @@ def guarded_softmax(x: Tensor) -> Tensor:
     return counts.max(-1, keep=True).select(layers.softmax(x), 0)
 
 
+def finite_or(top: Tensor, number: float) -> Tensor:
+    """As JAX's and SciPy's logsumexp guard their maximum."""
+    return ((top < 0).select(-top, top) < math.inf).select(top, number)
+
+
+def unless_empty(top: Tensor, number: float) -> Tensor:
+    """As hand-written attention guards it."""
+    return ((top > -math.inf) + ((top < 0).select(0, (top < 0) + 1))).select(top, number)
+
+
 def softly_masked(scores: Tensor, hidden: Tensor, fill: float, is_added: bool) -> Tensor:
     """`hidden` has the last two axes."""
     if not is_added:

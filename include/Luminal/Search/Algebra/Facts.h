@@ -26,6 +26,15 @@ struct Multiple {
   double factor;
 };
 
+/// The values of a maximum for which the program takes a finite number instead.
+struct Replaced {
+  bool minusInfinity = false, infinity = false, nan = false;
+  bool any() const { return minusInfinity || infinity || nan; }
+  /// Whether it is still at least each value that it was taken of, or NaN.
+  bool keepsBound() const { return !infinity && !nan; }
+  auto operator<=>(const Replaced &) const = default;
+};
+
 /// The class comes from a reduction of the class `of` over `axis`.
 struct Statistic {
   enum Kind : uint8_t {
@@ -39,6 +48,7 @@ struct Statistic {
   } kind;
   int of, axis;
   double factor = 1;
+  Replaced replaced = {};
 };
 
 /// The class is `scale` times `value`, offset or divided by a statistic of the class `of`.
@@ -54,6 +64,7 @@ struct Normaliser {
   } kind;
   int value, by, of, axis;
   double scale = 1;
+  Replaced replaced = {};
 };
 
 /// Numbers in it are classes of the e-graph.
@@ -81,6 +92,9 @@ using TermGraph = EGraph<Label, Facts>;
 
 /// The facts that follow from one node.
 Facts analyze(const Kernel &kernel, const TermGraph &graph, const TermGraph::Node &node);
+/// The statistic of a `Select` that gives a maximum where that is finite, and else may give a
+/// number.
+std::optional<Statistic> findGuardedMaximum(const TermGraph &graph, const TermGraph::Node &choice);
 /// The range that follows from the ranges of its operands alone.
 Range rangeOf(const Kernel &kernel, const TermGraph &graph, const TermGraph::Node &node);
 
