@@ -50,6 +50,15 @@ static bool padsRelaid(Operation *op) {
   return op && op->hasAttr(relaidAttrName);
 }
 
+SliceOp Graph::findRun(ScatterOp scatter) {
+  auto run = scatter.getIndices().getDefiningOp<SliceOp>();
+  auto iota = run ? run.getInput().getDefiningOp<IotaOp>() : IotaOp();
+  int64_t length = scatter.getType().getDimSize(scatter.getAxis());
+  bool isInside = iota && iota.getType().getShape() == ArrayRef(length) && length >= 0 &&
+                  length <= kMaxSize && run.getStarts().empty();
+  return isInside ? run : SliceOp();
+}
+
 bool Graph::isFree(Value value) {
   SplatElementsAttr splat;
   return isEmpty(value) || matchPattern(value, m_Constant(&splat));
@@ -160,7 +169,14 @@ void Graph::openRepeatedStarts(Block &body) {
     }
     // Slices that overlap are a stencil's, and share their loads.
     int64_t size = cast<ShapedType>(type).getDimSize(axis);
-    if (numbers.size() < kFewestSteps || size < 0 || size > unit ||
+    bool areRuns =
+        numbers.size() > 1 &&
+        llvm::all_of(slices,
+                     [](const auto &entry) {
+                       return llvm::all_of(entry.second->getUsers(), llvm::IsaPred<ScatterOp>);
+                     }) &&
+        tensor.getDefiningOp<IotaOp>();
+    if ((numbers.size() < kFewestSteps && !areRuns) || size < 0 || size > unit ||
         *numbers.rbegin() / unit > kMaxSize)
       continue;
     for (auto [number, slice] : slices) {

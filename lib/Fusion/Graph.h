@@ -58,6 +58,8 @@ public:
   bool isWeight(mlir::Value value) const { return weights.contains(value); }
   /// Whether it is a copy with its channels last, which --luminal-offer-layouts made.
   static bool isRelaid(mlir::Value value);
+  /// The scatter's indices, if they are a slice of its own positions. It then writes them directly.
+  static SliceOp findRun(ScatterOp scatter);
   Index startOf(SliceOp slice, size_t axis);
   /// Those of its sources that are not free.
   llvm::ArrayRef<mlir::Value> needsOf(mlir::Value value) const { return needs.at(value); }

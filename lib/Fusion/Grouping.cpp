@@ -28,6 +28,11 @@ double smallestOf(ArrayRef<const Group *> groups, const Chip &chip) {
   return cycles - chip.rates->launchCycles;
 }
 
+double cyclesToCopy(const std::vector<Index> &sizes, Type type, const Chip &chip) {
+  double bytes = 2 * Kernel().estimate(product(sizes)) * bytesOf(elementOf(type));
+  return chip.rates->launchCycles + bytes / (chip.multiprocessors * chip.memoryBytesPerCycle());
+}
+
 Change refusal(PassedOver::Reason reason) { return {{}, {}, -INFINITY, reason}; }
 
 bool readsFrom(const Group *reader, const Group *producer) {
@@ -87,9 +92,13 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     for (Rewritten &other : imported->rewritten)
       questions.push_back({std::move(other.kernel), toBeat, &entry->second.cycles});
   }
-  if (auto scatter = roots[0].getDefiningOp<ScatterOp>())
+  if (auto scatter = roots[0].getDefiningOp<ScatterOp>()) {
     if (Value target = stripReshapes(scatter.getInput()); !llvm::is_contained(group.inputs, target))
       group.inputs.push_back(target);
+    else if (!Graph::isGiven(target))
+      group.copyCycles =
+          cyclesToCopy(graph.sizesOf(target), target.getType(), planner.options.chip);
+  }
   return &(entry->second = std::move(group));
 }
 
@@ -251,14 +260,14 @@ Change Grouping::weigh(const Move &move, Change change) const {
                                              : 0;
   DenseSet<Value> sums;
   for (const Group *group : change.added) {
-    gain -= group->cycles;
+    gain -= group->cycles + group->copyCycles;
     if (!llvm::all_of(group->exclusiveSums, [&](Value sum) { return sums.insert(sum).second; }))
       return refusal(PassedOver::SumUnderMaximum);
   }
   if (std::isinf(gain))
     return refusal(PassedOver::TooLarge);
   for (const Group *group : change.removed)
-    gain += std::min(group->cycles, kUnfitCycles);
+    gain += std::min(group->cycles, kUnfitCycles) + group->copyCycles;
   change.gain = gain;
   return change;
 }

@@ -88,8 +88,14 @@ private:
     if (isEmpty(scatter) || isEmpty(scatter.getUpdates()))
       return;
     Place source = freshPlace(scatter.getUpdates());
-    Place target = indirect(scatter, scatter.getIndices(), scatter.getAxis(), source);
-    target.guard.push_back(target.at[scatter.getAxis()]);
+    Place target = source;
+    int64_t axis = scatter.getAxis();
+    if (SliceOp run = Graph::findRun(scatter)) {
+      target.at[axis] = sourceOfView(run, {source.at[axis]})[0];
+    } else {
+      target = indirect(scatter, scatter.getIndices(), axis, source);
+      target.guard.push_back(target.at[axis]);
+    }
     store(scatter, target, source, term(scatter.getUpdates(), source), scatter.getAccumulate());
   }
 

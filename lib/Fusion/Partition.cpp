@@ -23,12 +23,13 @@ constexpr int kLongestSeries = 4;
 constexpr unsigned kStepsOfSeries = 64;
 /// Series run one after another, so they are tried around no more different kernels than this.
 constexpr size_t kMostSearched = 32;
+/// Until this many kernels have been planned, every gain that a fusion changes is found again.
 constexpr size_t kMostEagerEstimates = 800;
 
 double cyclesOf(const Groups &groups) {
   double cycles = 0;
   for (const Group *group : groups)
-    cycles += group->cycles;
+    cycles += group->cycles + group->copyCycles;
   return cycles;
 }
 
@@ -236,7 +237,8 @@ private:
       if (imported)
         takeFastestRewrite(*imported, planner);
       if (count)
-        (count < 0 ? before : after) += imported ? planner.plan(imported->kernel).cycles : INFINITY;
+        (count < 0 ? before : after) +=
+            imported ? planner.plan(imported->kernel).cycles + group->copyCycles : INFINITY;
     }
     return after < (1 - kLeastGain) * before;
   }

@@ -31,6 +31,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalNestReductions());
   passes.addPass(createLuminalOfferLayouts());
+  passes.addPass(createLuminalShareConcatenations());
 }
 
 void addPatternPasses(OpPassManager &passes) {

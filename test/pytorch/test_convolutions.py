@@ -110,3 +110,27 @@ def test_a_pool_of_a_product_is_never_stored(compiled):
     for function in (pooled, lambda x, w: F.linear(x, w).amax(1), lambda x, w: (x @ w.T).argmin(2)):
         plan = luminal.plan(function, meta(64, 4096, 256), meta(1024, 256))
         assert plan.extra_bytes < 64 * 4096 * 1024 * 2 / 3
+
+
+def dense_block(x, *filters):
+    parts = [x]
+    for each in filters:
+        parts.append(F.conv2d(torch.cat(parts, 1).relu(), each, padding=each.size(2) // 2))
+    return torch.cat(parts, 1)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("taps", [1, 3])
+def test_a_growing_concatenation_is_never_copied(compiled, taps, dynamic):
+    filters = [torch.randn(16, 32 + 16 * step, taps, taps).half() / 16 for step in range(7)]
+    x = torch.randn(3, 32, 10, 10).half()
+    if dynamic:
+        torch._dynamo.mark_dynamic(x, 0)
+    run_on_emulator(dense_block, [x, *filters], bound=4e-3, megakernel="off")
+    assert compiled[-1].executable.report["copies"] == []
+
+
+def test_a_growing_concatenation_stays_near_its_floor():
+    filters = [meta(32, 256 + 32 * step, 1, 1) for step in range(24)]
+    plan = luminal.plan(dense_block, meta(64, 256, 28, 28), *filters, chip="sm_90a")
+    assert plan.modelled_seconds < 1.5 * sum(launch.floor_seconds for launch in plan.launches)

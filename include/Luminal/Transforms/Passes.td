@@ -43,6 +43,16 @@ def LuminalOfferLayouts : Pass<"luminal-offer-layouts", "::mlir::ModuleOp"> {
   }];
 }
 
+def LuminalShareConcatenations : Pass<"luminal-share-concatenations", "::mlir::ModuleOp"> {
+  let summary = "Keep a concatenation that grows step by step in one buffer";
+  let description = [{
+    In a series of four or more, each concatenation has the parts of the one before it, and one more
+    that a reduction makes from that one. Each new part is then scattered into a buffer as long as
+    the last, and each concatenation becomes a slice of it. The buffer has its axes in the order of
+    a `luminal.relaid` reader, if there is one.
+  }];
+}
+
 def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
   let summary = "Choose the kernels, the form of their algebra, and their schedules";
   let description = [{
@@ -52,7 +62,7 @@ def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
     kernel has its block plan as attributes, and the rules behind it in `rules`.
 
     It takes the [compiler's options](tools.md#compiler-options). It is the last pass of
-    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the four passes
+    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the five passes
     that rewrite the graph. `--luminal-online-softmax` is that pipeline with `always-online`: a sum is
     folded with the maximum that it depends on wherever a kernel allows it, faster or not.
   }];

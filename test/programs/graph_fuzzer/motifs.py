@@ -7,7 +7,7 @@ from luminal._graphs import DType, Size, Tensor, bf16, concat, f16, f32, f64, i8
 
 from .builder import MAX_ELEMENTS, MAX_RANK, Builder
 from .images import image_layers
-from .spellings import attention, recurrence
+from .spellings import attention, finite_or, recurrence, unless_empty
 
 TILE_SIZES = (1, 3, 8, 16, 16, 24, 32, 32, 33, 40, 48, 63, 64, 64, 65, 72, 96, 100, 128, 130, 200)
 LONG_SIZES = (256, 500, 512, 1000, 1024, 1025, 2048, 3001, 4096, 8200, 20_000)
@@ -103,6 +103,7 @@ def softmax(build: Builder) -> Tensor:
         scores = mask.select(scores, fill) if build.chance(0.6) else mask.select(fill, scores)
     axis = build.pick([-1, -1, -1, -2]) if scores.rank > 1 else -1
     top, rate = scores.max(axis, keep=True), build.pick([1, 1, 1, 1, 0.3, 4])
+    top = maybe(build, 0.2, lambda x: build.pick([finite_or, unless_empty])(x, 0), top)
     shifted = scores - top if rate == 1 else scores * rate - top * rate
     shifted = maybe(build, 0.1, lambda x: x * build.repeated(x.shape, x.dtype), shifted)
     weights = build.keep(maybe(build, 0.6, lambda x: x * math.log2(math.e), shifted).exp2())
@@ -205,6 +206,19 @@ def shared_operand(build: Builder) -> Tensor:
     return concat(parts, x.rank - 1) if build.chance(0.5) else parts[-1]
 
 
+def growing(build: Builder) -> Tensor:
+    """Each step joins a product of all that came before to it."""
+    parts = [matrices(build, factor_type(build), (3, 8, 16, 24, 33))]
+    axis, is_nested = parts[0].rank - 1, build.chance(0.3)
+    whole = parts[0]
+    for _ in range(build.between(3, 6)):
+        x = maybe(build, 0.5, lambda x: x * 0.25, whole)
+        weights = build.fresh((x.shape[-1], build.pick([1, 5, 8, 8, 16])), x.dtype)
+        parts.append(build.keep(x @ (weights * 0.125)))
+        whole = build.keep(concat([whole, parts[-1]] if is_nested else parts, axis))
+    return whole
+
+
 def chain(build: Builder) -> Tensor:
     """Contractions in a row whose sizes differ, so that another order may be cheaper."""
     dtype = build.pick([f32, f32, f32, bf16, bf16, f16, f64, i32])
@@ -267,5 +281,5 @@ def anything(build: Builder) -> Tensor:
 MOTIFS = (
     [anything] * 7 + [product] * 4 + [softmax] * 4 + [siblings] * 3 + [wide_tiles] * 2
     + [image_layers] * 4 + [attention] * 3 + [chain, scaled_by_largest, prefix_sum] * 2
-    + [convolution, normalised, moments, shared_operand, recurrence]
+    + [convolution, normalised, moments, shared_operand, recurrence, growing]
 )  # fmt: skip
