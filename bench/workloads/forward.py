@@ -166,3 +166,23 @@ def softmax_of_long_rows(rows: int, width: int) -> Case:
 @FORWARD.add(real=(8192, 32768), small=(3, 4500))
 def running_sum(rows: int, width: int) -> Case:
     return Case(partial(torch.cumsum, dim=1), [normal(rows, width, dtype=F32)], tolerance=EXACT)
+
+
+@FORWARD.add(real=(1 << 28,), small=(2_200_000,))
+def running_sum_of_one_row(width: int) -> Case:
+    return Case(partial(torch.cumsum, dim=0), [normal(width, dtype=F32)], tolerance=EXACT)
+
+
+@FORWARD.add(real=(64, 28, 12), small=(1, 6, 4))
+def densely_connected_convolutions(images: int, side: int, layers: int) -> Case:
+    """Each layer reads the channels of all layers before it."""
+
+    def block(x: Tensor, *kernels: Tensor) -> Tensor:
+        features = [x]
+        for kernel in kernels:
+            features.append(conv_relu(torch.cat(features, 1), kernel))
+        return torch.cat(features, 1)
+
+    widths = [128 + 64 * layer for layer in range(layers)]
+    arguments = [normal(images, 128, side, side), *(filters(64, width, 3) for width in widths)]
+    return Case(block, arguments, 2 * images * side**2 * 9 * 64 * sum(widths))

@@ -19,7 +19,8 @@ public:
       if (term.op == Op::Size)
         used.insert(static_cast<int>(term.payload));
       if (term.op == Op::Load || term.op == Op::Store)
-        (term.op == Op::Load ? inputs : outputs).insert(kernel.accessOf(term).buffer);
+        (term.op == Op::Load && !term.isLookBack ? inputs : outputs)
+            .insert(kernel.accessOf(term).buffer);
     }
     sizes.assign(used.begin(), used.end());
   }
@@ -125,19 +126,19 @@ private:
     if (term.op != Op::Holds)
       results.insert(results.begin(), access.offset);
     AffineMap map = mapOf(results, kernel.rank(), indices.size());
-    auto argumentOf = [&](const SetVector<int> &group, size_t first) {
-      return body->getArgument(first + (llvm::find(group, access.buffer) - group.begin()));
-    };
     if (term.op == Op::Position)
       return PositionOp::create(builder, type, map, indices, {});
     if (term.op == Op::Holds)
       return HoldsOp::create(builder, type, map, indices, {});
+    bool isInput = term.op == Op::Load && !term.isLookBack;
+    const SetVector<int> &group = isInput ? inputs : outputs;
+    Value buffer = body->getArgument(sizes.size() + (isInput ? 0 : inputs.size()) +
+                                     (llvm::find(group, access.buffer) - group.begin()));
     if (term.op == Op::Load)
-      return LoadOp::create(builder, type, argumentOf(inputs, sizes.size()), map, indices, {},
-                            Value(), StagingAttr(), false);
-    StoreOp::create(builder, over(term.operands[0], term.axes),
-                    argumentOf(outputs, sizes.size() + inputs.size()), map, indices, {}, Value(),
-                    term.accumulates, StagingAttr());
+      return LoadOp::create(builder, type, buffer, map, indices, {}, Value(), StagingAttr(), false,
+                            term.isLookBack);
+    StoreOp::create(builder, over(term.operands[0], term.axes), buffer, map, indices, {}, Value(),
+                    term.accumulates, StagingAttr(), term.isLookBack);
     return {};
   }
 

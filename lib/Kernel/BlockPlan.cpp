@@ -33,7 +33,7 @@ BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf3
   if (std::ranges::none_of(reductions,
                            [&](TermId id) { return matricesOf(kernel, kernel[id]).has_value(); }))
     for (TermId id = 0; id < kernel.size() && !reductions.empty(); ++id)
-      windows[id] = findWindow(kernel, id);
+      windows[id] = kernel[id].isLookBack ? std::nullopt : findWindow(kernel, id);
 }
 
 void BlockPlanner::findOperands(TermId sum, bool allowTf32) {
@@ -81,6 +81,9 @@ const BlockPlan &BlockPlanner::plan(const Schedule &given) {
     visitStore(store, loop);
   }
 
+  // A block may only wait for those that started before it.
+  if (!schedule.reversed.empty() && kernel.looksBack())
+    result.schedule.reversed = {};
   // The chip deals out blocks of unequal length better than a fixed order would.
   if (!schedule.uneven.empty() || !result.hasProducer)
     result.schedule.persistentBlocks = 0;
@@ -147,7 +150,8 @@ void BlockPlanner::visit(TermId id, int userLoop, const Layout &wanted, bool mus
   // A row that a loop needs, such as a bias, would hold up every iteration if threads loaded it.
   bool isRowOfLoop = isLoad && loop != kOutside &&
                      spannedAxes(term.axes, schedule.tile).size() == 1 && fitsTma(id);
-  if (isLoad && (mustStage || isRowOfLoop || patterns[id].needsStaging(layout, schedule, true))) {
+  if (isLoad && !term.isLookBack &&
+      (mustStage || isRowOfLoop || patterns[id].needsStaging(layout, schedule, true))) {
     stage(id, loop, false);
     Step &read = addStep(Step::Read, id, loop, layout);
     read.inner = patterns[id].stagingAxis(schedule.tile);
@@ -232,7 +236,7 @@ void BlockPlanner::visitStore(TermId store, int loop) {
   const AccessPattern &pattern = patterns[store];
   Step step{Step::Store, store, loop, schedule.home(term.axes)};
   visit(term.operands[0], loop, step.layout);
-  if (pattern.needsStaging(step.layout, schedule, false)) {
+  if (!term.isLookBack && pattern.needsStaging(step.layout, schedule, false)) {
     step.layout = pattern.copyLayout(schedule);
     step.inner = pattern.stagingAxis(schedule.tile);
     step.transport = takesTma(store) ? Transport::Tma : Transport::Registers;

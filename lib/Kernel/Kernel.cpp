@@ -195,6 +195,8 @@ int Kernel::count(Op op) const {
   return static_cast<int>(std::ranges::count(terms, op, &Term::op));
 }
 
+bool Kernel::looksBack() const { return std::ranges::any_of(terms, &Term::isLookBack); }
+
 double Kernel::estimate(const Index &size, std::span<const double> positions) const {
   double sum = 0;
   for (const auto &[product, coefficient] : size.terms()) {
@@ -252,7 +254,7 @@ std::string Kernel::key() const {
     // Each op has at most one of these.
     append(term.op, term.type, term.payload,
            term.exclusiveId + static_cast<int>(term.rounding) + term.isUnfused +
-               term.comesFromMaximum + term.accumulates);
+               term.comesFromMaximum + term.accumulates + 2 * term.isLookBack);
     std::ranges::for_each(term.operands, append);
     text += term.mayUseTf32 ? "tf32;" : ";";
   }

@@ -17,7 +17,7 @@ constexpr int kMaxMultiLaunchDepth = 3;
 /// Makes work that is quadratic in a run-time size the last resort.
 constexpr double kQuadraticPenalty = 1000;
 /// Where one launch has a block for each multiprocessor, a split must gain more than the model errs
-/// by.
+/// by. So must blocks that wait for one another.
 constexpr double kSplitMargin = 1.08;
 
 bool isUsable(const Kernel &choice) {
@@ -49,6 +49,10 @@ void append(Plan &plan, const Plan &next) {
       plan.rules.push_back(rule);
 }
 
+bool looksBack(const Plan &plan) {
+  return !plan.launches.empty() && plan.launches.back().kernel.looksBack();
+}
+
 bool isWorthWeighing(const Plan &plan) {
   return std::isfinite(plan.cycles) &&
          std::ranges::none_of(plan.launches, hidesQuadraticWork, &Launch::kernel);
@@ -63,6 +67,10 @@ public:
   Plan search(const Kernel &kernel, double toBeat, int depth = 0) {
     if (kernel.stores.empty())
       return {{}, {}, 0};
+    if (kernel.looksBack())
+      return options.chip.language == Language::Ptx && !options.plansTasks()
+                 ? planLaunch(kernel, options, toBeat)
+                 : Plan();
     // The most rewritten forms tend to win, and a good plan early saves effort on the rest.
     std::vector<Plan> wholes;
     double fastest = INFINITY;
@@ -102,6 +110,8 @@ public:
           return plan;
       for (const MultiLaunch &offer : offers) {
         Plan plan = planMultiLaunch(whole, offer, std::min(best.cycles, toBeat), depth);
+        if (looksBack(plan) && !looksBack(best) && plan.cycles * kSplitMargin >= best.cycles)
+          continue;
         weigh(plan);
         if (plan.cycles < best.cycles)
           best = std::move(plan);

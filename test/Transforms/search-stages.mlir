@@ -1,6 +1,8 @@
 // Rules that turn one kernel into others. A few multiprocessors make small shapes take them.
 // RUN: luminal-opt %s --luminal-search=sm-count=2 --mlir-print-local-scope --split-input-file \
 // RUN:   | FileCheck %s
+// RUN: luminal-opt %s --luminal-search="sm-count=2 megakernel=on" --mlir-print-local-scope \
+// RUN:   --split-input-file | FileCheck %s --check-prefix=TASKS
 
 // (a b) v becomes a (b v), and b v is stored, since every block of rows needs all of it.
 // CHECK-LABEL: func.func @chain(
@@ -23,15 +25,23 @@ func.func @chain(%a: tensor<65536x8xf32>, %b: tensor<8x2048xf32>, %v: tensor<204
 
 // -----
 
-// One launch stores the totals of 8, 128 and 2048 positions. The next has a short mask for each
-// digit of a position. The masked terms have two readers, and are still never stored.
+// One launch clears the flags. In the next, each block posts the total of its tile, and waits for
+// those before it. The masked terms have two readers, and are still never stored.
 // CHECK-LABEL: func.func @sum_and_maximum(
 // CHECK-NOT: tensor.empty() : tensor<1048576x1048576
-// CHECK: luminal_tile.kernel {{.*}}extents affine_map<() -> (512, 16, 16, 8)>{{.*}}rules = ["scan"]
+// CHECK: luminal_tile.kernel graph outs({{.*}}rules = ["scan"]
 // CHECK-NOT: 1048576x1048576
-// CHECK: luminal_tile.kernel {{.*}}rules = ["scan"]
-// CHECK-COUNT-4: luminal.less_than
+// CHECK: luminal_tile.kernel graph ins(%arg0 {{.*}}rules = ["scan"]
+// CHECK: luminal_tile.store {{.*}} {look_back}
+// CHECK: luminal_tile.load {{.*}} {look_back}
 // CHECK-NOT: 1048576x1048576
+//
+// A task may not wait for others of its kernel. One step stores the totals of 8, 128 and 2048
+// positions, and the next has a short mask for each digit of a position.
+// TASKS-LABEL: func.func @sum_and_maximum(
+// TASKS-NOT: look_back
+// TASKS: luminal_tile.kernel {{.*}}extents affine_map<() -> (512, 16, 16, 8)>{{.*}}rules = ["scan"]
+// TASKS-NOT: look_back
 !square = tensor<1048576x1048576xf32>
 func.func @sum_and_maximum(%x: tensor<1048576xf32>) -> (tensor<1048576xf32>, tensor<1048576xf32>) {
   %i = luminal.iota axis 0 : tensor<1048576x1048576xi32>

@@ -97,6 +97,8 @@ struct Label {
   bool comesFromMaximum = false;
   /// Of a `Store`: it adds atomically.
   bool accumulates = false;
+  /// Of a `Store`: later blocks of the same launch read it. Of a `Load`: it waits for such a store.
+  bool isLookBack = false;
   /// Of a sum of products: its f32 factors may be rounded to TF32, whatever the options say.
   bool mayUseTf32 = false;
 
@@ -180,6 +182,8 @@ public:
   /// The run-time sizes that its axes and accesses depend on.
   std::set<int> sizeVariables() const;
   int count(Op op) const;
+  /// Whether its blocks wait for earlier ones. Its axes and its stores must then keep their order.
+  bool looksBack() const;
   /// A likely value, for costs: run-time sizes are guessed. `positions` are by axis.
   double estimate(const Index &size, std::span<const double> positions = {}) const;
   /// Equal for kernels that are the same.

@@ -83,9 +83,10 @@ void Thread::forEachVector(MappedOp op, Value buffer,
                            llvm::function_ref<void(const GlobalAccess &, int, int)> body) {
   AccessPattern pattern = patternOf(op);
   auto store = dyn_cast<StoreOp>(*op);
-  int width = store && store.getAccumulate()
-                  ? 1
-                  : pattern.vectorWidth(layoutOf(op.getTensor()), schedule.tile);
+  int width =
+      (store ? store.getAccumulate() || store.getLookBack() : cast<LoadOp>(*op).getLookBack())
+          ? 1
+          : pattern.vectorWidth(layoutOf(op.getTensor()), schedule.tile);
   for (const Point &point : pointsOf(op.getTensor())) {
     if (width > 1 && point[pattern.inner] % width != 0)
       continue;
@@ -98,6 +99,8 @@ void Thread::forEachVector(MappedOp op, Value buffer,
 Values Thread::loadRun(LoadOp load, Value address, Value inBounds, int width) {
   Type type = load.getType().getElementType();
   Value predicate = both(builder, scalars.lookupOrNull(load.getGuard()), inBounds);
+  if (load.getLookBack())
+    return {awaitPost(predicate, address, type)};
   if (isPortable)
     return portable::load(builder, predicate, address, type, width);
   bool readOnly = !schedule.task || kernel.isUnchanging(load.getBuffer());
@@ -132,7 +135,9 @@ void Thread::emit(StoreOp store) {
     if (store.getAccumulate() && type.isInteger(1))
       predicate = both(builder, predicate, values[0]);
     bool adds = store.getAccumulate() && !type.isInteger(1);
-    if (adds && (isPortable || type.isInteger(8)))
+    if (store.getLookBack())
+      post(predicate, access.address, values[0]);
+    else if (adds && (isPortable || type.isInteger(8)))
       emitIf(builder, predicate,
              [&] { portable::addAtomically(builder, access.address, values[0]); });
     else if (adds)

@@ -53,8 +53,9 @@ int64_t scratchStartOf(KernelOp kernel) {
 int64_t countSharedBytes(KernelOp kernel) {
   int scratch = 0;
   kernel.walk([&](MmaOp mma) { scratch = std::max(scratch, mma.getInstruction().scratchBytes()); });
+  int64_t ticket = findTicketCounter(kernel) ? sizeof(int32_t) : 0;
   return scratch ? scratchStartOf(kernel) + kernel.readSchedule().warps * scratch
-                 : endOfBuffers(kernel);
+                 : std::max(endOfBuffers(kernel), ticket);
 }
 
 SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout) {

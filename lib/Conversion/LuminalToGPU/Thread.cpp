@@ -41,6 +41,8 @@ MatrixLowering &Thread::familyOf(MmaOp mma) {
 }
 
 void Thread::emitKernel() {
+  if (Value counter = findTicketCounter(kernel))
+    blockNumber = takeTicket(scalars.lookup(counter));
   if (!blockNumber)
     blockNumber = arith::IndexCastOp::create(builder, builder.getI32Type(),
                                              gpu::BlockIdOp::create(builder, gpu::Dimension::x));

@@ -36,6 +36,9 @@ struct TmaCopy {
 };
 llvm::SmallVector<TmaCopy> findTmaCopies(tile::KernelOp kernel);
 
+/// The buffer that counts the blocks of a kernel that looks back. Null for any other.
+mlir::Value findTicketCounter(tile::KernelOp kernel);
+
 /// Of the kernel's buffers, and then of the scratch that its matrix instructions need.
 int64_t countSharedBytes(tile::KernelOp kernel);
 int64_t scratchStartOf(tile::KernelOp kernel);
@@ -131,6 +134,12 @@ private:
   void emit(tile::LoadOp load);
   void emit(tile::StoreOp store);
   void emitAsyncCopy(tile::WriteOp write);
+
+  // LookBack.cpp
+  /// The number of blocks that started before this one, which `counter` counts.
+  mlir::Value takeTicket(mlir::Value counter);
+  void post(mlir::Value predicate, mlir::Value address, mlir::Value element);
+  mlir::Value awaitPost(mlir::Value predicate, mlir::Value address, mlir::Type type);
 
   // Halos.cpp
   void emitHalo(tile::LoadOp load);

@@ -79,7 +79,24 @@ static LogicalResult verifyGlobalAccess(Operation *op, Value tensor, Value buffe
   return success();
 }
 
+static LogicalResult verifyLookBack(Operation *op, Value buffer, bool isPlain) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  Schedule schedule = kernel.readSchedule();
+  std::optional<Chip> chip = findChipOf(kernel);
+  if (!isPlain || getElementTypeOrSelf(buffer).getIntOrFloatBitWidth() < 32 ||
+      !llvm::is_contained(kernel.getBody()->getArguments().take_back(kernel.getNumResults()),
+                          buffer))
+    return op->emitOpError("looks back, and needs a plain access to an output of 32 or 64 bits");
+  if (schedule.task || schedule.tma || schedule.clusterAxis >= 0 || !schedule.reversed.empty() ||
+      (chip && chip->language != Language::Ptx))
+    return op->emitOpError("looks back, and needs a PTX kernel that takes its tiles in order, "
+                           "without TMA, clusters or tasks");
+  return success();
+}
+
 LogicalResult LoadOp::verify() {
+  if (getLookBack() && failed(verifyLookBack(*this, getBuffer(), !getStaging() && !getHalo())))
+    return failure();
   return verifyGlobalAccess(*this, getResult(), getBuffer(), getStagingAttr());
 }
 
@@ -102,6 +119,9 @@ static LogicalResult verifyTensorCopy(Operation *op, MappedOp access, Value buff
 }
 
 LogicalResult StoreOp::verify() {
+  if (getLookBack() &&
+      failed(verifyLookBack(*this, getBuffer(), !getStaging() && !getAccumulate())))
+    return failure();
   if (ReadOp read = asInPlace(getValue());
       read && failed(verifyTensorCopy(*this, *this, read.getBuffer())))
     return failure();

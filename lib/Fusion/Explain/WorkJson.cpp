@@ -25,6 +25,7 @@ void forEachCount(const Work &, auto visit) {
   visit("code_size", &Work::codeSize);
   visit("barriers", &Work::barriers);
   visit("shuffles", &Work::shuffles);
+  visit("look_backs", &Work::lookBacks);
   visit("arithmetic", &Work::arithmetic);
   visit("other_instructions", &Work::otherInstructions);
   visit("special_instructions", &Work::specialInstructions);

@@ -181,7 +181,7 @@ double CostModel::countBytesReadAgain() {
   double again = 0;
   firstLoads.assign(kernel.buffers.size(), nullptr);
   for (const Step &step : plan->steps)
-    if (step.kind == Step::Load || step.kind == Step::Read) {
+    if ((step.kind == Step::Load || step.kind == Step::Read) && !kernel[step.term].isLookBack) {
       const Step *&first = firstLoads[kernel.accessOf(kernel[step.term]).buffer];
       first = first ? first : &step;
       if (first->loop != step.loop || kernel[first->term].axes != kernel[step.term].axes)

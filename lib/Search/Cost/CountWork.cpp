@@ -29,6 +29,8 @@ constexpr double kScanMoveInstructions = 4;
 /// A reduction across a cluster waits at two of its barriers and for one remote read. Each is taken
 /// to last four of a block's barriers.
 constexpr double kClusterBarriers = 12;
+/// To test a flag, vote on it and branch.
+constexpr double kPollInstructions = 4;
 constexpr double kMostHaloPositions = 8192;
 
 // The registers that ptxas gives a thread beyond its tiles, roughly.
@@ -177,6 +179,17 @@ void CostModel::countGlobalAccess(const Step &step, bool throughRegisters) {
                         (kAccessInstructions + conditions + kOwnAddressInstructions * ownAddresses),
                     scope, false);
   countDivisions(step, vectorWidth);
+  if (kernel[id].op == Op::Load && kernel[id].isLookBack) {
+    // The first also pays for the block's number, which passes through shared memory.
+    if (work.lookBacks == 0) {
+      work.lookBacks = 1;
+      work.barriers += 2;
+      holdShared(kLineBytes, kOutside, false);
+    }
+    // A thread polls one element after another.
+    work.lookBacks += accesses * scopes[scope].runs;
+    countInstructions(accesses * kPollInstructions, scope, false);
+  }
   if (kernel[id].op == Op::Load)
     work.narrowBytes +=
         std::min(bytesMovedBy(id), memoryBytes) * log2Of(pattern.vector / vectorWidth);

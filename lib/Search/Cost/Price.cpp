@@ -131,7 +131,8 @@ private:
 
   /// What a block waits for, given the cycles of its own work without and with the cache's.
   double countStalls(double compute, double busy) const {
-    double stalls = work.barriers * rates.barrierLatency + work.shuffles * rates.shuffleLatency;
+    double stalls = work.barriers * rates.barrierLatency + work.shuffles * rates.shuffleLatency +
+                    work.lookBacks * rates.memoryLatency;
     for (const Scope &scope : scopes) {
       if (scope.isLoop())
         stalls += rates.loopLatency * scope.runs;

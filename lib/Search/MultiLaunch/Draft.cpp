@@ -92,6 +92,12 @@ TermId Draft::keep(TermId value, const std::vector<int> &order, int launch) {
   return addAccess({Op::Load, type}, access, {});
 }
 
+int Draft::addZeros(ElementType type, const Index &elements, int launch) {
+  Access access = addBuffer(type, {addAxis({elements})});
+  launches[launch].push_back(addAccess({Op::Store, type}, access, {}, number(type, 0)));
+  return access.buffer;
+}
+
 void Draft::planForLongInputs() {
   constexpr double kManyResults = 1 << 20;
   if (typicalSize == kTypicalSize)

@@ -28,6 +28,8 @@ public:
                          const std::vector<Index> &guards = {});
   /// Gives `value` a row-major buffer over `order`, which that launch fills. Returns a load.
   TermId keep(TermId value, const std::vector<int> &order, int launch);
+  /// A new buffer, which that launch fills with zeros.
+  int addZeros(ElementType type, const Index &elements, int launch);
   /// Raises the guess of run-time sizes until the results fill a chip. A schedule for a few
   /// thousand would spread them thin, and have every block repeat what they share.
   void planForLongInputs();

@@ -1,14 +1,15 @@
 // Scans in linear work.
 //
 // With enough rows to fill the chip, a block walks along its rows and reads each element once. A
-// few long rows are shared out by position instead. Write a position in digits, as i = (w, l, r).
+// few long rows are shared out by position instead. Their blocks either look back (LookBack.h), or
+// compute or load the totals before them. For that, write a position in digits, as i = (w, l, r).
 // The positions before it are those of a lower w, those of the same w and a lower l, and so on:
 //
 //   y[w, l, r] = sum_{w' < w} t2[w'] + sum_{l' < l} t1[w, l'] + sum_{r' <= r} x[w, l, r']
 //
 // where t1 and t2 are totals over the lower digits. Each mask is short, and a higher digit's is
 // shared by all positions below it. Nothing is subtracted, so a maximum goes the same way.
-#include "Decay.h"
+#include "OnePassScans.h"
 #include "Rules.h"
 #include "Sides.h"
 
@@ -19,14 +20,8 @@ namespace {
 constexpr std::array<int64_t, 3> kRadices = {8, 16, 16};
 /// Past this, the highest digit's totals are scanned by a launch of their own.
 constexpr double kMostTotals = 1024;
-constexpr size_t kMostPowers = 4;
-
-/// The maximum of a side that is one value.
-TermId uniformSide(Draft &draft, const Label &kind, const Side &side, const Index &edge,
-                   const Index &length) {
-  return draft.select(draft.holds({side.before ? edge - 1 : length - 1 - edge}), side.terms,
-                      neutralOf(draft, kind));
-}
+/// More scans than this do not fit a block that looks back.
+constexpr size_t kMostLookingBack = 3;
 
 class Blocker {
 public:
@@ -138,83 +133,14 @@ private:
   std::vector<Digit> digits;
 };
 
-/// A side's sum if its terms are factors of their own position under a decay, as those of a running
-/// logsumexp are. `way` goes along the new axis `own`.
-std::optional<TermId> scanWithDecay(Draft &draft, const Label &kind, const Side &side, int axis,
-                                    int own, const Index &way, bool isInclusive) {
-  std::vector<TermId> powers;
-  TermId product = draft.number(kind.type, 1);
-  for (std::vector<TermId> pending{side.terms}; !pending.empty() && powers.size() <= kMostPowers;) {
-    TermId id = pending.back();
-    pending.pop_back();
-    if (!draft[id].varies.contains(axis))
-      product = draft.apply(Op::Mul, product, id);
-    else if (draft[id].op == Op::Exp2)
-      powers.push_back(id);
-    else if (draft[id].op == Op::Mul)
-      pending.insert(pending.end(), draft[id].operands.begin(), draft[id].operands.end());
-    else
-      return std::nullopt;
-  }
-  std::optional<Decay> decay = powers.empty() || powers.size() > kMostPowers
-                                   ? std::nullopt
-                                   : separateDecay(draft, powers, axis, kind.axis());
-  if (!decay)
-    return std::nullopt;
-  std::vector<TermId> steps = draft.at({product, decay->ofTerms}, kind.axis(), way);
-  auto [before, upTo] = decay->scan(draft, kind, own, {steps[0], steps[1]});
-  auto [sum, reference] = isInclusive ? upTo : before;
-  TermId scale = decay->powerOf(draft, draft.apply(Op::Add, decay->ofResult, reference));
-  // With no term there is no power either, even of an offset that is not finite.
-  return draft.select(draft.holds({Index::variable(own) - !isInclusive}),
-                      draft.apply(Op::Mul, sum, scale), draft.number(kind.type, 0));
-}
-
-/// One pass, in which a block carries its total from tile to tile. Nothing if some scans run
-/// forwards and others backwards.
-std::optional<std::vector<Kernel>> scanInOnePass(const Kernel &form, const std::vector<Scan> &scans,
-                                                 int axis) {
-  Draft draft(form);
-  Index length = form.axes()[axis].extent;
-  if (!length.asConstant() && length.countQuotients() == 0)
-    draft.planForLongInputs();
-  int own = draft.addAxis({length});
-  std::optional<Index> position;
-  Replacements results;
-  for (const Scan &scan : scans) {
-    Label kind = draft[scan.reduction];
-    Index edge = scan.edge.position.value_or(0);
-    std::optional<TermId> total;
-    for (const Side &side : sidesOf(draft, scan)) {
-      if (isUniform(draft, kind, side)) {
-        total = combine(draft, kind, total, uniformSide(draft, kind, side, edge, length));
-        continue;
-      }
-      Index way = side.before ? Index::variable(own) : length - 1 - Index::variable(own);
-      if (position.value_or(way) != way)
-        return std::nullopt;
-      position = way;
-      bool isInclusive = side.before == (edge != Index::variable(axis));
-      if (draft[side.terms].varies.contains(axis)) {
-        std::optional<TermId> sum = scanWithDecay(draft, kind, side, axis, own, way, isInclusive);
-        if (!sum)
-          return std::nullopt;
-        total = combine(draft, kind, total, draft.replaced(*sum, results));
-        continue;
-      }
-      TermId terms = draft.at({side.terms}, kind.axis(), way)[0];
-      TermId prefix =
-          draft.along(kind.op == Op::Sum ? Op::PrefixSum : Op::PrefixMax, kind, own, {terms});
-      total =
-          combine(draft, kind, total, isInclusive ? combine(draft, kind, prefix, terms) : prefix);
-    }
-    results[scan.reduction] = total.value_or(neutralOf(draft, kind));
-  }
-  if (!position)
-    return std::nullopt;
-  draft.replaceInStores(results);
-  draft.stores = draft.at(draft.stores, axis, *position);
-  return draft.finish();
+void offerOnePass(Offers &offers, const Kernel &form, const std::vector<Scan> &scans, int axis) {
+  auto offer = [&](std::optional<LookBack::Shape> shape) {
+    if (std::optional<std::vector<Kernel>> kernels = scanInOnePass(form, scans, axis, shape))
+      offers.push_back(std::move(*kernels));
+  };
+  offer(std::nullopt);
+  if (scans.size() <= kMostLookingBack && longestOf(form.axes()[axis].extent) > kLongAxis)
+    std::ranges::for_each(LookBack::shapesFor(form, axis), offer);
 }
 
 /// With its results in the opposite order, if the edge moves backwards as they advance.
@@ -242,8 +168,7 @@ Offers scanInBlocks(const Kernel &form, const Kernel &source) {
     std::ranges::sort(
         all, {}, [](const Scan &scan) { return std::pair(scan.reduction, scan.edge.comparison); });
     if (std::optional<int> axis = commonAxis(form, all))
-      if (std::optional<std::vector<Kernel>> kernels = scanInOnePass(form, all, *axis))
-        offers.push_back(std::move(*kernels));
+      offerOnePass(offers, form, all, *axis);
   }
   if (scans.empty())
     return offers;
@@ -254,8 +179,7 @@ Offers scanInBlocks(const Kernel &form, const Kernel &source) {
   }
   double length = longestOf(form.axes()[*axis].extent), span = 1;
   bool isStatic = form.axes()[*axis].extent.asConstant().has_value();
-  if (std::optional<std::vector<Kernel>> kernels = scanInOnePass(form, scans, *axis))
-    offers.push_back(std::move(*kernels));
+  offerOnePass(offers, form, scans, *axis);
   for (int digits = 1; digits <= std::ssize(kRadices); ++digits) {
     span *= static_cast<double>(kRadices[digits - 1]);
     double steps = length / span;

@@ -50,6 +50,12 @@ TermId maskedReduction(Draft &draft, const Label &kind, int axis, const Side &si
                                 : draft.select(isBefore, neutral, side.terms)});
 }
 
+TermId uniformSide(Draft &draft, const Label &kind, const Side &side, const Index &edge,
+                   const Index &length) {
+  return draft.select(draft.holds({side.before ? edge - 1 : length - 1 - edge}), side.terms,
+                      neutralOf(draft, kind));
+}
+
 TermId neutralOf(Kernel &kernel, const Label &reduction) {
   ElementType type = reduction.type;
   // Adding -0 changes no number, so LLVM drops it where it knows the mask.

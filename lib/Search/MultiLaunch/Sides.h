@@ -15,6 +15,9 @@ struct Side {
 std::vector<Side> sidesOf(Draft &draft, const Scan &scan);
 /// Whether a side is one value, such as a finite fill, that is its own maximum.
 bool isUniform(const Kernel &kernel, const Label &kind, const Side &side);
+/// The maximum of such a side.
+TermId uniformSide(Draft &draft, const Label &kind, const Side &side, const Index &edge,
+                   const Index &length);
 
 /// What a `Sum` or a `Max` starts from, and how it joins two totals.
 TermId neutralOf(Kernel &kernel, const Label &reduction);

@@ -92,7 +92,8 @@ ScheduleSpace::ScheduleSpace(const Kernel &kernel, const Options &options)
       folded.insert(kernel[id].axis());
     if (isPrefix(kernel[id].op))
       prefixes.push_back(id);
-    if (isPrefix(kernel[id].op) && kernel[id].operands.size() > 1 && kernel.count(Op::Sum) > 0)
+    if (isPrefix(kernel[id].op) && kernel[id].operands.size() > 1 && kernel.count(Op::Sum) > 0 &&
+        !kernel.looksBack())
       stepped.insert(kernel[id].axis());
     if (const std::optional<Window> &window = model.blockPlanner().windowOf(id))
       sliding |= window->sliding;
@@ -130,7 +131,7 @@ bool ScheduleSpace::mayUseTma() const {
       if (!(reduced | kernel[store].axes).contains(axis) &&
           !kernel.axes()[axis].extent.asConstant())
         return false;
-  return options.chip.has(kTma) && !options.plansTasks();
+  return options.chip.has(kTma) && !options.plansTasks() && !kernel.looksBack();
 }
 
 /// Every axis that some matmul could take as its rows.

@@ -57,7 +57,9 @@ public:
 
     std::map<AxisSet, SmallVector<StoreOp>> storesByLoops;
     for (Operation *op : graph)
-      if (auto store = dyn_cast<StoreOp>(op))
+      if (auto store = dyn_cast<StoreOp>(op); store && store.getLookBack())
+        emitStores(store, axesOf(store.getValue()) & looped, root);
+      else if (store)
         storesByLoops[axesOf(store.getValue()) & looped].push_back(store);
     for (auto &[loops, stores] : storesByLoops)
       emitStores(stores, loops, root);

@@ -340,3 +340,27 @@ func.func @main(%y: tensor<8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @main(%x: tensor<8xf32>, %y: tensor<8xf32>) {
+  %0 = luminal_tile.kernel graph ins(%x : tensor<8xf32>) outs(%y : tensor<8xf32>) extents affine_map<() -> (8)>
+      schedule #luminal_tile.schedule<[grid 1] warps 1 stages 1> {
+  ^bb0(%in: tensor<8xf32>, %out: tensor<8xf32>):
+    // expected-error @below {{looks back, and needs a plain access to an output of 32 or 64 bits}}
+    %v = luminal_tile.load %in at affine_map<(d0) -> (d0)> {look_back} : tensor<8xf32> -> tensor<8xf32, #luminal_tile.axes<[d0]>>
+  }
+  return
+}
+
+// -----
+
+func.func @main(%y: tensor<8xf32>) {
+  %0 = luminal_tile.kernel graph outs(%y : tensor<8xf32>) extents affine_map<() -> (8)>
+      schedule #luminal_tile.schedule<[grid 1] warps 1 stages 1 task> {
+  ^bb0(%out: tensor<8xf32>):
+    // expected-error @below {{looks back, and needs a PTX kernel that takes its tiles in order}}
+    %v = luminal_tile.load %out at affine_map<(d0) -> (d0)> {look_back} : tensor<8xf32> -> tensor<8xf32, #luminal_tile.axes<[d0]>>
+  }
+  return
+}

@@ -66,10 +66,14 @@ def Tile_LoadOp : Tile_MappedOpBase<"load", "Elements of one of the kernel's inp
     conditions: where one is negative, or the guard is false, nothing is read and the element is 0.
     With `halo` a thread reads each of its elements once, however many positions name it. Positions
     past the end of an axis then need not be 0.
+
+    With `look_back` it reads an output, and waits until a `look_back` store of an earlier block has
+    posted each element. That buffer starts as zeros. An element and its flag take two places, and
+    the first two count the blocks, which are numbered in the order in which they start.
   }];
   let arguments = !con((ins AnyRankedTensor:$buffer), mapped,
                        (ins Optional<I1>:$guard, OptionalAttr<Tile_StagingAttr>:$staging,
-                            UnitAttr:$halo));
+                            UnitAttr:$halo, UnitAttr:$look_back));
   let results = (outs Tile_Tensor:$result);
   let assemblyFormat = "$buffer `at`" # mappedFormat # [{
     (`if` `(` $guard^ `)`)? attr-dict `:` type($buffer) `->` type($result)
@@ -81,11 +85,12 @@ def Tile_StoreOp : Tile_MappedOpBase<"store", "Writes to one of the kernel's out
                                      [MemoryEffects<[MemWrite]>]> {
   let description = [{
     The map is a load's. With `accumulate` the elements are added atomically. A value that is read
-    `in_place` leaves shared memory as a TMA copy, which may go on until the next `drain`.
+    `in_place` leaves shared memory as a TMA copy, which may go on until the next `drain`. Stores with
+    `look_back` post elements for such loads. They run first, and each before what the next needs.
   }];
   let arguments = !con((ins Tile_Tensor:$value, AnyRankedTensor:$buffer), mapped,
                        (ins Optional<I1>:$guard, UnitAttr:$accumulate,
-                            OptionalAttr<Tile_StagingAttr>:$staging));
+                            OptionalAttr<Tile_StagingAttr>:$staging, UnitAttr:$look_back));
   let assemblyFormat = "$value `,` $buffer `at`" # mappedFormat # [{
     (`if` `(` $guard^ `)`)? attr-dict `:` type($value) `,` type($buffer)
   }];

@@ -54,6 +54,8 @@ struct Work {
   /// The instructions of its code, however often each runs.
   double codeSize = 0;
   double barriers = 0, shuffles = 0;
+  /// Round trips to memory for its place in the order of blocks, and for what earlier ones posted.
+  double lookBacks = 0;
 
   // Of one warp.
   /// Instructions for the floating-point lanes, and all others.
