@@ -197,8 +197,10 @@ private:
 
   std::optional<Running> separateExponent(const Algebra::Node &form) {
     const auto &[label, operands] = form;
-    if (label.op == Op::Log2)
-      return through(form, separate(operands[0]));
+    if (label.op == Op::Log2) {
+      std::optional<Running> power = separate(operands[0]);
+      return power && !power->replacesInfinity() ? through(form, power) : std::nullopt;
+    }
     if (label.op == Op::Add)
       return combine(form, true);
     if (label.op != Op::Mul && label.op != Op::Divide)

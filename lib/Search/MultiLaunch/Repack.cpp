@@ -69,26 +69,27 @@ bool isOnlyOf(const Kernel &form, int axis, const std::map<TermId, int> &loads) 
   return true;
 }
 
+/// Each of `loads` has the axis that its copy has last.
 std::vector<Kernel> repack(const Kernel &form, const std::map<TermId, int> &loads) {
   Draft draft(form);
   Replacements copies;
-  for (auto [load, summed] : loads) {
-    int64_t length = form.axes()[summed].extent.constantTerm();
+  for (auto [load, last] : loads) {
+    int64_t length = form.axes()[last].extent.constantTerm();
     // The copy has zeros past the end, so that it is stored in whole vectors.
     int padded = draft.addAxis({pitchFor(length, form[load].type)});
     Index position = Index::variable(padded);
-    TermId value = draft.at({load}, summed, position, {Index(length - 1) - position})[0];
-    TermId copy = draft.keep(value, inOrder({form[load].axes.without(summed), {padded}}), load);
-    copies[load] = draft.at({copy}, padded, Index::variable(summed))[0];
+    TermId value = draft.at({load}, last, position, {Index(length - 1) - position})[0];
+    TermId copy = draft.keep(value, inOrder({form[load].axes.without(last), {padded}}), load);
+    copies[load] = draft.at({copy}, padded, Index::variable(last))[0];
   }
   draft.replaceInStores(copies);
   // Reading on into the zeros spares the vectors a ragged end.
   std::vector<Kernel> kernels = draft.finish();
-  for (auto [load, summed] : loads)
-    if (isOnlyOf(form, summed, loads)) {
-      int64_t length = form.axes()[summed].extent.constantTerm();
+  for (auto [load, last] : loads)
+    if (isOnlyOf(form, last, loads)) {
+      int64_t length = form.axes()[last].extent.constantTerm();
       int64_t unit = kVectorBytes / bytesOf(form[load].type);
-      draft.setAxis(summed, {divideUp(length, unit) * unit});
+      draft.setAxis(last, {divideUp(length, unit) * unit});
     }
   kernels.back() = compact(draft);
   return kernels;
@@ -97,22 +98,22 @@ std::vector<Kernel> repack(const Kernel &form, const std::map<TermId, int> &load
 } // namespace
 
 Offers repackOperands(const Kernel &form, const Kernel &) {
-  // Each with the axis that its copy has last.
   std::map<TermId, int> loads;
-  for (TermId id = 0; id < form.size(); ++id)
-    if (auto factors = matricesOf(form, form[id]);
-        factors && form.axes()[form[id].axis()].limit == 0)
-      for (auto [own, other] : {*factors, std::pair(factors->second, factors->first)})
-        if (TermId load = form.narrowed(own);
-            form[load].op == Op::Load && isFloat(form[load].type) &&
-            volumeOf(form, form[other].axes - form[load].axes) >= kLeastReuse &&
-            hasAwkwardRows(form, form[load], form[id].axis()))
-          loads.emplace(load, form[id].axis());
-  for (TermId id = 0; id < form.size(); ++id)
-    if (auto factors = matricesOf(form, form[id]))
-      for (TermId load = 0; load < form.size(); ++load)
-        if (std::optional<int> axis = findBetterRows(form, form[load], id, *factors))
-          loads.emplace(load, *axis);
+  for (TermId id = 0; id < form.size(); ++id) {
+    auto factors = matricesOf(form, form[id]);
+    if (!factors)
+      continue;
+    int summed = form[id].axis();
+    for (auto [own, other] : {*factors, std::pair(factors->second, factors->first)})
+      if (TermId load = form.narrowed(own);
+          form[load].op == Op::Load && isFloat(form[load].type) && form.axes()[summed].limit == 0 &&
+          volumeOf(form, form[other].axes - form[load].axes) >= kLeastReuse &&
+          hasAwkwardRows(form, form[load], summed))
+        loads.emplace(load, summed);
+    for (TermId load = 0; load < form.size(); ++load)
+      if (std::optional<int> axis = findBetterRows(form, form[load], id, *factors))
+        loads.emplace(load, *axis);
+  }
   if (loads.empty())
     return {};
   Offers offers{repack(form, loads)};

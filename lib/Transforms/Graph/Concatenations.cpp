@@ -40,6 +40,17 @@ bool joinsAlong(Operation *op, int64_t axis) {
   return concat && concat.getAxis() == axis;
 }
 
+bool comesBefore(Operation *op, Operation *later) {
+  return op->getBlock() == later->getBlock() && op->isBeforeInBlock(later);
+}
+
+/// Whether the types differ along no other axis. One may leave open a size that another gives.
+bool areAlike(Value a, Value b, int64_t axis) {
+  auto shape = llvm::to_vector(cast<ShapedType>(a.getType()).getShape());
+  shape[axis] = cast<ShapedType>(b.getType()).getDimSize(axis);
+  return ArrayRef(shape) == cast<ShapedType>(b.getType()).getShape();
+}
+
 /// However the concatenations are nested. Empty if there are too many.
 SmallVector<Value> partsOf(ConcatOp concat) {
   SmallVector<Value> parts, pending{concat};
@@ -59,7 +70,7 @@ bool isReducedFrom(Value part, ConcatOp concat) {
     auto [op, isReduced] = seen[next];
     if (op == concat && isReduced)
       return true;
-    if (op && concat->isBeforeInBlock(op))
+    if (op && comesBefore(concat, op))
       for (Value source : sourcesOf(op))
         seen.insert({source.getDefiningOp(), isReduced || isa<SumReduceOp, MaxReduceOp>(op)});
   }
@@ -69,7 +80,7 @@ bool isReducedFrom(Value part, ConcatOp concat) {
 /// A buffer that is still to be read would be copied before the next part goes in.
 bool isDoneBefore(ConcatOp concat, ConcatOp next) {
   return llvm::all_of(concat->getUsers(), [&](Operation *user) {
-    return user->isBeforeInBlock(next) || joinsAlong(user, concat.getAxis()) ||
+    return comesBefore(user, next) || joinsAlong(user, concat.getAxis()) ||
            isa<tensor::DimOp>(user);
   });
 }
@@ -91,7 +102,8 @@ std::vector<Series> findSeries(func::FuncOp function, const DenseSet<Operation *
     size_t number = all.size();
     if (earlier != open[axis].end()) {
       ConcatOp last = all[earlier->second].back().concat;
-      if (isDoneBefore(last, concat) && isReducedFrom(parts.back(), last)) {
+      if (areAlike(last, parts.back(), axis) && areAlike(last, concat, axis) &&
+          isDoneBefore(last, concat) && isReducedFrom(parts.back(), last)) {
         number = earlier->second;
         open[axis].erase(earlier);
       }

@@ -104,7 +104,7 @@ struct Interpreter {
     case Op::Select:
       return operand(operand(0) != 0 ? 1 : 2);
     default:
-      if (!hasAxis(term.op))
+      if (!hasAxis(term.op) || term.op == Op::FoldMax || isPrefix(term.op))
         throw std::invalid_argument("the interpreter lacks this op");
       return isReduction(term.op) ? reduce(term, at) : soFar(term, at);
     }
