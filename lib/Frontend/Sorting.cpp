@@ -207,8 +207,19 @@ Picked sort(const Tensor &x, int axis, bool descending) {
 }
 
 Tensor searchSorted(const Tensor &rows, const Tensor &values, bool afterEquals) {
-  Tensor row = rows.rank() == 1 ? rows : unsqueeze(rows, -2), value = unsqueeze(values, -1);
-  return sum(!(afterEquals ? row > value : row >= value), {-1});
+  const Size &length = rows.size(-1);
+  ElementType type = indexTypeFor(length);
+  Tensor first = full(values.shape(), 0, type), count = full(values.shape(), length, type);
+  Tensor last = count - 1;
+  for (int64_t most = length.number().value_or(INT32_MAX); most > 0; most /= 2) {
+    Tensor half = truncDivide(count, 2), middle = first + half, place = minimum(middle, last);
+    Tensor probe = rows.rank() == 1 ? take(rows, {place}, 0, kTrusted)
+                                    : takeAlong(rows, place, rows.rank() - 1, kTrusted);
+    Tensor isAfter = count > 0 && !(afterEquals ? probe > values : probe >= values);
+    first = where(isAfter, middle + 1, first);
+    count = where(isAfter, count - half - 1, half);
+  }
+  return cast(first, ElementType::I64);
 }
 
 } // namespace luminal::frontend

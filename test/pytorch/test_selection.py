@@ -86,3 +86,15 @@ def test_argmax_reads_its_input_once(compiled, function, axis):
     got = luminal_compile(lambda x: function(x, axis), "emulator", sm_count=2)(x)
     assert torch.equal(got, function(x, axis))
     assert counted(compiled, "global_load_bytes") < 1.05 * x.nbytes
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("right", [False, True])
+def test_sorted_rows_are_searched_by_bisection(compiled, right, dynamic):
+    def search(rows, values):
+        return torch.searchsorted(rows, values, right=right)
+
+    rows, values = awkward(2, 20_000, torch.float32).sort().values, awkward(2, 3000, torch.float32)
+    got = luminal_compile(search, "emulator", dynamic)(rows, values)
+    assert torch.equal(got, search(rows, values))
+    assert counted(compiled, "global_load_bytes") < 100 * values.nbytes

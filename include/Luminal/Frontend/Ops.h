@@ -227,7 +227,7 @@ Tensor triangle(const Tensor &x, const Size &offset, bool isUpper);
 /// Stable. NaN is the largest value.
 Picked sort(const Tensor &x, int axis, bool descending);
 Picked topk(const Tensor &x, const Size &count, int axis, bool largest);
-/// Where each value would go in its sorted row.
+/// Where each value would go in its sorted row, by bisection.
 Tensor searchSorted(const Tensor &rows, const Tensor &values, bool afterEquals);
 
 //===--- Layers.cpp ---===//

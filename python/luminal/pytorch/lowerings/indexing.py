@@ -125,8 +125,10 @@ def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tens
 
 @lowers("searchsorted.Tensor searchsorted.Scalar")
 def _searchsorted(
-    call: Call, rows: Tensor, values: Any, _: bool, right: bool, side: Any, _sorter: Any
+    call: Call, rows: Tensor, values: Any, _: bool, right: bool, side: Any, sorter: Any
 ) -> Tensor:
+    if sorter is not None:
+        rows = _graph.take_along_axis(rows, sorter, -1, call.indexing())
     # With one more axis, a value of rank 0 counts for the common type.
     rows, column = promoted(rows, Tensor(values)[..., None])
     return _graph.search_sorted(rows, column[..., 0], right or side == "right")
