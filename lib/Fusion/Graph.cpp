@@ -187,8 +187,15 @@ void Graph::openRepeatedStarts(Block &body) {
 }
 
 Index Graph::startOf(SliceOp slice, size_t axis) {
-  auto open = openStarts.find({slice, axis});
-  return open != openStarts.end() ? open->second : indexOf(slice.getMixedStarts()[axis]);
+  if (auto open = openStarts.find({slice, axis}); open != openStarts.end())
+    return open->second;
+  OpFoldResult start = slice.getMixedStarts()[axis];
+  // The start of a reversal stays n - 1, so that a second one cancels it.
+  auto sum = isa<Value>(start) ? cast<Value>(start).getDefiningOp<arith::AddIOp>() : nullptr;
+  if (sum && slice.getSteps()[axis] < 0 && getConstantIntValue(sum.getRhs()) == -1)
+    if (Index length = indexOf(sum.getLhs()); length == sizesOf(slice.getInput())[axis])
+      return length - 1;
+  return indexOf(start);
 }
 
 int Graph::variableOf(Value number) {

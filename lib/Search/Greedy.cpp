@@ -191,8 +191,11 @@ private:
     Plan plan = withoutLaunches(whole);
     append(plan, {{}, {offer.rule}, 0});
     for (Kernel kernel : offer.kernels) {
-      if (!plan.launches.empty())
-        kernel.buffers = plan.launches.back().kernel.buffers;
+      if (!plan.launches.empty()) {
+        const Kernel &earlier = plan.launches.back().kernel;
+        kernel.buffers = earlier.buffers;
+        kernel.typicalSize = std::max(kernel.typicalSize, earlier.typicalSize);
+      }
       append(plan, Greedy(options).search(kernel, toBeat - plan.cycles, depth + 1));
       if (plan.cycles >= toBeat)
         return {};
@@ -271,6 +274,30 @@ std::optional<Launch> planAligned(const Launch &launch, const Options &options) 
 
 Plan planGreedily(const Kernel &kernel, const Options &options, double toBeat) {
   return Greedy(options).search(kernel, toBeat);
+}
+
+double estimateGreedily(const Kernel &kernel, const Options &options, double toBeat) {
+  Plan plan = planGreedily(kernel, options, toBeat);
+  if (std::isfinite(toBeat) &&
+      std::ranges::any_of(plan.launches, hasUnboundedScan, &Launch::kernel))
+    plan = planGreedily(kernel, options, INFINITY);
+  auto isForLonger = [&](const Launch &launch) {
+    return launch.kernel.typicalSize != kernel.typicalSize;
+  };
+  if (std::ranges::none_of(plan.launches, isForLonger) || !isWorthWeighing(plan))
+    return plan.cycles;
+  return priceAgain(plan, options, [&](Kernel &each) { each.typicalSize = kernel.typicalSize; });
+}
+
+double priceAgain(const Plan &plan, const Options &options,
+                  const std::function<void(Kernel &)> &guess) {
+  double cycles = 0;
+  for (Launch launch : plan.launches) {
+    guess(launch.kernel);
+    CostModel model(launch.kernel, options.chip, options.allowTf32);
+    cycles += model.evaluate(launch.scheduled.schedule).cycles;
+  }
+  return cycles;
 }
 
 std::vector<Plan> listOutlines(const Kernel &kernel, const Options &options, bool thorough) {

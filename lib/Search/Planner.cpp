@@ -28,7 +28,7 @@ void Planner::estimate(const std::vector<Question> &questions) {
       // One that was given up on may do against a bound that is easier.
       if (double toBeat = questions[i].toBeat;
           known.cycles >= known.toBeat && toBeat > 1.1 * known.toBeat)
-        known = {planGreedily(questions[i].kernel, options, toBeat).cycles, toBeat};
+        known = {estimateGreedily(questions[i].kernel, options, toBeat), toBeat};
       answers[i] = known.cycles;
     }
   });

@@ -22,14 +22,8 @@ void specializeForShortSizes(Plan &usual, const Kernel &kernel, const Options &o
   std::set<int> sizes = sizesOfResults(kernel);
   if (sizes.empty() || options.randomSeed || !std::isfinite(usual.cycles))
     return;
-  double cycles = 0;
-  for (const Launch &launch : usual.launches) {
-    Kernel shortened = launch.kernel;
-    shortened.shortSizes = sizes;
-    Schedule schedule = launch.scheduled.schedule;
-    cycles += CostModel(shortened, options.chip, options.allowTf32).evaluate(schedule).cycles;
-  }
-  double toBeat = cycles / kLeastGain;
+  double toBeat =
+      priceAgain(usual, options, [&](Kernel &each) { each.shortSizes = sizes; }) / kLeastGain;
   if (toBeat < 2 * options.chip.rates->launchCycles)
     return;
   Kernel shortened = kernel;

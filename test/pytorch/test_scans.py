@@ -109,3 +109,33 @@ def test_the_steps_of_an_unrolled_loop_share_their_kernels(compiled):
     )
     kernels = [launch["kernel"] for launch in compiled[-1].executable.report["launches"]]
     assert len(kernels) > 10 and len(set(kernels)) < 6
+
+
+def moving_average(q, k, v, steps):
+    times = steps.cumsum(-1)
+    kept = torch.ones(v.size(-2), v.size(-2), dtype=torch.bool).tril()
+    return (times[..., None] - times[..., None, :]).masked_fill(~kept, -torch.inf).exp() @ v
+
+
+def linear_attention(q, k, v, steps):
+    return (q @ k.mT).tril() @ v
+
+
+@pytest.mark.parametrize("function", [with_decay, moving_average, linear_attention])
+def test_a_recurrence_of_run_time_length_is_linear(compiled, function):
+    counts = []
+    for length in (1000, 4000):
+        x = torch.randn(4, 2, length, 16)
+        x[3] = -(torch.rand(x[3].shape) * 16).ceil() / 128
+        torch._dynamo.mark_dynamic(x, 2)
+        run_on_emulator(lambda x: function(*x[:3], x[3, ..., 0]), [x], sm_count=132)
+        counts.append(counted(compiled, "warp_instructions"))
+    assert counts[1] < 5 * counts[0]
+
+
+@pytest.mark.parametrize("name", SCANS)
+def test_a_long_row_of_run_time_length_is_one_pass(compiled, name):
+    x = torch.randn(300_000)
+    run_on_emulator(lambda x: SCANS[name](x, 0), [x], bound=1e-4, dynamic=True, sm_count=132)
+    assert counted(compiled, "global_load_bytes") < 1.5 * x.nbytes
+    assert counted(compiled, "global_store_bytes") < 1.5 * x.nbytes

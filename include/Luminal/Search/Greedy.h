@@ -9,6 +9,14 @@ namespace luminal::search {
 /// Little effort goes into what cannot beat `toBeat` cycles.
 Plan planGreedily(const Kernel &kernel, const Options &options, double toBeat);
 
+/// Its cycles, as they compare with other kernels': for the usual guess of each run-time size, even
+/// where a scan is scheduled for a longer one.
+double estimateGreedily(const Kernel &kernel, const Options &options, double toBeat);
+
+/// The cycles of the same schedules, once `guess` has changed what a kernel takes its sizes to be.
+double priceAgain(const Plan &plan, const Options &options,
+                  const std::function<void(Kernel &)> &guess);
+
 /// The greedy plan, and then the others that it weighed, the fastest first. `thorough` appends
 /// splits that the model has no hope for.
 std::vector<Plan> listOutlines(const Kernel &kernel, const Options &options, bool thorough);

@@ -42,7 +42,7 @@ std::vector<MultiLaunch> findMultiLaunches(const Kernel &form, const Kernel &sou
 }
 
 bool hidesQuadraticWork(const Kernel &form) {
-  return unboundedAxes(form).size() > 1 && (hasUnboundedScan(form) || repeatsUnboundedSum(form));
+  return hasUnboundedScan(form) || (unboundedAxes(form).size() > 1 && repeatsUnboundedSum(form));
 }
 
 } // namespace luminal::search

@@ -16,6 +16,9 @@ struct MultiLaunch {
 /// was before the algebra.
 std::vector<MultiLaunch> findMultiLaunches(const Kernel &form, const Kernel &source);
 
+/// Whether it has a scan in the quadratic form, with unbounded axes on both sides of the mask.
+bool hasUnboundedScan(const Kernel &form);
+
 /// Whether its work grows with the square of a run-time size, where launches could make it linear.
 /// The model's guess of that size cannot price this.
 bool hidesQuadraticWork(const Kernel &form);

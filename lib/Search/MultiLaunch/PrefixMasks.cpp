@@ -1,7 +1,5 @@
 #include "PrefixMasks.h"
 
-#include "Rules.h"
-
 #include "Luminal/Kernel/LiveTiles.h"
 
 #include <cmath>
@@ -67,7 +65,7 @@ static std::vector<Scan> findEdges(const Kernel &kernel, bool plain) {
   return scans;
 }
 
-static std::vector<Scan> findScans(const Kernel &kernel) {
+std::vector<Scan> findScans(const Kernel &kernel) {
   std::vector<Scan> scans = findEdges(kernel, true);
   double results = 1;
   for (TermId store : scans.empty() ? std::vector<TermId>() : kernel.stores)
@@ -114,14 +112,6 @@ std::optional<int> commonAxis(const Kernel &form, const std::vector<Scan> &scans
   std::optional<int> axis = alignedAxis(form, scans[0]);
   auto agrees = [&](const Scan &scan) { return alignedAxis(form, scan) == axis; };
   return std::ranges::all_of(scans, agrees) ? axis : std::nullopt;
-}
-
-bool hasUnboundedScan(const Kernel &form) {
-  AxisSet unbounded = unboundedAxes(form);
-  return std::ranges::any_of(findScans(form), [&](const Scan &scan) {
-    return unbounded.contains(form[scan.reduction].axis()) &&
-           (form[scan.edge.comparison].axes & unbounded).size() > 1;
-  });
 }
 
 } // namespace luminal::search

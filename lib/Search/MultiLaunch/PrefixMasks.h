@@ -26,8 +26,9 @@ struct Scan {
   Edge edge;
 };
 
-/// The scans that are worth more than their quadratic form, and whose results blocks share out. One
-/// beneath a reduction is the partition's to store.
+/// The scans that are worth more than their quadratic form.
+std::vector<Scan> findScans(const Kernel &kernel);
+/// Those whose results blocks share out. One beneath a reduction is the partition's to store.
 std::vector<Scan> outermostScans(const Kernel &form);
 /// The sums under an aligned edge whose terms depend on the result's position in other ways too.
 std::vector<Scan> findAlignedSums(const Kernel &form);

@@ -27,8 +27,6 @@ Offers splitByPhase(const Kernel &form, const Kernel &source);
 /// Copies a matmul's operands into aligned rows along the sum.
 Offers repackOperands(const Kernel &form, const Kernel &source);
 
-/// Whether a prefix mask has unbounded axes on both of its sides.
-bool hasUnboundedScan(const Kernel &form);
 /// Whether blocks along an unbounded axis all compute one reduction over another such axis, and no
 /// other work of the same results runs over the two together.
 bool repeatsUnboundedSum(const Kernel &form);

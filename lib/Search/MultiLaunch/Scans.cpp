@@ -9,6 +9,7 @@
 //
 // where t1 and t2 are totals over the lower digits. Each mask is short, and a higher digit's is
 // shared by all positions below it. Nothing is subtracted, so a maximum goes the same way.
+#include "MultiLaunch.h"
 #include "OnePassScans.h"
 #include "Rules.h"
 #include "Sides.h"
@@ -158,6 +159,21 @@ std::optional<Kernel> withResultsMirrored(const Kernel &form, const Edge &edge) 
 }
 
 } // namespace
+
+bool hasUnboundedScan(const Kernel &form) {
+  AxisSet unbounded = unboundedAxes(form);
+  auto isUnbounded = [&](const Scan &scan) {
+    return unbounded.contains(form[scan.reduction].axis()) &&
+           (form[scan.edge.comparison].axes & unbounded).size() > 1;
+  };
+  auto separates = [&](const Scan &scan) {
+    std::optional<int> axis = isUnbounded(scan) ? commonAxis(form, {scan}) : std::nullopt;
+    return axis && (scanInOnePass(form, {scan}, *axis, std::nullopt) ||
+                    !carryStateAcrossChunks(form, form).empty());
+  };
+  return unbounded.size() > 1 && (std::ranges::any_of(findScans(form), isUnbounded) ||
+                                  std::ranges::any_of(findAlignedSums(form), separates));
+}
 
 Offers scanInBlocks(const Kernel &form, const Kernel &source) {
   std::vector<Scan> scans = outermostScans(form), all = findAlignedSums(form);
