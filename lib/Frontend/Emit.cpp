@@ -32,6 +32,7 @@ public:
         b, "main", b.getFunctionType(typesOf(program.inputs), typesOf(program.results)));
     b.setInsertionPointToEnd(function.addEntryBlock());
     bindInputs(program, function);
+    notePhases(program, function);
     // Written together, the checks keep their places among the writes.
     SmallVector<Value> written =
         write(llvm::to_vector(llvm::concat<const Tensor>(program.results, program.checks)));
@@ -44,7 +45,10 @@ private:
   }
 
   Location locate(const Place &place) {
-    return FileLineColLoc::get(b.getContext(), place.file, place.line, 1);
+    Location location = FileLineColLoc::get(b.getContext(), place.file, place.line, 1);
+    for (const std::string &hint : place.hints)
+      location = NameLoc::get(b.getStringAttr(hint), location);
+    return location;
   }
 
   OpFoldResult measure(Value tensor, int64_t axis) override {
@@ -89,6 +93,26 @@ private:
     }
     for (auto [number, result] : program.donations)
       function.setArgAttr(number, donatedToAttrName, b.getI64IntegerAttr(result));
+  }
+
+  void notePhases(const Program &program, func::FuncOp function) {
+    if (program.resultPhases.empty())
+      return;
+    SmallVector<DictionaryAttr> arguments;
+    function.getAllArgAttrs(arguments);
+    for (auto [attributes, phase] : llvm::zip(arguments, program.inputPhases)) {
+      NamedAttrList list(attributes);
+      list.set(phaseAttrName, b.getI64IntegerAttr(phase));
+      attributes = list.getDictionary(b.getContext());
+    }
+    function.setAllArgAttrs(arguments);
+    SmallVector<NamedAttrList> results(program.results.size());
+    for (auto [list, phase] : llvm::zip(results, program.resultPhases))
+      list.set(phaseAttrName, b.getI64IntegerAttr(phase));
+    for (int number : program.kept)
+      results[number].set(keptAttrName, b.getUnitAttr());
+    function.setAllResultAttrs(llvm::map_to_vector(
+        results, [&](const NamedAttrList &list) { return list.getDictionary(b.getContext()); }));
   }
 
   /// Where an input's size is a * n + b and no other is n, this gives n.

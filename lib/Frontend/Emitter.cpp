@@ -177,6 +177,8 @@ Value Emitter::create(const Node &node) {
     return MaxReduceOp::create(b, type, in[0], numbers);
   case Op::Iota:
     return IotaOp::create(b, type, numbers[0], dynamicValues(node.shape));
+  case Op::Random:
+    return RandomOp::create(b, type, in[0], dynamicValues(node.shape));
   case Op::Cast:
   case Op::Bitcast:
     return CastOp::create(b, type, in[0], node.op == Op::Bitcast);

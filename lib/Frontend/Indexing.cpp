@@ -160,7 +160,17 @@ Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis, Indexing rule
 
 Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
                 bool accumulate, Indexing rules) {
-  return put(x, indicesAlong(x, indices, axis), values, 0, accumulate, rules);
+  std::vector<Tensor> all = indicesAlong(x, indices, axis);
+  axis = checkedAxis(axis, x.rank());
+  // One element of each row is a choice, which fuses. A scatter could only gain by being in place.
+  if (uniformValue(x) && indices.shape() == replaced(x.shape(), axis, 1, {1})) {
+    ElementType type = indexTypeFor(x.size(axis));
+    Tensor own = full(indices.shape(), values, x.dtype());
+    return where(equal(iota(x.shape(), axis, type),
+                       cast(positionsOf(indices, x.size(axis), rules), type)),
+                 accumulate ? x + own : own, x);
+  }
+  return put(x, all, values, 0, accumulate, rules);
 }
 
 /// The primitive only adds. For the others, each place looks at every index of its row.

@@ -175,6 +175,8 @@ private:
     if (term.op == Op::Divide)
       return MulOp::create(builder, type, operands[0], RecipOp::create(builder, type, operands[1]),
                            true);
+    if (term.op == Op::Random)
+      return PhiloxOp::create(builder, type, operands[0], operands[1]);
     if (term.op == Op::Bitcast)
       return CastOp::create(builder, type, operands[0], true);
     return builder.insert(Operation::create(

@@ -150,7 +150,7 @@ void Graph::equateSizes(Block &body) {
 }
 
 /// An unrolled loop takes another slice in each step. With those starts as run-time numbers, the
-/// steps share their kernels.
+/// steps share their kernels. So do layers that each take a seed from one tensor.
 void Graph::openRepeatedStarts(Block &body) {
   constexpr size_t kFewestSteps = 32;
   llvm::MapVector<std::tuple<Value, Type, size_t>, std::multimap<int64_t, SliceOp>> series;
@@ -176,7 +176,13 @@ void Graph::openRepeatedStarts(Block &body) {
                        return llvm::all_of(entry.second->getUsers(), llvm::IsaPred<ScatterOp>);
                      }) &&
         tensor.getDefiningOp<IotaOp>();
-    if ((numbers.size() < kFewestSteps && !areRuns) || size < 0 || size > unit ||
+    bool areSeeds = numbers.size() > 1 && cast<ShapedType>(type).getShape() == ArrayRef<int64_t>(1) &&
+                    llvm::all_of(llvm::make_second_range(slices), [](SliceOp slice) {
+                      bool isSeed = false;
+                      forEachConsumer(slice, [&](Operation *user, bool) { isSeed |= isa<RandomOp>(user); });
+                      return isSeed;
+                    });
+    if ((numbers.size() < kFewestSteps && !areRuns && !areSeeds) || size < 0 || size > unit ||
         *numbers.rbegin() / unit > kMaxSize)
       continue;
     for (auto [number, slice] : slices) {
@@ -336,7 +342,7 @@ static DenseSet<Operation *> findExactComparisons(Block &body) {
   DenseSet<Operation *> exact;
   DenseSet<Value> returned(llvm::from_range, body.getTerminator()->getOperands());
   for (Operation &op : llvm::reverse(body)) {
-    if (!isLuminalOp(&op) || !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
+    if (!givesTensor(&op) || !getElementTypeOrSelf(op.getResult(0)).isInteger(1))
       continue;
     bool isReturned = returned.contains(op.getResult(0));
     if (isReturned)
@@ -364,7 +370,7 @@ void Graph::markAroundMaxima(Block &body) {
     rounded.insert_range(comparison->getOperands());
   }
   for (Operation &op : body)
-    if (isLuminalOp(&op) && !isa<SumReduceOp>(op) &&
+    if (givesTensor(&op) && !isa<SumReduceOp>(op) &&
         (isa<MaxReduceOp>(op) ||
          llvm::any_of(op.getOperands(), [&](Value v) { return comesFromMaximum(v); })))
       fromMaximum.insert(op.getResult(0));
@@ -449,8 +455,12 @@ bool Graph::staysWide(Value value) const {
 
 void Graph::markUnderMaxima(Block &body) {
   for (Operation &op : llvm::reverse(body)) {
-    if (!isLuminalOp(&op) || isa<SumReduceOp>(op))
+    if (!givesTensor(&op) || isa<SumReduceOp>(op))
       continue;
+    if (op.hasAttr(lessMaximumAttrName))
+      repeatedScores.insert(op.getOperand(0));
+    if (repeatedScores.contains(op.getResult(0)))
+      repeatedScores.insert_range(sourcesOf(&op));
     bool isMaximum = isa<MaxReduceOp>(op);
     bool isOfSoftmax = isMaximum && isOnlyInExponents(cast<MaxReduceOp>(op));
     if (isMaximum || underMaximum.contains(op.getResult(0)))

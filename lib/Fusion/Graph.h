@@ -35,12 +35,16 @@ public:
   // A maximum is compared with, or subtracted from, the values that it was taken of. So these must
   // have the same bits in every kernel that computes them. So must the operands of a comparison in
   // which a last bit shows.
-  bool feedsMaximum(mlir::Value value) const { return underMaximum.contains(value); }
+  bool feedsMaximum(mlir::Value value) const {
+    return underMaximum.contains(value) || repeatedScores.contains(value);
+  }
+  /// The same, but not for scores that are computed again to meet a maximum that is known already.
+  bool isExclusive(mlir::Value value) const { return underMaximum.contains(value); }
   bool isAlwaysRounded(mlir::Value value) const { return rounded.contains(value); }
 
   /// Whether only softmaxes need its bits. They take any that are the same in every kernel.
   bool feedsOnlySoftmax(mlir::Value value) const {
-    return underMaximum.contains(value) && !underOtherMaximum.contains(value);
+    return feedsMaximum(value) && !underOtherMaximum.contains(value);
   }
   /// Whether it is such a value of 16 bits times a number, which is spelled with casts only because
   /// the number needs more bits. It may stay wide like any other product.
@@ -92,7 +96,7 @@ private:
   std::vector<mlir::Value> storableValues;
   llvm::SetVector<mlir::Value> numberValues;
   llvm::DenseSet<mlir::Value> chosen, required, underMaximum, underOtherMaximum, fromMaximum,
-      rounded, onlySummed, weights;
+      repeatedScores, rounded, onlySummed, weights;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> needs;
   llvm::DenseMap<mlir::Value, int> positions;
   llvm::DenseMap<std::pair<mlir::Operation *, size_t>, Index> openStarts;

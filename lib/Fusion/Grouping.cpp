@@ -66,7 +66,7 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
   for (SmallVector<Value> pending = roots; !pending.empty();) {
     Value value = pending.pop_back_val();
     reductions += isa<SumReduceOp, MaxReduceOp>(value.getDefiningOp());
-    if (value.getDefiningOp<SumReduceOp>() && graph.feedsMaximum(value) &&
+    if (value.getDefiningOp<SumReduceOp>() && graph.isExclusive(value) &&
         getElementTypeOrSelf(value).isFloat())
       group.exclusiveSums.push_back(value);
     for (Value source : graph.needsOf(value))

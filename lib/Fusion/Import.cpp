@@ -1,6 +1,7 @@
 #include "Import.h"
 
 #include "Extensions/Rewrite.h"
+#include "Views.h"
 
 #include "Luminal/Search/RunTimeSizes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -91,7 +92,7 @@ private:
     Place target = source;
     int64_t axis = scatter.getAxis();
     if (SliceOp run = Graph::findRun(scatter)) {
-      target.at[axis] = sourceOfView(run, {source.at[axis]})[0];
+      target.at[axis] = sourceOfView(graph, kernel.ranges(), run, {source.at[axis]})[0];
     } else {
       target = indirect(scatter, scatter.getIndices(), axis, source);
       target.guard.push_back(target.at[axis]);
@@ -193,8 +194,15 @@ private:
                                   : kernel.apply(kind, operands[0], operands[1]);
     };
     return llvm::TypeSwitch<Operation *, TermId>(op)
-        .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, ModOp, LessThanOp>(
+        .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, ModOp, LessThanOp>(
             [&](auto) { return pointwise(opNamed(op->getName().stripDialect())); })
+        .Case([&](AddOp sum) {
+          TermId lhs = wide(term(sum.getLhs(), place)), rhs = wide(term(sum.getRhs(), place));
+          return kernel.add({.op = Op::Add,
+                             .type = kernel[lhs].type,
+                             .isLessMaximum = sum->hasAttr(lessMaximumAttrName)},
+                            {lhs, rhs});
+        })
         .Case([&](MulOp product) {
           return product.getExact() ? kernel.cast(pointwise(Op::Divide),
                                                   elementOf(product.getType()), roundingOf(product))
@@ -202,47 +210,11 @@ private:
         })
         .Case([&](SumReduceOp sum) { return reduce(Op::Sum, sum, sum.getAxes(), place); })
         .Case([&](MaxReduceOp max) { return reduce(Op::Max, max, max.getAxes(), place); })
-        .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, CastOp, SelectOp, PadOp, ConcatOp,
+        .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, RandomOp, CastOp, SelectOp, PadOp, ConcatOp,
               GatherOp>([&](auto typed) { return importOp(typed, place); })
         .Default([&](Operation *view) {
-          return term(view->getOperand(0), {sourceOfView(view, place.at), place.guard});
+          return term(view->getOperand(0), {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard});
         });
-  }
-
-  std::vector<Index> sourceOfView(Operation *view, const std::vector<Index> &at) {
-    const std::vector<Index> &sizes = graph.sizesOf(view->getOperand(0));
-    std::vector<Index> source = at;
-    source.resize(sizes.size());
-    if (auto permute = dyn_cast<PermuteOp>(view)) {
-      for (auto [to, from] : llvm::enumerate(permute.getAxes()))
-        source[from] = at[to];
-    } else if (auto expand = dyn_cast<ExpandOp>(view)) {
-      for (auto [from, to] : llvm::enumerate(expand.getAxes()))
-        source[from] = at[to];
-    } else if (auto slice = dyn_cast<SliceOp>(view)) {
-      for (auto [axis, step] : llvm::enumerate(slice.getSteps()))
-        source[axis] = graph.startOf(slice, axis) + at[axis] * step;
-    } else if (auto window = dyn_cast<WindowOp>(view)) {
-      source[window.getAxis()] = at[window.getAxis()] * window.getStep() + at.back();
-    } else if (isa<ReshapeOp>(view)) {
-      source = reshaped(at, graph.sizesOf(view->getResult(0)), sizes);
-    }
-    return source;
-  }
-
-  /// `at` in a tensor of sizes `from`, as coordinates in one of sizes `to`. Last axes that have as
-  /// many elements on both sides go by themselves, which keeps run-time sizes out of the divisions.
-  std::vector<Index> reshaped(ArrayRef<Index> at, ArrayRef<Index> from, ArrayRef<Index> to) {
-    for (size_t own = 1; own < from.size(); ++own)
-      for (size_t other = 1; other < to.size(); ++other)
-        if (product(from.take_back(own)) == product(to.take_back(other))) {
-          std::vector<Index> first =
-              reshaped(at.drop_back(own), from.drop_back(own), to.drop_back(other));
-          llvm::append_range(first,
-                             reshaped(at.take_back(own), from.take_back(own), to.take_back(other)));
-          return first;
-        }
-    return kernel.ranges().delinearize(linearize(at, from), to);
   }
 
   TermId importOp(arith::ConstantOp constant, const Place &) {
@@ -261,12 +233,20 @@ private:
         elementOf(scalar.getType()));
   }
 
-  TermId importOp(IotaOp iota, const Place &place) {
-    const Index &position = place.at[iota.getAxis()];
+  TermId positionTerm(const Index &position) {
     ElementType type =
         kernel.ranges().bounds(position).fitsInt32() ? ElementType::I32 : ElementType::I64;
-    return kernel.cast(kernel.addAccess({Op::Position, type}, {-1, position}, indices),
-                       elementOf(iota.getType()));
+    return kernel.addAccess({Op::Position, type}, {-1, position}, indices);
+  }
+
+  TermId importOp(IotaOp iota, const Place &place) {
+    return kernel.cast(positionTerm(place.at[iota.getAxis()]), elementOf(iota.getType()));
+  }
+
+  TermId importOp(RandomOp random, const Place &place) {
+    TermId seed = term(random.getSeed(), {});
+    return kernel.add({Op::Random, ElementType::I32},
+                      {seed, positionTerm(linearize(place.at, graph.sizesOf(random)))});
   }
 
   TermId importOp(CastOp cast, const Place &place) {
@@ -378,7 +358,7 @@ private:
     if (position == 0)
       return terms;
     int exclusiveId = 0;
-    if (kind == Op::Sum && isFloat(type) && graph.feedsMaximum(op->getResult(0)))
+    if (kind == Op::Sum && isFloat(type) && graph.isExclusive(op->getResult(0)))
       exclusiveId = sumNumbers.try_emplace(op, sumNumbers.size() + 1).first->second;
     Label label{kind, kernel[terms].type, position.axes().first(), exclusiveId};
     label.mayUseTf32 = op->hasAttr(tf32AttrName);

@@ -29,6 +29,14 @@ BlockPlanner::BlockPlanner(const Kernel &kernel, const Chip &chip, bool allowTf3
       findOperands(id, allowTf32 || term.mayUseTf32);
     }
   }
+  std::vector<bool> followsMatmul;
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    bool follows =
+        std::ranges::any_of(kernel[id].operands, [&](TermId each) { return followsMatmul[each]; });
+    bool isMatmul = matricesOf(kernel, kernel[id]).has_value();
+    chainsMatmuls |= follows && isMatmul;
+    followsMatmul.push_back(follows || isMatmul);
+  }
   // A matmul reuses its operands in a way of its own.
   if (std::ranges::none_of(reductions,
                            [&](TermId id) { return matricesOf(kernel, kernel[id]).has_value(); }))
@@ -188,7 +196,7 @@ bool BlockPlanner::fitsTma(TermId access) {
   // With its row of gains so cheap, a plain matmul would take a norm into its loop, and wait for
   // its products in every iteration. The model cannot tell that from free.
   if (AxisSet spanned = spannedAxes(kernel[access].axes, schedule.tile);
-      spanned.size() == 1 && kernel.count(Op::PrefixSum) == 0 &&
+      spanned.size() == 1 && kernel.count(Op::PrefixSum) == 0 && !chainsMatmuls &&
       std::ranges::all_of(reductions, [&](TermId id) { return kernel[id].op == Op::Sum; }) &&
       kernel.reducedAxes().includes(spanned))
     return false;

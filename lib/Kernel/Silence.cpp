@@ -45,6 +45,9 @@ private:
     case Op::LessThan:
       return operand(0) && operand(1) ? Number(operand(0) < operand(1)) : std::nullopt;
     case Op::Add:
+      // Where the maximum is not finite, the dialect lets the NaN beneath a mask be lost.
+      if (term.isLessMaximum && operand(0) == -INFINITY)
+        return -INFINITY;
       return add(term.type, term.operands[0], term.operands[1]);
     case Op::Mul:
       return multiply(term.type, operand(0), operand(1));
@@ -108,12 +111,16 @@ std::vector<TermId> findSilenced(const Kernel &kernel, TermId comparison, bool v
 
   std::vector<bool> hasZeroFactor;
   hasZeroFactor.reserve(kernel.size());
-  for (TermId id = 0; id < kernel.size(); ++id)
-    hasZeroFactor.push_back(numbers[id] == 0.0 ||
-                            ((kernel[id].op == Op::Mul || kernel[id].op == Op::Cast) &&
-                             std::ranges::any_of(kernel[id].operands, [&](TermId each) {
-                               return hasZeroFactor[each];
-                             })));
+  auto has = [&](TermId id) { return hasZeroFactor[id]; };
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    Op op = kernel[id].op;
+    std::span operands(kernel[id].operands);
+    hasZeroFactor.push_back(
+        numbers[id] == 0.0 ||
+        ((op == Op::Mul || op == Op::Cast) && std::ranges::any_of(operands, has)) ||
+        ((op == Op::Add || op == Op::Select) && std::ranges::all_of(operands.last(2), has)) ||
+        (op == Op::Divide && has(operands[0])));
+  }
 
   std::vector<TermId> silenced;
   for (TermId id = 0; id < kernel.size(); ++id) {

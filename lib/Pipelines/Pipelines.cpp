@@ -29,9 +29,18 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createLuminalPrepare());
   passes.addPass(createLuminalNormalize(limits));
   passes.addPass(createLuminalGatherScales());
+  passes.addPass(createLuminalReuseContractions());
+  passes.addPass(createLuminalRecomputeScores());
   passes.addPass(createLuminalNestReductions());
   passes.addPass(createLuminalOfferLayouts());
   passes.addPass(createLuminalShareConcatenations());
+}
+
+void addPhasePasses(OpPassManager &passes, const CompileOptions &options, double memoryBudget) {
+  passes.addPass(createLuminalPrepare());
+  passes.addPass(createLuminalGatherScales());
+  passes.addPass(createLuminalReuseContractions());
+  passes.addPass(createLuminalSplitPhases({options.chip, options.allowTf32, memoryBudget}));
 }
 
 void addPatternPasses(OpPassManager &passes) {

@@ -104,6 +104,15 @@ std::string writeReport(const Bundle *bundle, const Function &function, const Ru
     } else if (Json bytes = known(std::get<Copy>(step).bytes); bytes != 0) {
       copies.push_back({{"after", launches.size()}, {"bytes", bytes}});
     }
+  report["result_shapes"] = Json::array();
+  for (const Result &result : function.results) {
+    Json &shape = report["result_shapes"].emplace_back(Json::array());
+    auto dynamic = result.sizes.begin();
+    for (int64_t size : result.type.shape)
+      shape.push_back(size != kDynamicSize ? Json(size)
+                      : bundle             ? known(*dynamic++)
+                                           : Json());
+  }
   report["workspace_bytes"] = bundle ? known(function.workspaceBytes) : Json(0);
   report["resident_bytes"] = residentBytes;
   report["copies"] = std::move(copies);

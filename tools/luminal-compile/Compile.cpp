@@ -1,5 +1,7 @@
 #include "Compile.h"
 
+#include "Phases.h"
+
 #include "Luminal/Dialect/Luminal/Graphs.h"
 #include "Luminal/Dialect/Luminal/Luminal.h"
 #include "Luminal/Pipelines/Pipelines.h"
@@ -33,9 +35,9 @@ bool adoptChip(ModuleOp module, Flags &flags) {
   auto chip = module->getAttrOfType<StringAttr>(chipAttrName);
   if (!chip)
     return false;
-  if (flags.explains() || flags.emit == "candidates")
+  if (flags.explains() || flags.emitsListing())
     throw Error::at(flags.sourceName, "this module's kernels are already chosen; ",
-                    flags.explains() ? "--explain" : "--emit=candidates",
+                    flags.explains() ? "--explain" : "--emit=" + flags.emit,
                     " needs a graph of primitives");
   CompileOptions &options = flags.compiler;
   if ((flags.given.contains("chip") || flags.emit == "metal") && chip.getValue() != options.chip)
@@ -96,6 +98,16 @@ FailureOr<std::string> listCandidates(ModuleOp module, Flags flags) {
   // No pass writes the candidates, so none has loaded their dialects.
   module.getContext()->loadAllAvailableDialects();
   return search::listCandidates(module, search::resolve(flags.compiler), flags.candidates);
+}
+
+FailureOr<std::string> listPhases(ModuleOp module, Flags flags) {
+  if (failed(admit(module, flags)))
+    return failure();
+  PassManager passes(module.getContext());
+  addPhasePasses(passes, flags.compiler, flags.memoryBudget);
+  if (failed(passes.run(module)))
+    return failure();
+  return writePhases(module);
 }
 
 } // namespace luminal::tools

@@ -15,6 +15,9 @@ mlir::FailureOr<runtime::Bundle> compile(mlir::ModuleOp module, Flags flags,
 
 mlir::FailureOr<std::string> listCandidates(mlir::ModuleOp module, Flags flags);
 
+/// The JSON of --emit=phases.
+mlir::FailureOr<std::string> listPhases(mlir::ModuleOp module, Flags flags);
+
 } // namespace luminal::tools
 
 #endif // LUMINAL_TOOLS_LUMINAL_COMPILE_COMPILE_H

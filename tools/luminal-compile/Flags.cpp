@@ -31,11 +31,18 @@ std::vector<std::vector<int64_t>> parseShapes(llvm::StringRef text) {
   return shapes;
 }
 
+double parseBudget(const std::string &text) {
+  double share = NAN;
+  if (llvm::StringRef(text).getAsDouble(share) || std::isnan(share) || share < 0 || share > 1)
+    throw Error("--memory-budget is '", text, "'; expected a number from 0 to 1");
+  return share;
+}
+
 std::vector<Option> listOptions(Flags &flags) {
   std::vector<Option> options{
       {"output", "FILE", "where to write; by default standard output",
        [&](auto &value) { flags.output = value; }, 'o'},
-      {"emit", "bundle|ptx|metal|candidates|report", "what to write; by default a bundle",
+      {"emit", "bundle|ptx|metal|candidates|phases|report", "what to write; by default a bundle",
        [&](auto &value) { flags.emit = value; }},
       {"manifest", "FILE", "with --emit=metal, where its launches go; by default OUTPUT.json",
        [&](auto &value) { flags.manifest = value; }},
@@ -63,6 +70,8 @@ std::vector<Option> listOptions(Flags &flags) {
         [&](auto &value) {
           flags.candidates.dynamicSize = parseNumber("dynamic-size", value, 1, 1 << 30);
         }},
+       {"memory-budget", "SHARE", "with --emit=phases, how much to save for later ones, from 0 to 1",
+        [&](auto &value) { flags.memoryBudget = parseBudget(value); }},
        {"source-name", "NAME", "what messages call the program; by default its path",
         [&](auto &value) { flags.sourceName = value; }},
        {"progress-fd", "N", "internal, for the Python package: the terminal that shows progress",
@@ -81,9 +90,11 @@ void checkTogether(const Flags &flags) {
     throw Error("--explain-value chooses where a page opens; name one with --explain=PAGE.html");
   if ((flags.page == "-" || flags.manifest == "-" || flags.counts == "-") && flags.output == "-")
     throw Error("standard output is named for two outputs; name a file with -o");
-  if (flags.emit == "candidates" && (flags.explains() || !flags.report.empty()))
+  if (flags.emitsListing() && (flags.explains() || !flags.report.empty()))
     throw Error(flags.explains() ? "--explain" : "--report",
-                " tells of a compiled program, which --emit=candidates does not make");
+                " tells of a compiled program, which --emit=", flags.emit, " does not make");
+  if (flags.emit != "phases" && flags.shaping.contains("memory-budget"))
+    throw Error("--memory-budget is only for --emit=phases");
   for (const char *name : {"candidates", "dynamic-size"})
     if (flags.emit != "candidates" && flags.shaping.contains(name))
       throw Error("--", name, " is only for --emit=candidates");
@@ -95,7 +106,7 @@ void Flags::check() const {
   if (std::string problem = search::findProblem(compiler); !problem.empty())
     throw Error(problem);
   Chip chosen = target();
-  if (chosen.language == Language::Metal && emit != "metal" && emit != "report")
+  if (chosen.language == Language::Metal && emit != "metal" && emit != "report" && emit != "phases")
     throw Error("the chip '", chosen.name, "' takes only --emit=metal, not --emit=", emit);
   if (chosen.language != Language::Metal && emit == "metal")
     throw Error("Metal is for --chip=", kAppleChip, ", not for ", chosen.name);

@@ -21,6 +21,7 @@ struct Flags : CommonFlags {
   /// The arguments' shapes in the call that the report is of.
   std::optional<std::vector<std::vector<int64_t>>> shapes;
   search::CandidateRequest candidates;
+  double memoryBudget = 1;
   bool explainsInText = false;
   std::string page, chosenValue;
   /// Where the cost model's counts go. Empty if nowhere.
@@ -31,6 +32,8 @@ struct Flags : CommonFlags {
   std::map<std::string, std::string> shaping;
 
   bool explains() const { return explainsInText || !page.empty() || !counts.empty(); }
+  /// Whether it writes programs as JSON, and compiles none.
+  bool emitsListing() const { return emit == "candidates" || emit == "phases"; }
   Chip target() const { return chipNamed(compiler.chip, compiler.multiprocessors); }
   /// Throws unless the compiler's options go together, and the chip takes what is to be emitted.
   void check() const;

@@ -40,8 +40,8 @@ public:
   LogicalResult run() {
     if (runtime::looksLikeBundle(file->bytes()))
       throw Error::at(name, "this is a bundle, which is already compiled; expected a .mlir file");
-    if (flags.emit == "candidates")
-      return writeCandidates();
+    if (flags.emitsListing())
+      return writeListing();
     std::optional<Cache> cache = flags.given.contains("no-cache") ? std::nullopt : Cache::find();
     std::optional<std::string> key = cache ? currentKey() : std::nullopt;
     // Only a search can be explained.
@@ -80,11 +80,11 @@ private:
 
   OwningOpRef<ModuleOp> parse() { return parseProgram({file->bytes(), name}, sources, context); }
 
-  LogicalResult writeCandidates() {
+  LogicalResult writeListing() {
     OwningOpRef<ModuleOp> module = parse();
     if (!module)
       return failure();
-    FailureOr<std::string> listing = listCandidates(*module, flags);
+    FailureOr<std::string> listing = (flags.emit == "phases" ? listPhases : listCandidates)(*module, flags);
     if (failed(listing))
       return failure();
     runtime::writeFiles({{flags.output, std::move(*listing)}});

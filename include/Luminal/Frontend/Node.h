@@ -13,8 +13,8 @@ namespace luminal::frontend {
 enum class Op {
   Input, Number, Constant, SizeValue,
   Exp2, Log2, Sin, Sqrt, Recip, Add, Mul, Divide, Mod, LessThan, Select, Sum, Max,
-  Iota, Cast, Bitcast, Permute, Expand, Reshape, Slice, Pad, Window, Concat, Gather, Scatter,
-  ScatterAdd,
+  Iota, Random, Cast, Bitcast, Permute, Expand, Reshape, Slice, Pad, Window, Concat, Gather,
+  Scatter, ScatterAdd,
   /// Its operand, under sizes that a run checks to be the same.
   Resize,
   /// Its first operand. The others are those of a `luminal.check`.

@@ -23,6 +23,14 @@ using Picked = std::pair<Tensor, Tensor>;
 
 Tensor full(const Shape &shape, const Tensor &value, ElementType type);
 Tensor iota(const Shape &shape, int axis, ElementType type);
+// Noise, which depends only on the shape and on a seed: an integer of rank 0.
+/// Of i32.
+Tensor randomBits(const Tensor &seed, const Shape &shape);
+/// True with this chance.
+Tensor randomMask(const Tensor &seed, const Shape &shape, double chance);
+/// At least 0, and below 1.
+Tensor randomUniform(const Tensor &seed, const Shape &shape, ElementType type);
+Tensor randomNormal(const Tensor &seed, const Shape &shape, ElementType type);
 Tensor cast(const Tensor &x, ElementType type);
 Tensor bitcast(const Tensor &x, ElementType type);
 /// One size may be -1.

@@ -52,6 +52,8 @@ Tensor constant(std::string bytes, const Shape &shape, ElementType type);
 struct Place {
   std::string file;
   int line = 0;
+  /// What `--luminal-split-phases` is to know of the ops from there.
+  std::vector<std::string> hints = {};
 };
 /// Every op that is recorded from now on asks `locate` where it comes from.
 void setLocator(std::shared_ptr<const Place> (*locate)());
@@ -74,6 +76,8 @@ struct Program {
   std::vector<Requirement> requirements = {};
   /// Tensors that are there only for their checks.
   std::vector<Tensor> checks = {};
+  /// In a program of several phases, those of its inputs and its results, and which results are kept.
+  std::vector<int> inputPhases = {}, resultPhases = {}, kept = {};
 };
 
 /// The program as a verified MLIR module with one function, @main.

@@ -22,6 +22,9 @@ llvm::LogicalResult formKernels(mlir::func::FuncOp function, const Options &opti
 /// As `luminal::addBlockOp`. `prepare` gives its pattern the form that programs have in the search.
 llvm::LogicalResult addBlockOp(mlir::MLIRContext &context, BlockOp op, mlir::PassManager &prepare);
 
+/// The rewrite of `--luminal-reuse-contractions`. It leaves the `fixed` ops alone.
+void reuseContractions(mlir::func::FuncOp function, const llvm::DenseSet<mlir::Operation *> &fixed);
+
 /// Rewrites each graph. Block ops match the `fixed` ops, and a rewrite of one would hide that
 /// match.
 llvm::LogicalResult rewriteAroundBlockOps(

@@ -170,6 +170,8 @@ private:
   std::vector<std::optional<std::pair<TermId, TermId>>> operands;
   std::vector<std::optional<Window>> windows;
   std::vector<bool> homebound;
+  /// Whether one matmul's result goes into another.
+  bool chainsMatmuls = false;
   std::map<std::pair<TermId, Point>, std::optional<TensorCopy>> tensorCopies;
 
   BlockPlan result;

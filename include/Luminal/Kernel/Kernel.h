@@ -50,15 +50,17 @@ enum class Op : uint8_t {
   FoldMax,
   PrefixSum,
   PrefixMax,
+  // Of a seed and a position. It is last because tuning databases hold these numbers.
+  Random,
 };
 
 /// By `Op`. A pointwise one that the dialect has too goes by its name there.
-constexpr std::array<std::string_view, static_cast<size_t>(Op::PrefixMax) + 1> kOpNames = {
+constexpr std::array<std::string_view, static_cast<size_t>(Op::Random) + 1> kOpNames = {
     "constant",     "size",          "position",    "holds",      "load",        "store",
     "exp2",         "log2",          "sin",         "sqrt",       "recip",       "add",
     "mul",          "divide",        "mod",         "less_than",  "cast",        "cast of bits",
     "select",       "sum",           "max",         "fold",       "running max", "previous max",
-    "running mean", "previous mean", "fold of max", "prefix sum", "prefix max"};
+    "running mean", "previous mean", "fold of max", "prefix sum", "prefix max", "random"};
 static_assert(!kOpNames.back().empty());
 inline std::string nameOf(Op op) { return std::string(kOpNames[static_cast<size_t>(op)]); }
 /// `Constant` if there is none.
@@ -67,11 +69,11 @@ inline Op opNamed(std::string_view name) {
 }
 
 inline bool hasAccess(Op op) { return op >= Op::Position && op <= Op::Store; }
-inline bool hasAxis(Op op) { return op >= Op::Sum; }
+inline bool hasAxis(Op op) { return op >= Op::Sum && op <= Op::PrefixMax; }
 inline bool isFold(Op op) { return op == Op::Fold || op == Op::FoldMax; }
 inline bool isReduction(Op op) { return op == Op::Sum || op == Op::Max || isFold(op); }
 /// Unlike the other ops with an axis, a prefix has a value at each of its positions.
-inline bool isPrefix(Op op) { return op >= Op::PrefixSum; }
+inline bool isPrefix(Op op) { return op == Op::PrefixSum || op == Op::PrefixMax; }
 
 /// What the algebra may do with a cast to 16 bits.
 enum class Rounding : uint8_t {
@@ -93,6 +95,8 @@ struct Label {
   Rounding rounding = Rounding::Fixed;
   /// Of a `Mul`: it rounds by itself, and is never part of an FMA.
   bool isUnfused = false;
+  /// Of an `Add`: the second operand is the negated maximum of a value that equals the first.
+  bool isLessMaximum = false;
   /// Of a `Load`: an earlier kernel computed the value from a maximum.
   bool comesFromMaximum = false;
   /// Of a `Store`: it adds atomically.

@@ -33,6 +33,9 @@ void addTilePasses(mlir::OpPassManager &passes);
 /// From launches on tensors to a plan on buffers.
 void addPlanPasses(mlir::OpPassManager &passes, const std::string &tensors = "host");
 
+/// From a function of several phases to a program for each.
+void addPhasePasses(mlir::OpPassManager &passes, const CompileOptions &options,
+                    double memoryBudget);
 /// What a block op's pattern takes of the graph's passes.
 void addPatternPasses(mlir::OpPassManager &passes);
 

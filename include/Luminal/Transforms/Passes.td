@@ -25,6 +25,40 @@ def LuminalGatherScales : Pass<"luminal-gather-scales", "::mlir::ModuleOp"> {
   }];
 }
 
+def LuminalReuseContractions : Pass<"luminal-reuse-contractions", "::mlir::ModuleOp"> {
+  let summary = "Reorder a softmax's weighted sum of a matmul, where the graph has the new inner sum";
+  let description = [{
+    `sum_j(p * sum_d(a * b))` becomes `sum_d(a * o)` if `o = sum_j(p * b)` is there already, under
+    any views. In a gradient of attention, that takes the rows' sums from the forward result.
+  }];
+}
+
+def LuminalRecomputeScores : Pass<"luminal-recompute-scores", "::mlir::ModuleOp"> {
+  let summary = "Give the later users of a softmax their own copy of its scores";
+  let description = [{
+    A sum beneath a maximum is computed in one place, so weights that are needed again after their
+    first sum would be stored. Their later users get a copy of the matmul and of the work after it,
+    with the first maximum and normaliser. The copy's difference has `luminal.less_maximum`.
+  }];
+}
+
+def LuminalSplitPhases : Pass<"luminal-split-phases", "::mlir::ModuleOp"> {
+  let summary = "Cut a function into one for each phase, and choose what they save for each other";
+  let description = [{
+    Arguments and results have a `luminal.phase`, as a forward and a backward pass do. Each phase
+    becomes a function, whose arguments and results have a `luminal.slot`: first the numbers of the
+    arguments, then those of the results, and then those of the saved values.
+    [Training](training.md#what-is-saved) says how those are chosen.
+  }];
+  let options = [
+    Option<"chip", "chip", "std::string", "\"sm_80\"", "Whose rates weigh time against bytes">,
+    Option<"allowTf32", "allow-tf32", "bool", "false", "Whether f32 matmuls take tensor cores">,
+    Option<"memoryBudget", "memory-budget", "double", "1",
+           "The most to save, from 0 to 1, as a share of what the fastest cut saves">
+  ];
+  let dependentDialects = ["::mlir::cf::ControlFlowDialect"];
+}
+
 def LuminalNestReductions : Pass<"luminal-nest-reductions", "::mlir::ModuleOp"> {
   let summary = "Reduce each row first, where the terms need another reduction of their row";
   let description = [{
@@ -62,7 +96,7 @@ def LuminalFormKernels : Pass<"luminal-form-kernels", "::mlir::ModuleOp"> {
     kernel has its block plan as attributes, and the rules behind it in `rules`.
 
     It takes the [compiler's options](tools.md#compiler-options). It is the last pass of
-    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the five passes
+    `--luminal-search`, which first runs `--luminal-outline`, `--luminal-prepare` and the passes
     that rewrite the graph. `--luminal-online-softmax` is that pipeline with `always-online`: a sum is
     folded with the maximum that it depends on wherever a kernel allows it, faster or not.
   }];

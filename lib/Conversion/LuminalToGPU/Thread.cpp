@@ -174,6 +174,8 @@ Value Thread::compute(Operation *op, const Point &point) {
     Value inside = indices.emitHolds(evaluate(holds, point));
     return inside ? inside : integer(builder, 1, 1);
   }
+  if (auto philox = dyn_cast<PhiloxOp>(op))
+    return randomBits(philox, point);
   if (auto sum = dyn_cast<AddOp>(op)) {
     bool leftFuses = isFusable(sum.getLhs());
     Value addend = element(leftFuses ? sum.getRhs() : sum.getLhs(), point);

@@ -95,6 +95,12 @@ Value ElementsAt::compute(Operation *op) {
       .Case([&](IotaOp iota) {
         return arith::IndexCastOp::create(builder, builder.getI64Type(), position[iota.getAxis()]);
       })
+      .Case([&](RandomOp random) {
+        Value offset = zero(builder, builder.getIndexType());
+        for (auto [coordinate, size] : llvm::zip(position, graph.at(random).sizes))
+          offset = add(builder, multiply(builder, offset, size), coordinate);
+        return randomBits(builder, elsewhere(random.getSeed(), {}), offset);
+      })
       .Case([&](PermuteOp permute) {
         return elsewhere(permute.getInput(),
                          applyPermutation(position, invertPermutationVector(permute.getAxes())));

@@ -145,4 +145,28 @@ Value lessThan(Builder &builder, Value lhs, Value rhs) {
   return CmpIOp::create(builder, isMask(lhs) ? CmpIPredicate::ult : CmpIPredicate::slt, lhs, rhs);
 }
 
+Value randomBits(Builder &builder, Value seed, Value offset) {
+  Type word = builder.getI32Type(), pair = builder.getI64Type();
+  auto number = [&](Type type, uint32_t value) -> Value {
+    return arith::ConstantOp::create(
+        builder, builder.getIntegerAttr(type, APInt(type.getIntOrFloatBitWidth(), value)));
+  };
+  auto wordFrom = [&](Value both, uint32_t bit) -> Value {
+    return arith::TruncIOp::create(builder, word,
+                                   arith::ShRUIOp::create(builder, both, number(pair, bit)));
+  };
+  Value position = arith::IndexCastOp::create(builder, pair, offset);
+  Value key = wordFrom(seed, 0), left = wordFrom(position, 1);
+  Value right = add(builder, wordFrom(position, 33), wordFrom(seed, 32));
+  for (int round = 0; round < 7; ++round) {
+    auto product = arith::MulUIExtendedOp::create(builder, left, number(word, 0xD256D193));
+    left = arith::XOrIOp::create(builder, product.getHigh(),
+                                 arith::XOrIOp::create(builder, key, right));
+    right = product.getLow();
+    key = add(builder, key, number(word, 0x9E3779B9));
+  }
+  Value isOdd = arith::TruncIOp::create(builder, builder.getI1Type(), position);
+  return arith::SelectOp::create(builder, isOdd, right, left);
+}
+
 } // namespace luminal::cpu

@@ -29,6 +29,9 @@ mlir::Value modulo(Builder &builder, mlir::Value lhs, mlir::Value rhs);
 mlir::Value lessThan(Builder &builder, mlir::Value lhs, mlir::Value rhs);
 mlir::Value maximum(Builder &builder, mlir::Value lhs, mlir::Value rhs);
 
+/// The element of `luminal.random` at this row-major offset, which is an `index`.
+mlir::Value randomBits(Builder &builder, mlir::Value seed, mlir::Value offset);
+
 } // namespace luminal::cpu
 
 #endif // LUMINAL_LIB_CONVERSION_LUMINALTOLINALG_SCALARS_H

@@ -156,6 +156,19 @@ static LogicalResult rejectMisplacedDonation(Operation *op, NamedAttribute attri
   return success();
 }
 
+static bool isOfPhases(NamedAttribute attribute) {
+  return attribute.getName() == phaseAttrName || attribute.getName() == slotAttrName;
+}
+
+static LogicalResult verifyPhaseNumber(Operation *op, NamedAttribute attribute) {
+  constexpr int64_t kLargest = 1 << 20;
+  auto number = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (number && number.getType().isSignlessInteger(64) && number.getValue().ule(kLargest))
+    return success();
+  return emitError(op->getLoc()) << attribute.getName().getValue() << " is " << attribute.getValue()
+                                 << "; expected an i64 from 0 to " << kLargest;
+}
+
 static LogicalResult verifyOneDonorEach(FunctionOpInterface function) {
   DenseMap<Attribute, unsigned> donors;
   for (unsigned index : llvm::seq(function.getNumArguments()))
@@ -172,13 +185,18 @@ LogicalResult LuminalDialect::verifyOperationAttribute(Operation *op, NamedAttri
       !(isa<SumReduceOp>(op) && isa<UnitAttr>(attribute.getValue())))
     return emitError(op->getLoc())
            << tf32AttrName << " belongs on a luminal.sum_reduce, with no value";
+  if (attribute.getName() == lessMaximumAttrName &&
+      !(isa<AddOp>(op) && isa<UnitAttr>(attribute.getValue())))
+    return emitError(op->getLoc())
+           << lessMaximumAttrName << " belongs on a luminal.add, with no value";
   return rejectMisplacedDonation(op, attribute);
 }
 
 LogicalResult LuminalDialect::verifyRegionResultAttribute(Operation *op, unsigned regionIndex,
                                                           unsigned resultIndex,
                                                           NamedAttribute attribute) {
-  return rejectMisplacedDonation(op, attribute);
+  return isOfPhases(attribute) ? verifyPhaseNumber(op, attribute)
+                               : rejectMisplacedDonation(op, attribute);
 }
 
 LogicalResult LuminalDialect::verifyRegionArgAttribute(Operation *op, unsigned regionIndex,
@@ -188,6 +206,8 @@ LogicalResult LuminalDialect::verifyRegionArgAttribute(Operation *op, unsigned r
   if (!function)
     return rejectMisplacedDonation(op, attribute);
   auto error = [&] { return emitError(op->getLoc()) << "argument " << argIndex << " "; };
+  if (isOfPhases(attribute))
+    return verifyPhaseNumber(op, attribute);
   if (attribute.getName() == nameAttrName) {
     auto name = dyn_cast<StringAttr>(attribute.getValue());
     if (!name || name.empty() || name.getValue().contains('\0'))

@@ -30,7 +30,7 @@ static OpFoldResult sizeOfResult(OpBuilder &builder, Operation *op, int64_t axis
     return compute<arith::AddIOp>(builder, loc, a, b);
   };
   return TypeSwitch<Operation *, OpFoldResult>(op)
-      .Case<IotaOp, ExpandOp, ReshapeOp, SliceOp>(
+      .Case<IotaOp, RandomOp, ExpandOp, ReshapeOp, SliceOp>(
           [&](auto sized) { return sized.getMixedSizes()[axis]; })
       .Case<SumReduceOp, MaxReduceOp>([&](auto reduction) {
         int64_t inputAxis = axis;

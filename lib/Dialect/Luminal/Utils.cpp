@@ -61,6 +61,8 @@ SmallVector<Value> tensorOperandsOf(Value value) {
                                 [](Value operand) { return isa<TensorType>(operand.getType()); });
 }
 
+bool givesTensor(Operation *op) { return isLuminalOp(op) && !isa<CheckOp>(op); }
+
 bool isPointwise(Operation *op) {
   return isa<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, AddOp, MulOp, ModOp, LessThanOp, ContiguousOp,
              CastOp, SelectOp>(op);
@@ -122,7 +124,7 @@ NumberBuilder::NumberBuilder(func::FuncOp function)
     : builder(function.getLoc(), function.getContext()) {
   SizeResolver resolver(builder);
   walkWithSizes(function.front(), builder, resolver, [&](Operation &op) {
-    if (isLuminalOp(&op) && !cast<ShapedType>(op.getResult(0).getType()).hasStaticShape())
+    if (givesTensor(&op) && !cast<ShapedType>(op.getResult(0).getType()).hasStaticShape())
       sizes[&op] = dynamicSizes(builder, resolver, op.getResult(0));
   });
 }

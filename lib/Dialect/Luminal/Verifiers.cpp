@@ -147,6 +147,16 @@ LogicalResult IotaOp::verify() {
                  succeeded(verifySizes(*this, getSizes())));
 }
 
+LogicalResult RandomOp::verify() {
+  if (RankedTensorType seed = getSeed().getType();
+      seed.getRank() != 0 || !seed.getElementType().isInteger(64))
+    return emitOpError() << "needs a seed of type tensor<i64>, but has " << seed;
+  if (!getType().getElementType().isInteger(32))
+    return emitOpError() << "gives i32, not " << getType().getElementType()
+                         << "; use luminal.cast for another type";
+  return verifySizes(*this, getSizes());
+}
+
 LogicalResult CastOp::verify() {
   RankedTensorType input = getInput().getType();
   if (getBits() && input.getElementTypeBitWidth() != getType().getElementTypeBitWidth())

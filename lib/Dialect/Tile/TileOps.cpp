@@ -135,6 +135,14 @@ LogicalResult PositionOp::verify() {
   return success();
 }
 
+LogicalResult PhiloxOp::verify() {
+  Type position = getElementTypeOrSelf(getPosition());
+  if (!getElementTypeOrSelf(getSeed()).isInteger(64) || !getType().getElementType().isInteger(32) ||
+      !(position.isInteger(32) || position.isInteger(64)))
+    return emitOpError("gives i32 for a seed of i64 and positions of i32 or i64");
+  return success();
+}
+
 LogicalResult HoldsOp::verify() {
   return getType().getElementType().isInteger(1) ? success() : emitOpError("gives i1");
 }

@@ -167,7 +167,7 @@ rewriteAroundBlockOps(ModuleOp module,
         return failure();
       Matcher matcher(*source, graph ? *graph : graph.emplace(function));
       for (Operation &root : function.front())
-        if (isLuminalOp(&root) && matcher.match(op, root.getResult(0)))
+        if (givesTensor(&root) && matcher.match(op, root.getResult(0)))
           matched.insert_range(matcher.coveredOps());
     }
     rewrite(function, matched);

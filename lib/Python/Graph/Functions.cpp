@@ -42,6 +42,10 @@ static void bindMovement(py::module_ &module) {
       "arange", [](const Size &count, ElementType type) { return iota({count}, 0, type); },
       "count"_a, "dtype"_a = "i32");
   module.def("iota", iota);
+  module.def("random_bits", randomBits, "seed"_a, "shape"_a);
+  module.def("random_mask", randomMask, "seed"_a, "shape"_a, "chance"_a);
+  module.def("random_uniform", randomUniform, "seed"_a, "shape"_a, "dtype"_a = "f32");
+  module.def("random_normal", randomNormal, "seed"_a, "shape"_a, "dtype"_a = "f32");
   module.def("broadcast_to", broadcastTo, "x"_a, "shape"_a);
   module.def("expand_dims", unsqueeze, "x"_a, "axis"_a);
   module.def("concatenate", concat, "tensors"_a, "axis"_a = 0);

@@ -47,9 +47,12 @@ static void bindPrograms(py::module_ &module) {
   module.def("input", &input, py::arg("name"), py::arg("shape"), py::arg("dtype") = "f32",
              "An argument of a program. A string in its shape names a size that each run chooses.");
   module.def("constant_from_bytes", &constant);
-  module.def("set_place", [](const std::optional<std::string> &file, int line) {
-    importedPlace = file ? std::make_shared<const Place>(Place{*file, line}) : nullptr;
-  });
+  module.def(
+      "set_place",
+      [](const std::optional<std::string> &file, int line, const std::vector<std::string> &hints) {
+        importedPlace = file ? std::make_shared<const Place>(Place{*file, line, hints}) : nullptr;
+      },
+      py::arg("file"), py::arg("line"), py::arg("hints") = py::tuple());
   module.def("allow_tf32", &allowTf32);
   py::class_<Requirement>(module, "Requirement")
       .def(py::init([](const Size &margin, const std::string &message, const std::string &file,
@@ -58,9 +61,14 @@ static void bindPrograms(py::module_ &module) {
       "print_program",
       [](const std::vector<Tensor> &inputs, const std::vector<Tensor> &results,
          const decltype(Program::donations) &donations,
-         const std::vector<Requirement> &requirements, const std::vector<Tensor> &checks) {
-        return printProgram({inputs, results, donations, requirements, checks});
+         const std::vector<Requirement> &requirements, const std::vector<Tensor> &checks,
+         const std::vector<int> &inputPhases, const std::vector<int> &resultPhases,
+         const std::vector<int> &kept) {
+        return printProgram(
+            {inputs, results, donations, requirements, checks, inputPhases, resultPhases, kept});
       },
+      py::arg(), py::arg(), py::arg(), py::arg(), py::arg(), py::arg("input_phases") = py::tuple(),
+      py::arg("result_phases") = py::tuple(), py::arg("kept") = py::tuple(),
       py::call_guard<py::gil_scoped_release>());
 }
 

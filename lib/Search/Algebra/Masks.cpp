@@ -49,11 +49,14 @@ public:
   Hardener(Draft &draft, TermId maximum)
       : draft(draft), maximum(maximum), axis(draft[maximum].axis()),
         scores(draft[maximum].operands[0]) {}
+  /// For scores whose maximum along `axis` is known already.
+  Hardener(Draft &draft, TermId scores, int axis)
+      : draft(draft), maximum(kNoTerm), axis(axis), scores(scores) {}
 
   std::optional<TermId> run() {
     TermId bare = strip(scores, 1);
     bool isFinite = std::ranges::any_of(masks, [](auto &each) { return std::isfinite(each.fill); });
-    if (!hasSoftMask || !isOnlySoftmax(isFinite) ||
+    if (!hasSoftMask || (maximum != kNoTerm && !isOnlySoftmax(isFinite)) ||
         (isFinite && !(isModest(bare) && keepsPosition())))
       return std::nullopt;
     TermId nothing = lowestOf(draft, draft[scores].type);
@@ -242,14 +245,20 @@ private:
 } // namespace
 
 std::optional<Kernel> hardenMasks(const Kernel &kernel) {
-  if (kernel.count(Op::Exp2) == 0 || kernel.count(Op::Max) == 0 || kernel.count(Op::LessThan) == 0)
+  if (kernel.count(Op::Exp2) == 0 || kernel.count(Op::LessThan) == 0)
     return std::nullopt;
   Draft draft(kernel);
   Replacements hard;
-  for (TermId id = 0; id < kernel.size(); ++id)
-    if (kernel[id].op == Op::Max && isFloat(kernel[id].type))
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    const Term &term = kernel[id];
+    if (term.op == Op::Max && isFloat(term.type))
       if (std::optional<TermId> scores = Hardener(draft, id).run())
-        hard[kernel[id].operands[0]] = draft.replaced(*scores, hard);
+        hard[term.operands[0]] = draft.replaced(*scores, hard);
+    if (AxisSet row = term.isLessMaximum ? term.axes - kernel[term.operands[1]].axes : AxisSet();
+        row.size() == 1)
+      if (std::optional<TermId> scores = Hardener(draft, term.operands[0], row.first()).run())
+        hard[id] = draft.replaced(draft.add(term, {*scores, term.operands[1]}), hard);
+  }
   if (hard.empty())
     return std::nullopt;
   draft.replaceInStores(hard);

@@ -24,6 +24,8 @@ constexpr double kExp2Instructions = 2, kLogRootInstructions = 5, kDivideInstruc
 constexpr double kSinInstructions = 50, kModInstructions = 50, kConstantModInstructions = 4;
 /// One conversion packs two elements.
 constexpr double kNarrowingInstructions = 0.5;
+/// Seven rounds of a wide product and an exclusive or, which give two elements.
+constexpr double kRandomInstructions = 15;
 /// No special-function unit takes f64.
 constexpr double kF64FunctionInstructions = 60;
 
@@ -66,6 +68,8 @@ double instructionsOf(const Kernel &kernel, const Term &term) {
     return width > 1 ? kF64FunctionInstructions : kLogRootInstructions;
   case Op::Divide:
     return kDivideInstructions * width * width;
+  case Op::Random:
+    return kRandomInstructions;
   case Op::Sin:
     return kSinInstructions * width;
   case Op::Mod:

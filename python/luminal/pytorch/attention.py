@@ -47,6 +47,22 @@ def _for_each_query_head(x: Tensor, query: Tensor, enable_gqa: bool) -> Tensor:
     return x.repeat_interleave(query.size(-3) // x.size(-3), -3) if enable_gqa else x
 
 
+class _WideProduct(torch.autograd.Function):
+    """a @ b in f32. Its gradient is rounded to the factors' type, which tensor cores take."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        wide = torch.promote_types(a.dtype, torch.float32)
+        return a.to(wide) @ b.to(wide)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        a, b = ctx.saved_tensors
+        rounded = gradient.to(a.dtype)
+        return (rounded @ b.mT).sum_to_size(a.shape), (rounded.mT @ a).mT.sum_to_size(b.shape)
+
+
 def attention_scores(
     query: Tensor,
     key: Tensor,
@@ -56,8 +72,7 @@ def attention_scores(
     enable_gqa: bool,
 ) -> Tensor:
     """What the softmax is taken of, in f32 or wider."""
-    wide = torch.promote_types(query.dtype, torch.float32)
-    scores = query.to(wide) @ _for_each_query_head(key, query, enable_gqa).to(wide).mT
+    scores: Tensor = _WideProduct.apply(query, _for_each_query_head(key, query, enable_gqa).mT)  # type: ignore[no-untyped-call]
     scores = scores * (max(query.size(-1), 1) ** -0.5 if scale is None else scale)
     if is_causal:
         attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=query.device).tril()
@@ -87,7 +102,9 @@ def traced_attention(
 
     # Autograd needs the steps.
     scores = attention_scores(query, key, attn_mask, is_causal, scale, enable_gqa)
-    weights = torch.dropout(aten._safe_softmax(scores, -1), dropout_p, train=True)
+    # Only a mask of the caller's can hide a whole row.
+    softmax = torch.softmax if attn_mask is None else aten._safe_softmax
+    weights = torch.dropout(softmax(scores, -1), dropout_p, train=True)
     result = weights.to(value.dtype) @ _for_each_query_head(value, query, enable_gqa)
     return laid_out(result, memory_order(whole))
 

@@ -1,23 +1,27 @@
 """The backend of `torch.compile`."""
 
 import contextlib
+import operator
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as functorch_config
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._pytree import tree_leaves
 
+from luminal._devices import Gpu, choose_device
 from luminal.errors import Error
 from luminal.executable import Executable
-from luminal.module import CompileOptions, Module
+from luminal.module import CompileOptions, Module, check_options
 from luminal.pytorch.importer import example
-from luminal.pytorch.partition import partition
+from luminal.pytorch.partition import CompiledPass, partition
 from luminal.pytorch.precision import Precision
-from luminal.pytorch.runner import Runner
+from luminal.pytorch.runner import Runner, compile_whole
+from luminal.pytorch.steps import Settings
 from luminal.pytorch.tracing import decompositions, without_device_kernels
 
 
@@ -55,38 +59,73 @@ def _compile(module: Module, device: str, options: CompileOptions) -> Executable
     return executable
 
 
+def _split(module: Module, device: str, options: Mapping[str, Any], budget: float) -> bytes:
+    chip = options.get("chip")
+    if "chip" not in options and isinstance(target := choose_device(device, "cpu", "emulator"), Gpu):
+        chip = target.chip
+    flags = {"chip": chip, "allow_tf32": options["allow_tf32"], "memory_budget": budget}
+    return module._compile({"emit": "phases", **flags})
+
+
+def _memory_budget(joint: torch.fx.Graph) -> float:
+    """PyTorch's setting, or that of the graph's first node that has its own."""
+    own = (node.meta.get("memory_budget") for node in joint.nodes)
+    budget = next((b for b in own if b is not None), functorch_config.activation_memory_budget)
+    if not 0 <= budget <= 1:
+        raise Error(f"activation_memory_budget is {budget}; expected a number from 0 to 1")
+    return float(budget)
+
+
+def passes_in(traced: torch.fx.GraphModule) -> list[CompiledPass]:
+    return [node.target for node in traced.graph.nodes if isinstance(node.target, CompiledPass)]
+
+
 def autograd_settings(
     options: dict[str, Any] | None,
     compile_module: Callable[[Module, str, CompileOptions], Any] = _compile,
 ) -> dict[str, Any]:
     """AOTAutograd's keyword arguments."""
-    settings: Any = dict(options or {})
-    known = ["device", "fallback", *CompileOptions.__annotations__]
-    if unknown := sorted(settings.keys() - set(known)):
+    given: Any = dict(options or {})
+    known = ["device", "fallback", "fallback_random", *CompileOptions.__annotations__]
+    if unknown := sorted(given.keys() - set(known)):
         raise Error(f"there is no option {unknown[0]!r}; expected one of {', '.join(known)}")
-    chosen, may_fall_back = settings.pop("device", None), settings.pop("fallback", False)
+    chosen, may_fall_back = given.pop("device", None), given.pop("fallback", False)
+    has_eager_noise = given.pop("fallback_random", False)
+    check_options(given)
     precision = Precision.of_pytorch()
-    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    is_deterministic = torch.are_deterministic_algorithms_enabled()
+
+    def settings_for(graph: torch.fx.Graph, budget: float = 1) -> Settings:
+        own = _device_of(graph)
+        device = own if chosen is None or (chosen == "cuda" and own != "cpu") else chosen
+        flags: Any = given if "allow_tf32" in given else given | {"allow_tf32": precision.apply(graph)}
+        return Settings(
+            lambda module: compile_module(module, device, flags),
+            lambda module: _split(module, device, flags, budget),
+            may_fall_back,
+            # The CPU reference is always deterministic.
+            is_deterministic and device != "cpu",
+            has_eager_noise,
+        )
+
+    def cut(joint: torch.fx.GraphModule, _: Any, *, num_fwd_outputs: int, **__: Any) -> Any:
+        with unset_fake_temporarily():
+            settings = settings_for(joint.graph, _memory_budget(joint.graph))
+            return partition(joint, num_fwd_outputs, settings)
 
     def compile_graph(traced: torch.fx.GraphModule, _: Sequence[Any]) -> Runner:
-        own = _device_of(traced.graph)
-        device = own if chosen is None or (chosen == "cuda" and own != "cpu") else chosen
-        own_settings: Any = dict(settings)
-        if "allow_tf32" not in settings:
-            own_settings["allow_tf32"] = precision.apply(traced.graph)
-
-        def build(module: Module) -> Any:
-            return compile_module(module, device, own_settings)
-
-        # A backward graph is compiled later. The CPU reference is always deterministic.
-        is_deterministic = was_deterministic or torch.are_deterministic_algorithms_enabled()
         with unset_fake_temporarily():
-            return Runner(traced, build, may_fall_back, is_deterministic and device != "cpu")
+            runners = [each.runner for each in passes_in(traced)]
+            calls = [n for n in traced.graph.nodes if n.op == "call_function"]
+            # Hooks on saved tensors may have added ops around a pass.
+            if runners and sum(node.target is not operator.getitem for node in calls) == 1:
+                return runners[0]
+            return compile_whole(traced, settings_for(traced.graph))
 
     return {
         "fw_compiler": compile_graph,
         "decompositions": decompositions(),
-        "partition_fn": partition,
+        "partition_fn": cut,
         "keep_inference_input_mutations": True,
     }
 

@@ -22,15 +22,15 @@ from torch.utils._pytree import tree_map_only
 from luminal.errors import Error
 from luminal.module import CompileOptions, Module
 from luminal.pytorch.borrowed import borrowed
-from luminal.pytorch.compiler import autograd_settings
+from luminal.pytorch.compiler import autograd_settings, passes_in
 from luminal.pytorch.fake_gpu import FakeGpu, Kernels, tensors_in
 from luminal.pytorch.importer import LIBRARIES
-from luminal.pytorch.segment import Segment
+from luminal.pytorch.segment import Saved, Segment
 from luminal.pytorch.symbols import symbol_places
 from luminal.pytorch.tracing import without_device_kernels
 
-# Takes a program's arguments.
-Run = Callable[[Sequence[torch.Tensor]], None]
+# Takes a program's arguments, and may give its results' shapes.
+Run = Callable[[Sequence[torch.Tensor]], Sequence[Sequence[int]] | None]
 # Takes each program that the backend would compile. It may give what is to hear of its calls.
 Found = Callable[[Module, CompileOptions], Run | None]
 
@@ -63,17 +63,23 @@ class _Uncompiled:
         for port, tensor in zip(segment.arguments, tensors, strict=True):
             symbols |= {symbol: read(tensor) for symbol, read in symbol_places(port.traced)}
             arguments.append(tensor.detach().permute(port.order).to(segment.device).contiguous())
-        for symbol, number in zip(segment.carried, numbers, strict=True):
-            parts = (max(number, 0), max(-number, 0))[: len(segment.importer.sizes.names[symbol])]
+        for count, number in zip(segment.carried.values(), numbers, strict=True):
+            parts = (max(number, 0), max(-number, 0))[:count]
             arguments.append(torch.empty(*parts, 0, dtype=torch.int8, device=segment.device))
         results = []
         for port in segment.results:
             shape = [int(sympy.sympify(size).xreplace(symbols)) for size in port.traced.shape]
             dtype, device = port.traced.dtype, segment.device
             results.append(torch.empty_permuted(shape, port.order, dtype=dtype, device=device))
-        if self._listener:
-            self._listener(arguments)
+        # Only the program knows the sizes of what it saves.
+        for number, stored in enumerate((self._listener and self._listener(arguments)) or ()):
+            if number < len(results) and isinstance(segment.results[number].key, Saved):
+                results[number] = _resized(results[number], stored)
         return results
+
+
+def _resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    return tensor if list(tensor.shape) == list(shape) else tensor.new_empty(shape)
 
 
 def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
@@ -127,11 +133,12 @@ def dry_run(
     def stand_in(module: Module, device: str, chosen: CompileOptions) -> _Uncompiled:
         return _Uncompiled(device, None if device == "cpu" else found(module, chosen))
 
-    settings = autograd_settings(options, stand_in)
+    settings = autograd_settings({"chip": None, **(options or {})}, stand_in)
 
     def compile_graph(traced: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
         runner = settings["fw_compiler"](traced, examples)
-        for segment in runner.segments:
+        runners = [runner, *(each.runner for each in passes_in(traced))]
+        for segment in (segment for each in runners for segment in each.segments):
             segment.launch = functools.partial(segment.executable.launch, segment)
         return runner
 

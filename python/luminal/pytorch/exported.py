@@ -19,7 +19,7 @@ from luminal.module import Module
 from luminal.pytorch.guards import Guards
 from luminal.pytorch.importer import Importer, describe, example, is_number
 from luminal.pytorch.lowerings import name_of
-from luminal.pytorch.runner import reads_values
+from luminal.pytorch.steps import reads_values
 from luminal.pytorch.tracing import decompositions, is_draw
 
 # In a .safetensors file's metadata: the program that it was saved with.

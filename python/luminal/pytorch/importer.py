@@ -1,8 +1,9 @@
 """Records the nodes of an FX graph as tensors."""
 
+import contextlib
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.utils._pytree import tree_map_only
 from luminal import _graph
 from luminal._graph import Tensor
 from luminal.errors import Error
+from luminal.pytorch.hints import hints_for
 from luminal.pytorch.integers import check_divisor, narrow_operands
 from luminal.pytorch.lowerings import LOWERINGS, Call, name_of
 from luminal.pytorch.symbols import SYMBOLIC, SizeTable
@@ -29,6 +31,13 @@ TF32 = "luminal_tf32"
 def example(node: Node) -> Any:
     """What the node gave when it was traced: tensors without values, and symbolic numbers."""
     return node.meta.get("val")
+
+
+def arguments_of(node: Node) -> dict[str, Any]:
+    """All that its op's schema has, by name and in order."""
+    parameters = node.target._schema.arguments  # type: ignore[union-attr]
+    given = dict(zip((p.name for p in parameters), node.args, strict=False)) | node.kwargs
+    return {p.name: given.get(p.name, p.default_value) for p in parameters}
 
 
 def is_number(node: Node) -> bool:
@@ -107,22 +116,30 @@ class Importer:
             self.values[node] = self._bring_in(node)
         return self.values[node]
 
-    def add(self, node: Node, *extra: Tensor) -> None:
-        """Records the node, or raises an `Error` that names it and the user's line."""
+    @staticmethod
+    @contextlib.contextmanager
+    def placed_at(node: Node) -> Iterator[None]:
+        """What is recorded meanwhile is the node's."""
         file, line, _ = users_line(node) or (node.name, 0, "")
-        _graph.set_place(file, line)
+        _graph.set_place(file, line, hints_for(node))
         _graph.allow_tf32(node.meta.get(TF32, False))
         try:
-            self.values[node] = self._lower(node, extra)
+            yield
+        finally:
+            _graph.set_place(None, 0)
+            _graph.allow_tf32(False)
+
+    def add(self, node: Node, *extra: Tensor) -> None:
+        """Records the node, or raises an `Error` that names it and the user's line."""
+        try:
+            with self.placed_at(node):
+                self.values[node] = self._lower(node, extra)
         except Error as error:
             # A size that depends on values is known only after what runs in the op's place.
             operands = [example(operand) for operand in node.all_input_nodes]
             for symbol in free_unbacked_symbols(example(node)) - free_unbacked_symbols(operands):
                 self.sizes.names.pop(symbol, None)
             raise Error(describe(node, error)) from None
-        finally:
-            _graph.set_place(None, 0)
-            _graph.allow_tf32(False)
 
     def _lower(self, node: Node, extra: tuple[Tensor, ...]) -> Any:
         op: Any = node.target
@@ -130,9 +147,7 @@ class Importer:
             return self.value(node.all_input_nodes[0])[node.args[1]]
         if op not in LOWERINGS:
             raise Error("Luminal does not cover this op")
-        given = dict(zip((p.name for p in op._schema.arguments), node.args, strict=False))
-        given |= node.kwargs
-        given = {p.name: given.get(p.name, p.default_value) for p in op._schema.arguments}
+        given = arguments_of(node)
         traced = example(node)
         named = tree_map_only(Node, self.value, given)
         narrow_operands(op, named, tree_map_only(Node, example, given), traced)

@@ -1,126 +1,149 @@
-"""Cuts a training step into its forward and backward graphs.
+"""Cuts a training step into its forward and its backward pass.
 
-PyTorch's partitioner lets the backward graph recompute cheap values. Two programs may fuse and
-round those differently, which is harmless until a last bit decides something: `x == x.amax()` may
-then hold nowhere. Such decisions are made in the forward graph, and saved.
+The compiler sees both as one program, and chooses what to save. AOTAutograd gets two graphs, each of
+which is one call of a `CompiledPass`.
 """
 
-import math
+import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch._functorch.compile_utils import fx_graph_cse
-from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental._backward_state import BackwardState
+from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils._pytree import tree_leaves
-from torch.utils.checkpoint import CheckpointPolicy
 
-from luminal.pytorch.importer import example, is_view
-
-aten = torch.ops.aten
-
-# Functions of floats that jump, beyond those whose result is an integer or a mask.
-_STEPS = {
-    *(aten.floor, aten.ceil, aten.round, aten.trunc, aten.sign, aten.copysign),
-    *(aten.floor_divide, aten.remainder, aten.fmod),
-}
-# Each element of the result is one of an operand's, at most negated.
-_EXACT = {
-    *(aten.clone, aten._unsafe_view, aten.cat, aten.flip, aten.gather, aten.index),
-    *(aten.abs, aten.neg, aten.relu, aten.clamp, aten.maximum, aten.minimum, aten.where),
-    *(aten.amax, aten.amin, aten.full, aten.full_like, aten.scalar_tensor),
-}
+from luminal.pytorch.hints import is_backward
+from luminal.pytorch.importer import base_of, example, is_number
+from luminal.pytorch.runner import Runner, refuse_uncovered
+from luminal.pytorch.segment import Segment
+from luminal.pytorch.steps import Pass, Planner, Settings, is_tangent
+from luminal.pytorch.symbols import SYMBOLIC
 
 
-def _tensors(node: Node) -> list[torch.Tensor]:
-    return [value for value in tree_leaves(example(node)) if isinstance(value, torch.Tensor)]
+class CompiledPass:
+    """It compiles when first asked, so a backward pass that never runs costs little."""
+
+    is_compiled_pass = True
+
+    def __init__(self, name: str, *plan: Any) -> None:
+        self.__name__, self._plan = name, plan
+
+    @functools.cached_property
+    def runner(self) -> Runner:
+        return Runner(*self._plan)
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.runner(list(inputs))
 
 
-def _packet(node: Node) -> Any:
-    return getattr(node.target, "overloadpacket", None)
+def _comes_later(node: Node) -> bool:
+    return is_tangent(node) or isinstance(example(node), BackwardState)
 
 
-def _decides(node: Node) -> bool:
-    # No rounding turns a number into NaN, and only the very largest into an infinity.
-    is_infinite = any(isinstance(value, float) and math.isinf(value) for value in node.args)
-    if is_infinite or _packet(node) in (aten.isnan, aten.isinf) or node.target is operator.getitem:
-        return False
-    rounds = _packet(node) in _STEPS or node.kwargs.get("rounding_mode") is not None
-    return rounds or any(not tensor.is_floating_point() for tensor in _tensors(node))
+def _find_forward(graph: Graph, outputs: Sequence[Any]) -> set[Node]:
+    later: set[Node] = set()
+    for node in graph.nodes:
+        if _comes_later(node) or not later.isdisjoint(node.all_input_nodes):
+            later.add(node)
+    forward = {node for node in graph.nodes if node not in later and not is_backward(node)}
+    forward |= {output for output in outputs if isinstance(output, Node)}
+    for node in reversed(graph.nodes):
+        if node in forward and node.op != "output":
+            forward.update(node.all_input_nodes)
+    return forward
 
 
-def _is_exact(node: Node) -> bool:
-    if (
-        _packet(node) is aten._to_copy
-        or node.target is torch.ops.prims.convert_element_type.default
-    ):
-        return bool(example(node).itemsize > example(node.all_input_nodes[0]).itemsize)
-    return is_view(node) or _packet(node) in _EXACT
+def _segments(steps: Pass) -> list[Segment]:
+    return [step for step in steps.steps if isinstance(step, Segment)]
 
 
-def _unsafe_decisions(backward: GraphModule) -> set[str]:
-    """The names of the nodes that decide by a value which this graph has recomputed."""
-    from_gradients: set[Node] = set()
-    recomputed: set[Node] = set()
-    unsafe = set()
-    for node in backward.graph.nodes:
-        operands = node.all_input_nodes
-        if node.op == "placeholder" and "tangents" in str(node.target):
-            from_gradients.add(node)
-        elif node.op != "call_function":
-            continue
-        elif not from_gradients.isdisjoint(operands):
-            from_gradients.add(node)
-        elif not recomputed.isdisjoint(operands) and _decides(node):
-            unsafe.add(node.name)
-        elif any(tensor.is_floating_point() for tensor in _tensors(node)) and (
-            not _is_exact(node) or not recomputed.isdisjoint(operands)
-        ):
-            recomputed.add(node)
-    return unsafe
+def _find_saved(
+    inputs: Iterable[Node], forward: Pass, backward: Pass, gradients: Sequence[Any]
+) -> tuple[dict[Any, Any], set[Any]]:
+    """The tensors that the backward pass reads, each by its key, and the symbols that it needs."""
+    there = {node: example(node) for node in (*inputs, *forward.eager)} | forward.drawn
+    there |= {p.key: p.traced for s in _segments(forward) for p in s.results}
+    own = {port.key for segment in _segments(backward) for port in segment.results}
+    saved: dict[Any, Any] = {}
+    symbols = {symbol for segment in _segments(backward) for symbol in segment.carried}
+
+    def read(key: Any) -> None:
+        if isinstance(key, Node) and is_number(key):
+            symbols.update(free_symbols(example(key)))
+        elif key in there:
+            saved[key] = there[key]
+        elif isinstance(key, Node) and key not in own:
+            # PyTorch runs it, or takes it as a view.
+            own.add(key)
+            for operand in key.all_input_nodes:
+                read(operand)
+
+    for segment in _segments(backward):
+        for port in segment.arguments:
+            read(port.key)
+    for node in (*backward.eager, *(each for each in gradients if isinstance(each, Node))):
+        read(node)
+    return saved, symbols
 
 
-def _splice_outputs(module: GraphModule, place: slice, nodes: list[Node]) -> None:
-    output: Any = module.graph.output_node()
-    outputs = list(output.args[0])
-    outputs[place] = nodes
-    output.args = (outputs,)
-    if "desc" in output.meta:
-        output.meta["desc"] = descriptions = list(output.meta["desc"])
-        descriptions[place] = [None] * len(nodes)
-    module.graph.eliminate_dead_code()
-    module.recompile()
+def _find_sizes(nodes: Iterable[Node], symbols: set[Any]) -> list[Any]:
+    """Those of the symbols that these nodes know, as PyTorch's numbers."""
+    found = {}
+    for value in tree_leaves(list(map(example, nodes))):
+        numbers = (*value.shape, *value.stride()) if isinstance(value, torch.Tensor) else (value,)
+        found |= {n.node.expr: n for n in numbers if isinstance(n, SYMBOLIC)}
+    return [number for expression, number in found.items() if expression in symbols]
 
 
-def _save(node: Node) -> list[Node]:
-    """Forbids recomputing the node, even under a checkpoint. Gives its tensors' nodes."""
-    parts = [user for user in node.users if user.target is operator.getitem]
-    for each in (node, *parts):
-        each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return parts or [node]
+def _as_graph(call: CompiledPass, inputs: list[Any], outputs: list[Any], root: Any) -> GraphModule:
+    """Each input and output is a node, or else what a new one gave when it was traced."""
+    graph = Graph()
+
+    def like(new: Node, old: Any) -> Node:
+        new.meta = dict(old.meta) if isinstance(old, Node) else {"val": old}
+        return new
+
+    names = (str(e.target) if isinstance(e, Node) else f"saved_{n}" for n, e in enumerate(inputs))
+    given = tuple(like(graph.placeholder(n), e) for n, e in zip(names, inputs, strict=True))
+    results = graph.call_function(call, given)
+    graph.output(
+        [
+            each if each is None else like(graph.call_function(operator.getitem, (results, n)), each)
+            for n, each in enumerate(outputs)
+        ]
+    )
+    return GraphModule(root, graph)
 
 
-def partition(
-    joint: GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **settings: Any
-) -> tuple[GraphModule, GraphModule]:
-    # Where a gradient's formula repeats a forward op, both must be one value.
-    joint.graph = fx_graph_cse(joint.graph)
-    saved: set[str] = set()
-    end = num_fwd_outputs
-    while True:
-        forward, backward = min_cut_rematerialization_partition(
-            joint, inputs, num_fwd_outputs=end, **settings
-        )
-        if not (unsafe := _unsafe_decisions(backward) - saved):
-            break
-        saved |= unsafe
-        # The partitioner only keeps in the forward graph what a forward output needs.
-        parts = [part for node in joint.graph.nodes if node.name in unsafe for part in _save(node)]
-        _splice_outputs(joint, slice(end, end), parts)
-        end += len(parts)
-    if saved:
-        _splice_outputs(forward, slice(num_fwd_outputs, end), [])
-        _splice_outputs(joint, slice(num_fwd_outputs, end), [])
-    return forward, backward
+def partition(joint: GraphModule, count: int, settings: Settings) -> tuple[GraphModule, GraphModule]:
+    """The first `count` outputs are the forward pass's."""
+    graph = joint.graph
+    graph.eliminate_dead_code()
+    outputs: Any = tree_leaves(graph.output_node().args)
+    results, gradients = outputs[:count], outputs[count:]
+    is_forward = _find_forward(graph, results).__contains__
+    first = list(filter(is_forward, graph.nodes))
+    second = [node for node in graph.nodes if not is_forward(node) and node.op != "output"]
+    used = {base_of(each) for node in second if not is_number(node) for each in node.all_input_nodes}
+
+    planner = Planner(joint, settings)
+    forward = planner.add_pass(first, results, used)
+    refuse_uncovered(forward, settings)
+    backward = planner.add_pass(second, gradients)
+    planner.finish()
+
+    inputs, tangents = ([n for n in nodes if n.op == "placeholder"] for nodes in (first, second))
+    saved, symbols = _find_saved(inputs, forward, backward, gradients)
+    sizes = _find_sizes([*inputs, *forward.eager], symbols)
+    tangents.sort(key=lambda node: not is_tangent(node))
+    calls = (
+        CompiledPass("forward_pass", forward, inputs, [*results, *saved, *sizes], settings),
+        CompiledPass("backward_pass", backward, [*sizes, *saved, *tangents], gradients, settings),
+    )
+    return (
+        _as_graph(calls[0], inputs, [*results, *saved.values(), *sizes], joint),
+        _as_graph(calls[1], [*sizes, *saved.values(), *tangents], gradients, joint),
+    )

@@ -58,13 +58,14 @@ class _Planner:
         report_for = functools.cache(functools.partial(_report, module, options))
         resident: list[torch.Tensor] = []
 
-        def run(arguments: Sequence[torch.Tensor]) -> None:
+        def run(arguments: Sequence[torch.Tensor]) -> Any:
             shapes = ",".join("x".join(map(str, tensor.shape)) for tensor in arguments)
             report = report_for(shapes or None)
             allocate = functools.partial(torch.empty, dtype=torch.int8, device="cuda")
             resident[:] = resident or [allocate(report["resident_bytes"])]
             allocate(report["workspace_bytes"])
             self.add_run(report)
+            return report["result_shapes"]
 
         return run
 

@@ -1,20 +1,24 @@
-"""A run of nodes that becomes one program."""
+"""One program, with the tensors that it takes and gives."""
 
 import functools
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch._C._dynamo import guards
-from torch.fx import Node
 
-from luminal import _graph, _runtime
-from luminal._graph import Size, Tensor
+from luminal import _runtime
 from luminal.executable import Executable
 from luminal.module import Module
-from luminal.pytorch.importer import Importer, base_of, example, inverse, memory_order
-from luminal.pytorch.lowerings import name_of
+from luminal.pytorch.importer import memory_order
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Names a tensor that one program leaves for a later one, and that no node stands for."""
+
+    slot: int
 
 
 @dataclass
@@ -22,7 +26,6 @@ class Port:
     """An argument or result. The program has its axes in memory's order, so none is copied."""
 
     key: Any
-    tensor: Tensor
     traced: torch.Tensor
     order: list[int] = field(init=False)
 
@@ -51,79 +54,21 @@ class _Library:
         tensor.detach().copy_(copy)
 
 
-def _stored_type(traced: torch.Tensor) -> str:
-    return "i8" if traced.dtype == torch.uint8 else name_of(traced.dtype)
-
-
-def _as_stored(tensor: Tensor, traced: torch.Tensor) -> Tensor:
-    return tensor.astype(_stored_type(traced)).transpose(memory_order(traced))
-
-
+@dataclass
 class Segment:
-    def __init__(self, constants: Mapping[Node, Any], is_deterministic: bool) -> None:
-        self._constants = constants
-        self.importer = Importer(self._bring_in, is_deterministic)
-        self.nodes: list[Node] = []
-        self.arguments: list[Port] = []
-        # The symbols whose values follow the arguments in a call.
-        self.carried: list[Any] = []
-        self.results: list[Port] = []
-        self._updates: dict[Node, Tensor] = {}
+    module: Module
+    arguments: list[Port]
+    # The symbols whose values follow the arguments in a call, each with its number of parts.
+    carried: dict[Any, int]
+    results: list[Port]
+    # The keys of the arguments that it writes over.
+    overwritten: set[Any]
 
-    def add(self, node: Node, *extra: Tensor) -> None:
-        self.importer.add(node, *extra)
-        self.nodes.append(node)
-
-    def update(self, argument: Node, new: Node) -> None:
-        """Has the program write `new` over an argument."""
-        old = self.importer.value(argument)
-        written = _graph.broadcast_to(Tensor(self.importer.value(new)).astype(old.dtype), old.shape)
-        self._updates[argument] = _as_stored(written, example(argument))
-
-    def argument(self, key: Any, traced: torch.Tensor) -> Tensor:
-        order, shape = memory_order(traced), self.importer.sizes.shape(traced)
-        tensor = _graph.input("", [shape[axis] for axis in order], _stored_type(traced))
-        self.arguments.append(Port(key, tensor, traced))
-        if traced.dtype == torch.uint8:
-            tensor = tensor.astype("i32") % 256
-        return tensor.transpose(inverse(order))
-
-    def _bring_in(self, node: Node) -> Tensor:
-        constant = self._constants.get(node)
-        if isinstance(constant, torch.Tensor):
-            return self.argument(node, constant)
-        return self.argument(node, example(node))
-
-    def finish(self, needed: Container[Node], build: Callable[[Module], Executable]) -> bool:
-        """Compiles what gives the needed nodes, and says whether there is anything to run."""
-        self.results = [
-            Port(node, _as_stored(self.importer.value(node), traced), traced)
-            for node in self.nodes
-            if node in needed and isinstance(traced := example(node), torch.Tensor)
-        ]
-        if not (self.results or self._updates or self.importer.checks):
-            return False
-        inputs = [port.tensor for port in self.arguments]
-        # A symbol that is no argument's size comes as the sizes of an empty tensor.
-        bare = {size for tensor in inputs for size in tensor.shape}
-        for symbol, names in self.importer.sizes.names.items():
-            if len(names) > 1 or Size(names[0]) not in bare:
-                self.carried.append(symbol)
-                inputs.append(_graph.input("", [*names, 0], "i8"))
-        results = [port.tensor for port in self.results] + list(self._updates.values())
-        numbers = {port.key: number for number, port in enumerate(self.arguments)}
-        donations = {numbers[key]: len(self.results) + n for n, key in enumerate(self._updates)}
-        text = _graph.print_program(inputs, results, donations, [], self.importer.checks)
-        self.executable = build(Module._trusted(text, "<torch.compile>"))
+    def compile(self, build: Callable[[Module], Executable]) -> None:
+        self.executable = build(self.module)
         device = self.executable.device
         self.device = torch.device(device if device.startswith("cuda") else "cpu")
         self.library = _Library(self.device)
-        return True
-
-    def is_overwritten(self, port: Port) -> bool:
-        """Whether the argument is a view of one that is updated, so that a call needs its copy."""
-        key = port.key
-        return isinstance(key, Node) and key not in self._updates and base_of(key) in self._updates
 
     @functools.cached_property
     def launch(self) -> Callable[..., list[torch.Tensor]]:

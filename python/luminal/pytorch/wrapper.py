@@ -7,15 +7,15 @@ its last use, which frees what was saved for the backward pass.
 import functools
 import operator
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.graph import CodeGen
 
-from luminal.pytorch.importer import example, is_number
-from luminal.pytorch.segment import Segment
+from luminal.pytorch.importer import base_of, example, is_number
+from luminal.pytorch.segment import Saved, Segment
 from luminal.pytorch.symbols import SYMBOLIC, as_function, symbol_places
 
 aten = torch.ops.aten
@@ -29,10 +29,16 @@ class _Boxed(CodeGen):
         return f"def forward(self, given):\n    [{names}] = given\n    given.clear()"
 
 
+def _own_copy(saved: torch.Tensor) -> torch.Tensor:
+    """A saved tensor may be written over, unless another backward pass is to follow."""
+    return saved.clone() if torch._C._autograd._get_current_graph_task_keep_graph() else saved
+
+
 class Wrapper:
     """Takes the steps in the order in which they run."""
 
-    def __init__(self, traced: Graph, constants: Mapping[Node, Any]) -> None:
+    def __init__(self, inputs: Sequence[Any], constants: Mapping[Node, Any]) -> None:
+        """An input is a node, a port's key, or a symbolic number."""
         self._graph = Graph()
         self._graph.set_codegen(_Boxed())
         self._attributes: dict[str, Any] = {}
@@ -40,11 +46,14 @@ class Wrapper:
         self._values: dict[Any, Any] = {}
         # For each symbol, a value and how to read the symbol from it.
         self._sources: dict[Any, tuple[Node, Callable[[Any], Any]]] = {}
-        inputs = traced.find_nodes(op="placeholder")
-        placeholders = {node: self._graph.placeholder(node.name) for node in inputs}
-        # An input that is a number needs no reading, so those come first.
-        for node in sorted(inputs, key=is_number, reverse=True):
-            self._define(node, placeholders[node])
+        given = [(key, self._graph.placeholder(f"input_{n}")) for n, key in enumerate(inputs)]
+        for key, value in given:
+            if isinstance(key, SYMBOLIC):
+                self._values[key.node.expr] = value
+            elif isinstance(key, Node):
+                self._define(key, value)
+            else:
+                self._values[key] = value
         self._values |= {node: self._attribute(value) for node, value in constants.items()}
 
     def check(self, function: Callable[[Any], None], node: Node) -> None:
@@ -73,23 +82,36 @@ class Wrapper:
         else:
             self._values[node] = noise
 
+    def draw_seeds(self, key: Any, count: int, device: torch.device) -> None:
+        limits = torch.iinfo(torch.int64)
+        self._values[key] = self._graph.call_function(
+            torch.randint, (limits.min, limits.max, [count]), {"device": device}
+        )
+
     def launch(self, segment: Segment) -> None:
         arguments = []
         for port in segment.arguments:
-            value = self._value(port.key)
-            if segment.is_overwritten(port):
+            key, value = port.key, self._value(port.key)
+            if isinstance(key, Saved) and key in segment.overwritten:
+                value = self._call(_own_copy, value)
+            elif isinstance(key, Node) and base_of(key) in segment.overwritten - {key}:
                 value = self._call(segment.library.copy_in, value, port.order)
             arguments.append(value)
         arguments += map(self._expression, segment.carried)
         results = self._graph.call_method("launch", (self._attribute(segment), *arguments))
         for number, port in enumerate(segment.results):
             result = self._item(results, number)
-            if port.traced.device != segment.device:
+            if not isinstance(port.key, Saved) and port.traced.device != segment.device:
                 result = self._graph.call_method("to", (result, port.traced.device))
             self._values[port.key] = result
 
-    def finish(self, outputs: Any) -> Callable[[list[Any]], Any]:
-        self._graph.output(map_arg(outputs, self._value))
+    def finish(self, outputs: Sequence[Any]) -> Callable[[list[Any]], Any]:
+        def output(key: Any) -> Any:
+            if isinstance(key, SYMBOLIC):
+                return self._number(key)
+            return self._value(key) if isinstance(key, Node | Saved | tuple) else key
+
+        self._graph.output(list(map(output, outputs)))
         forward = type(GraphModule(self._attributes, self._graph)).forward
         # A module's attributes are slow to read.
         return functools.partial(forward, types.SimpleNamespace(**self._attributes))

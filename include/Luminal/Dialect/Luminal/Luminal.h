@@ -21,6 +21,14 @@ inline constexpr llvm::StringLiteral donatedToAttrName = "luminal.donated_to";
 inline constexpr llvm::StringLiteral nameAttrName = "luminal.name";
 /// On a `sum_reduce` of products: their f32 factors may be rounded to TF32.
 inline constexpr llvm::StringLiteral tf32AttrName = "luminal.tf32";
+/// On an `add` of scores and their negated maximum: that maximum was taken of an equal value.
+inline constexpr llvm::StringLiteral lessMaximumAttrName = "luminal.less_maximum";
+/// On a function's argument or result: the phase from which it exists, or by which it must.
+inline constexpr llvm::StringLiteral phaseAttrName = "luminal.phase";
+/// On a result: its caller leaves it unchanged, so later phases may read it.
+inline constexpr llvm::StringLiteral keptAttrName = "luminal.kept";
+/// On an argument or result of one phase: the number under which the phases pass it.
+inline constexpr llvm::StringLiteral slotAttrName = "luminal.slot";
 /// On a module: the target that the search planned for, which later passes and the bundle follow.
 inline constexpr llvm::StringLiteral chipAttrName = "luminal.chip";
 inline constexpr llvm::StringLiteral multiprocessorsAttrName = "luminal.multiprocessors";

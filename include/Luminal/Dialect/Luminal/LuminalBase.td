@@ -11,7 +11,7 @@ def Luminal_Dialect : Dialect {
   let cppNamespace = "::luminal";
   let summary = "Tensor programs in twelve primitives";
   let description = [{
-    Twelve primitives do all the arithmetic, and twelve more ops name, move or convert elements.
+    Twelve primitives do all the arithmetic, and thirteen more ops name, move or convert elements.
     One more, `check`, can fail a run. Nothing broadcasts implicitly. A matmul, a softmax or
     a convolution is a short graph of these ops, and the compiler finds the fast kernel from the
     graph's algebra.

@@ -96,7 +96,7 @@ def Luminal_ContiguousOp : Luminal_PointwiseOp<"contiguous", "The same value, ro
 }
 
 //===----------------------------------------------------------------------===//
-// The twelve ops that name, move or convert elements
+// The thirteen ops that name, move or convert elements
 //===----------------------------------------------------------------------===//
 
 def Luminal_IotaOp : Luminal_SizedOp<"iota"> {
@@ -111,6 +111,21 @@ def Luminal_IotaOp : Luminal_SizedOp<"iota"> {
   let arguments = (ins Luminal_IntAttr:$axis, Variadic<Index>:$sizes);
   let results = (outs Luminal_NumberTensor:$result);
   let assemblyFormat = "`axis` $axis (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($result)";
+}
+
+def Luminal_RandomOp : Luminal_SizedOp<"random"> {
+  let summary = "Random bits that depend only on a seed and on each element's position";
+  let description = [{
+    The seed is a `tensor<i64>`, and the result has `i32` elements. They are the same on every
+    device. [The language](dialect.md#random-bits) has the formula.
+
+    ```mlir
+    %bits = luminal.random %seed sizes(%rows) : tensor<i64> -> tensor<?x8xi32>
+    ```
+  }];
+  let arguments = (ins Luminal_Tensor:$seed, Variadic<Index>:$sizes);
+  let assemblyFormat =
+      "$seed (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($seed) `->` type($result)";
 }
 
 def Luminal_CastOp : Luminal_Op<"cast"> {

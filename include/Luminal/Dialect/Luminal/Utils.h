@@ -18,6 +18,8 @@ mlir::Value stripExpand(mlir::Value value);
 /// The value whose buffer holds `value` too: what it is a reshape of.
 mlir::Value stripReshapes(mlir::Value value);
 bool isEmpty(mlir::Value value);
+/// Whether it is an op of the dialect other than a check.
+bool givesTensor(mlir::Operation *op);
 /// Whether an element of the result depends only on the operands' elements at the same position.
 bool isPointwise(mlir::Operation *op);
 /// Whether the op only picks elements of its first operand, by their positions.

@@ -110,6 +110,16 @@ class Tile_IndexOp<string mnemonic, string text> : Tile_MappedOpBase<mnemonic, t
 def Tile_PositionOp : Tile_IndexOp<"position", "The map's one result at every position">;
 def Tile_HoldsOp : Tile_IndexOp<"holds", "Where none of the map's results is negative">;
 
+def Tile_PhiloxOp : Tile_Op<"philox", "What `luminal.random` has at each position", [Pure]> {
+  let description = [{
+    The seed is `i64`, and the same everywhere. A position is `i32` or `i64`.
+  }];
+  let arguments = (ins Tile_Tensor:$seed, Tile_Tensor:$position);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$seed `,` $position attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 class Tile_RunningOp<string mnemonic, string text>
     : Tile_Op<mnemonic, text, [Pure, AllTypesMatch<["previous", "current"]>]> {
   let arguments = (ins Tile_Tensor:$input);

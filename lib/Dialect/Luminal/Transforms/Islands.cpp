@@ -22,7 +22,7 @@ constexpr int kMostCloned = 64;
 bool isCheap(Operation *op, int depth = 0) {
   if (!isLuminalOp(op) || depth == kMostCloned)
     return false;
-  if (isa<ExpandOp, IotaOp, PermuteOp, ReshapeOp, SliceOp, WindowOp>(op))
+  if (isa<ExpandOp, IotaOp, RandomOp, PermuteOp, ReshapeOp, SliceOp, WindowOp>(op))
     return true;
   return isa<MulOp, CastOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
            Operation *source = operand.getDefiningOp();

@@ -130,7 +130,7 @@ private:
     // This also fills the resolver's memory in order, which keeps its recursion shallow.
     SmallVector<OpFoldResult> shape = sizes.getSizes(tensor);
     if (cast<ShapedType>(tensor.getType()).hasStaticShape() ||
-        !isa<IotaOp, ExpandOp, ReshapeOp, PadOp, WindowOp, ConcatOp, GatherOp>(current))
+        !isa<IotaOp, RandomOp, ExpandOp, ReshapeOp, PadOp, WindowOp, ConcatOp, GatherOp>(current))
       return;
     int64_t limit = (int64_t{1} << 60) - 1;
     SmallVector<Value> factors;
@@ -156,7 +156,7 @@ private:
   }
 
   void checkTensorOp(Operation *op) {
-    TypeSwitch<Operation *>(op).Case<IotaOp, ExpandOp, ReshapeOp, SliceOp>(
+    TypeSwitch<Operation *>(op).Case<IotaOp, RandomOp, ExpandOp, ReshapeOp, SliceOp>(
         [&](auto sized) { requireNotNegative(sized.getMixedSizes(), "size"); });
     TypeSwitch<Operation *>(op)
         .Case<AddOp, MulOp, ModOp, LessThanOp, SelectOp, CheckOp>(

@@ -69,6 +69,10 @@ def name_of(dtype: torch.dtype) -> str:
     return _NAMES[dtype]
 
 
+def dtype_named(name: str) -> torch.dtype:
+    return _DTYPES[name]
+
+
 def is_float(dtype: str) -> bool:
     return "f" in dtype
 

@@ -1,0 +1,319 @@
+#include "PhaseWriter.h"
+
+#include "Saving.h"
+
+#include "Luminal/Dialect/Luminal/Checks.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace luminal {
+namespace {
+
+/// An argument's number, and one of its axes.
+using Dimension = std::pair<unsigned, int64_t>;
+
+std::optional<Dimension> asDimension(Value size) {
+  auto dim = size.getDefiningOp<tensor::DimOp>();
+  auto argument = dim ? dyn_cast<BlockArgument>(dim.getSource()) : BlockArgument();
+  if (!argument)
+    return std::nullopt;
+  return Dimension{argument.getArgNumber(), dim.getConstantIndex().value_or(0)};
+}
+
+/// What all phases share. They are written from the last, and each asks earlier ones for more.
+struct Exchange {
+  explicit Exchange(const Phases &phases)
+      : phases(phases), function(phases.function), exports(phases.count()),
+        carriers(phases.count()), slots(function.getNumArguments() + function.getNumResults()) {
+    ImplicitLocOpBuilder builder(function.getLoc(), function.getContext());
+    SizeResolver resolver(builder);
+    builder.setInsertionPointToStart(&function.front());
+    for (Value argument : function.getArguments())
+      sizes[argument] = dynamicSizes(builder, resolver, argument);
+    walkWithSizes(function.front(), builder, resolver, [&](Operation &op) {
+      if (op.getNumResults() == 1 && isa<TensorType>(op.getResult(0).getType()))
+        sizes[op.getResult(0)] = dynamicSizes(builder, resolver, op.getResult(0));
+    });
+    for (auto check : function.getOps<cf::AssertOp>())
+      if (auto same = check.getArg().getDefiningOp<arith::CmpIOp>();
+          same && same.getPredicate() == arith::CmpIPredicate::eq)
+        for (int side : {0, 1})
+          if (std::optional<Dimension> own = asDimension(same->getOperand(side));
+              own && followsFromEarlier(same->getOperand(1 - side), *own))
+            equalSizes.try_emplace(*own, same->getOperand(1 - side));
+  }
+
+  bool followsFromEarlier(Value size, Dimension than) {
+    if (std::optional<Dimension> own = asDimension(size))
+      return *own < than && phaseOf(*own) <= phaseOf(than);
+    return llvm::all_of(size.getDefiningOp()->getOperands(),
+                        [&](Value operand) { return followsFromEarlier(operand, than); });
+  }
+
+  int phaseOf(Dimension dimension) {
+    return phases.ofArgument(function.getArgument(dimension.first));
+  }
+
+  template <typename Key>
+  int64_t slotIn(llvm::MapVector<Key, int64_t> &known, Key key) {
+    auto [entry, isNew] = known.try_emplace(key, slots);
+    slots += isNew;
+    return entry->second;
+  }
+
+  const Phases &phases;
+  func::FuncOp function;
+  /// For each phase, the slots of the values that it saves, and of the empty tensors by which it
+  /// tells its arguments' sizes.
+  std::vector<llvm::MapVector<Value, int64_t>> exports;
+  std::vector<llvm::MapVector<Dimension, int64_t>> carriers;
+  int64_t slots;
+  DenseMap<Value, SmallVector<Value>> sizes;
+  DenseMap<Dimension, Value> equalSizes;
+};
+
+class Writer {
+public:
+  Writer(Exchange &exchange, const Cut &cut, int phase)
+      : exchange(exchange), phases(exchange.phases), whole(exchange.function), cut(cut),
+        phase(phase), builder(whole.getLoc(), whole.getContext()) {
+    builder.setInsertionPointToEnd(&body);
+  }
+
+  func::FuncOp run() {
+    SetVector<Value> given(llvm::from_range, llvm::make_first_range(cut.saved[phase]));
+    SmallVector<Value> due(phases.dueIn(phase));
+    llvm::append_range(due, llvm::make_first_range(exchange.exports[phase]));
+    OpSet ops = findOpsFor(due, given);
+    for (Operation &op : whole.front())
+      if (isa<cf::AssertOp, CheckOp>(op) ? phases.earliest(&op) == phase : ops.contains(&op))
+        copy(&op);
+    for (MaxReduceOp maximum : whole.getOps<MaxReduceOp>())
+      if (phases.first(maximum) < phase && !ops.contains(maximum))
+        for (AddOp difference : findDifferences(maximum))
+          if (ops.contains(difference))
+            markDifference(copies.lookup(difference.getResult()).getDefiningOp<AddOp>(),
+                           difference.getLhs() == maximum.getInput());
+    addResults();
+    if (phase + 1 == phases.count())
+      overwriteSaved();
+    return finish();
+  }
+
+private:
+  struct Result {
+    Value value;
+    int64_t slot;
+    BlockArgument donor;
+  };
+
+  BlockArgument argumentFor(int64_t slot, Type type, Location location) {
+    BlockArgument &argument = arguments[slot];
+    return argument ? argument : argument = body.addArgument(type, location);
+  }
+
+  Value copy(Operation *op) {
+    for (Value operand : op->getOperands())
+      copies.map(operand, valueOf(operand));
+    Operation *copied = builder.clone(*op, copies);
+    return copied->getNumResults() > 0 ? copied->getResult(0) : Value();
+  }
+
+  Value valueOf(Value value) {
+    if (Value known = copies.lookupOrNull(value))
+      return known;
+    builder.setLoc(value.getLoc());
+    Value own = isa<TensorType>(value.getType()) ? receive(value)
+                : asDimension(value)             ? sizeOf(*asDimension(value))
+                                                 : copy(value.getDefiningOp());
+    copies.map(value, own);
+    return own;
+  }
+
+  Value dimension(Value tensor, int64_t axis) {
+    return tensor::DimOp::create(builder, tensor, axis);
+  }
+
+  Value sizeOf(Dimension size) {
+    int owner = exchange.phaseOf(size);
+    if (owner == phase)
+      return dimension(valueOf(whole.getArgument(size.first)), size.second);
+    if (Value equal = exchange.equalSizes.lookup(size))
+      return valueOf(equal);
+    int64_t slot = exchange.slotIn(exchange.carriers[owner], size);
+    return dimension(argumentFor(slot, carrierType(), whole.getLoc()), 0);
+  }
+
+  RankedTensorType carrierType() {
+    return RankedTensorType::get({ShapedType::kDynamic, 0}, builder.getI8Type());
+  }
+
+  /// An argument, or a value that an earlier phase has.
+  Value receive(Value value) {
+    auto argument = dyn_cast<BlockArgument>(value);
+    if (argument && phases.ofArgument(argument) == phase)
+      return argumentFor(argument.getArgNumber(), value.getType(), value.getLoc());
+    if (argument && !phases.isOverwritten(value, phase))
+      return withSizes(argument.getArgNumber(), value);
+    if (std::optional<unsigned> number = phases.findKept(value, phase))
+      return fromResult(value, *number);
+    int owner = argument ? phases.ofArgument(argument) : cut.saved[phase].lookup(value);
+    Value own = withSizes(exchange.slotIn(exchange.exports[owner], value), value);
+    ownSaved.push_back(cast<BlockArgument>(own));
+    return own;
+  }
+
+  /// The checks tell the search which sizes are one.
+  Value withSizes(int64_t slot, Value like) {
+    bool isNew = !arguments.contains(slot);
+    Value own = argumentFor(slot, like.getType(), like.getLoc());
+    const Value *size = exchange.sizes.at(like).begin();
+    for (auto [axis, extent] : llvm::enumerate(cast<ShapedType>(like.getType()).getShape()))
+      if (isNew && ShapedType::isDynamic(extent)) {
+        Value wanted = valueOf(*size++);
+        cf::AssertOp::create(builder,
+                             arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
+                                                   dimension(own, axis), wanted),
+                             "a tensor must have the sizes that it had in an earlier phase");
+      }
+    return own;
+  }
+
+  /// Undoes the views between a value and the result that holds it.
+  Value fromResult(Value value, unsigned number) {
+    Value view = whole.front().getTerminator()->getOperand(number);
+    Value own = withSizes(whole.getNumArguments() + number, view);
+    while (view != value) {
+      Operation *op = view.getDefiningOp();
+      view = op->getOperand(0);
+      auto sizes = llvm::map_to_vector(exchange.sizes.at(view), [&](Value v) { return valueOf(v); });
+      if (auto permute = dyn_cast<PermuteOp>(op))
+        own = PermuteOp::create(builder, own, invertPermutationVector(permute.getAxes()));
+      else
+        own = ReshapeOp::create(builder, view.getType(), own, sizes);
+    }
+    return own;
+  }
+
+  void addResults() {
+    DenseMap<int64_t, BlockArgument> donors;
+    for (BlockArgument argument : whole.getArguments())
+      if (auto to = whole.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), donatedToAttrName);
+          to && phases.ofResult(to.getInt()) == phase)
+        donors[to.getInt()] = cast<BlockArgument>(valueOf(argument));
+    for (auto [number, value] : llvm::enumerate(whole.front().getTerminator()->getOperands()))
+      if (phases.ofResult(number) == phase)
+        results.push_back({valueOf(value), static_cast<int64_t>(whole.getNumArguments() + number),
+                           donors.lookup(static_cast<int64_t>(number))});
+    for (auto [value, slot] : exchange.exports[phase])
+      results.push_back({valueOf(value), slot});
+    for (auto [size, slot] : exchange.carriers[phase])
+      results.push_back({IotaOp::create(builder, carrierType(), 0, sizeOf(size)), slot});
+  }
+
+  /// What several matmuls read, if it is all that comes of `saved`, element by element.
+  static Value findSuccessor(Value saved) {
+    SetVector<Value> reached(llvm::from_range, ArrayRef(saved)), ends;
+    for (size_t next = 0; next < reached.size(); ++next)
+      for (Operation *user : reached[next].getUsers())
+        if (isPointwise(user) || isa<ReshapeOp>(user))
+          reached.insert(user->getResult(0));
+        else if (!isa<tensor::DimOp>(user))
+          ends.insert(stripReshapes(reached[next]));
+    if (ends.size() != 1 || ends[0] == saved ||
+        getElementTypeOrSelf(ends[0]) != getElementTypeOrSelf(saved))
+      return {};
+    int matmuls = 0;
+    for (SmallVector<Operation *> pending(ends[0].getUsers()); !pending.empty();) {
+      Operation *user = pending.pop_back_val();
+      matmuls += user->hasOneUse() && termsOfContraction(*user->user_begin());
+      if (rearranges(user) || isa<CastOp>(user))
+        llvm::append_range(pending, user->getUsers());
+      else if (isPointwise(user) && !(user->hasOneUse() && isa<SumReduceOp>(*user->user_begin())))
+        return {};
+    }
+    return matmuls > 1 ? ends[0] : Value();
+  }
+
+  /// A large saved value lends its buffer to its gradient, which is stored in any case.
+  void overwriteSaved() {
+    double total = 0;
+    for (Value saved : ownSaved)
+      total += estimateBytes(saved);
+    for (BlockArgument saved : ownSaved)
+      if (Value successor = 8 * estimateBytes(saved) > total ? findSuccessor(saved) : Value();
+          successor && !llvm::is_contained(llvm::map_range(results, [](const Result &each) {
+            return stripReshapes(each.value);
+          }), successor))
+        results.push_back({successor, exchange.slots++, saved});
+  }
+
+  /// The phase's own arguments come last, and so do the results that take over an argument.
+  func::FuncOp finish() {
+    std::ranges::stable_partition(results, [](const Result &each) { return !each.donor; });
+    auto values = llvm::map_to_vector(results, [](const Result &each) { return each.value; });
+    func::ReturnOp::create(builder, whole.getLoc(), values);
+    auto numbered = [&](StringRef name, int64_t number) {
+      return builder.getNamedAttr(name, builder.getI64IntegerAttr(number));
+    };
+    DenseMap<Value, int64_t> donations;
+    SmallVector<DictionaryAttr> ofArguments, ofResults;
+    for (auto [number, result] : llvm::enumerate(results)) {
+      ofResults.push_back(builder.getDictionaryAttr(numbered(slotAttrName, result.slot)));
+      if (result.donor)
+        donations[result.donor] = static_cast<int64_t>(number);
+    }
+    unsigned unordered = body.getNumArguments();
+    SmallVector<std::pair<int64_t, BlockArgument>> ordered(arguments.begin(), arguments.end());
+    std::ranges::stable_partition(ordered, [&](const auto &entry) {
+      return entry.first >= whole.getNumArguments() ||
+             phases.ofArgument(whole.getArgument(entry.first)) < phase;
+    });
+    for (auto [slot, argument] : ordered) {
+      NamedAttrList list(ArrayRef(numbered(slotAttrName, slot)));
+      if (donations.contains(argument))
+        list.append(numbered(donatedToAttrName, donations.at(argument)));
+      ofArguments.push_back(list.getDictionary(builder.getContext()));
+      argument.replaceAllUsesWith(body.addArgument(argument.getType(), argument.getLoc()));
+    }
+    body.eraseArguments(0, unordered);
+    auto function = func::FuncOp::create(
+        whole.getLoc(), (whole.getName() + "_" + Twine(phase)).str(),
+        builder.getFunctionType(body.getArgumentTypes(), ValueRange(values).getTypes()));
+    function.setAllArgAttrs(ofArguments);
+    function.setAllResultAttrs(ofResults);
+    function.getBody().takeBody(region);
+    return function;
+  }
+
+  Exchange &exchange;
+  const Phases &phases;
+  func::FuncOp whole;
+  const Cut &cut;
+  int phase;
+  Region region;
+  Block &body = region.emplaceBlock();
+  ImplicitLocOpBuilder builder;
+  IRMapping copies;
+  std::map<int64_t, BlockArgument> arguments;
+  /// The saved values that no caller sees.
+  SmallVector<BlockArgument> ownSaved;
+  SmallVector<Result> results;
+};
+
+} // namespace
+
+void writePhases(const Phases &phases, const Cut &cut) {
+  Exchange exchange(phases);
+  OpBuilder builder(phases.function);
+  for (int phase = phases.count() - 1; phase >= 0; --phase)
+    builder.setInsertionPoint(builder.insert(Writer(exchange, cut, phase).run()));
+}
+
+} // namespace luminal

@@ -1,0 +1,287 @@
+// What to save is a minimum cut. Each value of an earlier phase has two nodes:
+//
+//   source --(to compute it again)--> in --(to save it)--> out --(infinite)--> its users' in
+//
+// Costs are in bytes of device memory, which stand for the time that moving them takes.
+#include "Saving.h"
+
+#include "MinCut.h"
+
+#include "Luminal/Kernel/Kernel.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace luminal {
+namespace {
+
+/// What holding a byte until a later phase counts as, beside writing and reading it.
+constexpr double kHolding = 0.5;
+/// The share of a pointwise op's time that the kernel around it does not hide.
+constexpr double kExposed = 0.5;
+/// A matmul computes a factor in registers if one tile has all of the other factor's columns.
+constexpr double kMostColumns = 256;
+/// Outweighs any real cost, and still leaves the cheapest of the forbidden cuts.
+constexpr double kForbidden = 0x1p30, kBeyondAnyBudget = 0x1p24;
+
+double estimateElements(Value tensor) {
+  double elements = 1;
+  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
+    elements *= ShapedType::isDynamic(size) ? Kernel::kTypicalSize : static_cast<double>(size);
+  return elements;
+}
+
+bool isWidening(Operation *op) {
+  return isa<CastOp>(op) && isHalf(elementOf(op->getOperand(0).getType())) &&
+         getElementTypeOrSelf(op->getResult(0)).isF32();
+}
+
+/// What a kernel would load for it.
+Value underViews(Value value) {
+  for (Operation *op = value.getDefiningOp();
+       op && (rearranges(op) || isa<PadOp>(op) || isWidening(op)); op = value.getDefiningOp())
+    value = op->getOperand(0);
+  return value;
+}
+
+/// Whether it gives the same bits in every kernel, given the same operands.
+bool isExact(Operation *op) {
+  std::optional<WithNumber> scaled = asScaled(op);
+  return !getElementTypeOrSelf(op->getResult(0)).isFloat() || rearranges(op) ||
+         isa<arith::ConstantOp, tensor::FromElementsOp, IotaOp, CastOp, SelectOp, PadOp, ConcatOp,
+             GatherOp, MaxReduceOp>(op) ||
+         (scaled && scaled->number == -1);
+}
+
+class Chooser {
+public:
+  Chooser(Phases &phases, int phase, const SavingOptions &options)
+      : phases(phases), phase(phase), options(options) {
+    Block &body = phases.function.front();
+    for (Value port : llvm::concat<Value>(llvm::to_vector(ValueRange(body.getArguments())),
+                                          llvm::to_vector(body.getTerminator()->getOperands())))
+      largestPort = std::max(largestPort, estimateBytes(port));
+    findStored(body);
+  }
+
+  SetVector<Value> run() {
+    SetVector<Value> saved;
+    do {
+      saved = cut(1);
+      if (double most = options.memoryBudget * heldBytes(saved); heldBytes(saved) > most)
+        saved = cutWithin(most);
+    } while (settleDecisions(saved));
+    return saved;
+  }
+
+private:
+  bool isEarlier(Value value) const { return phases.first(value) < phase; }
+  bool isHeldAnyway(Value value) const {
+    return isa<BlockArgument>(value) ? !phases.isOverwritten(value, phase)
+                                     : phases.findKept(value, phase).has_value();
+  }
+
+  double heldBytes(const SetVector<Value> &saved) const {
+    double bytes = 0;
+    for (Value value : saved)
+      bytes += isHeldAnyway(value) ? 0 : estimateBytes(value);
+    return bytes;
+  }
+
+  /// The values that have a buffer whether or not they are saved, and would have one again: the
+  /// factors of wide matmuls, and what is used on the other side of one.
+  void findStored(Block &body) {
+    DenseMap<Value, int> matmulsBefore;
+    for (Operation &op : body) {
+      if (!givesTensor(&op) || !isEarlier(op.getResult(0)))
+        continue;
+      int most = 0;
+      for (Value operand : op.getOperands())
+        most = std::max(most, matmulsBefore.lookup(operand));
+      MulOp terms = termsOfContraction(&op);
+      matmulsBefore[op.getResult(0)] = most + (terms != nullptr);
+      for (Value operand : terms ? terms->getOperands() : op.getOperands())
+        if (int own = matmulsBefore.lookup(operand);
+            terms ? estimateElements(terms) > kMostColumns * estimateElements(underViews(operand))
+                  : own > 0 && own < most && !(op.hasOneUse() && termsOfContraction(*op.user_begin())))
+          stored.insert(underViews(operand));
+    }
+    // Another rounding of these would move the scores away from their maximum.
+    for (auto maximum : body.getOps<MaxReduceOp>())
+      if (isEarlier(maximum) && !findDifferences(maximum).empty())
+        for (Operation *op : findScoreOps(maximum.getInput(), [](Operation *) { return true; }))
+          if (MulOp terms = termsOfContraction(op))
+            stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
+  }
+
+  double costOfMatmul(Operation *sum, MulOp terms) const {
+    const Chip &chip = options.chip;
+    double peak = std::ranges::max(chip.matrixFlopsPerCycle), plain = 2 * chip.lanesPerCycle;
+    bool isNarrow = llvm::all_of(terms->getOperands(), [](Value factor) {
+      return isHalf(elementOf(underViews(factor).getType()));
+    });
+    double rate = isNarrow                                            ? peak
+                  : options.allowTf32 || sum->hasAttr(tf32AttrName) ? peak / 2
+                                                                      : plain;
+    return 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
+  }
+
+  double costToRecompute(Operation *op) const {
+    Value value = op->getResult(0);
+    double cost = stored.contains(value) ? 2 * estimateBytes(value) : 0;
+    if (MulOp terms = termsOfContraction(op))
+      cost += costOfMatmul(op, terms);
+    else if (isa<SumReduceOp, MaxReduceOp>(op))
+      cost += estimateElements(op->getOperand(0));
+    else if (isa<ScatterOp>(op))
+      cost += 2 * estimateBytes(value) + 2 * estimateBytes(cast<ScatterOp>(op).getUpdates());
+    else if (isPointwise(op) && !isa<CastOp>(op) &&
+             !(op->hasOneUse() && termsOfContraction(*op->user_begin())))
+      cost += kExposed * estimateElements(value) / options.chip.lanesPerCycle *
+              options.chip.memoryBytesPerCycle();
+    // Two copies of a result could differ, and its caller has one.
+    bool isKept = isHeldAnyway(value) && !rearranges(op) && !hasHint(op, kRecomputeHint);
+    bool mustSave = isKept || pinned.contains(op) || (hasHint(op, kSaveHint) && !rearranges(op));
+    return mustSave ? kForbidden * kForbidden * (cost + 1) : cost;
+  }
+
+  double costToSave(Value value, double holding) const {
+    double bytes = estimateBytes(value);
+    if (isHeldAnyway(value))
+      return bytes;
+    Operation *op = value.getDefiningOp();
+    // An exact product takes its divisor from the reciprocal itself.
+    if (op && (isa<RecipOp>(op) && llvm::any_of(op->getUsers(), [](Operation *user) {
+          return isa<MulOp>(user) && cast<MulOp>(user).getExact();
+        })))
+      return INFINITY;
+    if (Value base = underViews(value); isa<BlockArgument>(base) && isHeldAnyway(base))
+      return INFINITY;
+    // A value that dwarfs every argument and result is what would exhaust the memory.
+    double cost = bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
+    return op && hasHint(op, kRecomputeHint) ? kForbidden * (cost + 1) : cost + 1;
+  }
+
+  /// `pressure` multiplies the cost of holding.
+  SetVector<Value> cut(double pressure) const {
+    SetVector<Value> earlier;
+    auto needed = llvm::filter_to_vector(phases.dueIn(phase), [&](Value v) { return isEarlier(v); });
+    for (Operation *op : findOpsFor(phases.dueIn(phase), {}))
+      for (Value operand : tensorOperandsOf(op->getResult(0)))
+        if (isEarlier(operand))
+          isEarlier(op->getResult(0)) ? (void)earlier.insert(operand) : needed.push_back(operand);
+    earlier.insert_range(needed);
+    DenseMap<Value, int> nodes;
+    for (Value value : earlier)
+      nodes.try_emplace(value, 2 * nodes.size() + 2);
+
+    // Whole numbers subtract exactly, so equal cuts stay equal.
+    MinCut network(static_cast<int>(2 * earlier.size() + 2));
+    for (Value value : earlier) {
+      Operation *op = value.getDefiningOp();
+      int in = nodes.at(value);
+      network.addEdge(MinCut::kSource, in, op ? std::ceil(costToRecompute(op)) : INFINITY);
+      network.addEdge(in, in + 1, std::ceil(costToSave(value, kHolding * pressure)));
+      for (Value operand : tensorOperandsOf(value))
+        network.addEdge(nodes.at(operand) + 1, in, INFINITY);
+    }
+    for (Value value : needed)
+      network.addEdge(nodes.at(value) + 1, MinCut::kSink, INFINITY);
+    network.solve();
+
+    SetVector<Value> saved, reached(llvm::from_range, needed);
+    for (size_t next = 0; next < reached.size(); ++next)
+      if (Value value = reached[next]; !network.isWithSource(nodes.at(value)))
+        reached.insert_range(tensorOperandsOf(value));
+      else if (value.getDefiningOp() || !isHeldAnyway(value))
+        saved.insert(value);
+    return saved;
+  }
+
+  /// The fastest cut that some price of memory keeps within `most` bytes, or else the smallest.
+  SetVector<Value> cutWithin(double most) const {
+    double low = 1, high = kBeyondAnyBudget;
+    SetVector<Value> best = cut(high);
+    while (heldBytes(best) <= most && high > 1.05 * low) {
+      double middle = std::sqrt(low * high);
+      SetVector<Value> saved = cut(middle);
+      bool fits = heldBytes(saved) <= most;
+      (fits ? high : low) = middle;
+      if (fits)
+        best = std::move(saved);
+    }
+    return best;
+  }
+
+  /// Two phases may round a value differently, and `x == max(x)` then holds nowhere. So a decision
+  /// on a recomputed value moves to the phase before, or has that value saved. False if there is none.
+  bool settleDecisions(const SetVector<Value> &saved) {
+    OpSet ops = findOpsFor(phases.dueIn(phase), saved);
+    DenseSet<Operation *> doubtful, unsafe;
+    size_t before = pinned.size();
+    for (Operation *op : ops) {
+      bool isOnDoubt = llvm::any_of(op->getOperands(), [&](Value operand) {
+        return doubtful.contains(operand.getDefiningOp());
+      });
+      if (hasHint(op, kDecidesHint) ? isOnDoubt
+                                    : phases.earliest(op) < phase && (isOnDoubt || !isExact(op)))
+        doubtful.insert(op);
+      if (hasHint(op, kDecidesHint) && isOnDoubt)
+        unsafe.insert(op);
+    }
+    for (Operation *op : ops) {
+      if (!unsafe.contains(op) || !endsDecision(op))
+        continue;
+      if (phases.earliest(op) == phase) {
+        pinInexactSources(op, doubtful);
+      } else if (Value outcome = underViews(op->getResult(0));
+                 pinned.insert(outcome.getDefiningOp()).second) {
+        phases.require(outcome, std::min(phases.first(outcome), phase - 1));
+      }
+    }
+    return pinned.size() > before;
+  }
+
+  /// A decision is spelled in several ops, and only the last is worth saving.
+  static bool endsDecision(Operation *op) {
+    return llvm::any_of(op->getUsers(), [](Operation *user) { return !hasHint(user, kDecidesHint); });
+  }
+
+  void pinInexactSources(Operation *decision, const DenseSet<Operation *> &doubtful) {
+    OpSet sources;
+    sources.insert(decision);
+    for (size_t next = 0; next < sources.size(); ++next) {
+      Operation *op = sources[next];
+      if (!hasHint(op, kDecidesHint) && !isExact(op) && isEarlier(op->getResult(0))) {
+        pinned.insert(op);
+        continue;
+      }
+      for (Value operand : op->getOperands())
+        if (doubtful.contains(operand.getDefiningOp()))
+          sources.insert(operand.getDefiningOp());
+    }
+  }
+
+  Phases &phases;
+  int phase;
+  const SavingOptions &options;
+  double largestPort = 1;
+  DenseSet<Value> stored;
+  /// These must not be computed again.
+  DenseSet<Operation *> pinned;
+};
+
+} // namespace
+
+double estimateBytes(Value tensor) {
+  return estimateElements(tensor) * bytesOf(elementOf(tensor.getType()));
+}
+
+SetVector<Value> chooseSaved(Phases &phases, int phase, const SavingOptions &options) {
+  return Chooser(phases, phase, options).run();
+}
+
+} // namespace luminal

@@ -1,0 +1,29 @@
+// Scores that are computed again must meet their first maximum with the bits that it was taken of.
+#ifndef LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H
+#define LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H
+
+#include "Luminal/Dialect/Luminal/Utils.h"
+
+namespace luminal {
+
+using OpSet = llvm::SetVector<mlir::Operation *>;
+
+/// The product whose sum this is, if it repeats a factor as a matmul or a convolution does.
+MulOp termsOfContraction(mlir::Operation *op);
+
+/// The additions of the maximum's operand and its negation, in either order.
+llvm::SmallVector<AddOp> findDifferences(MaxReduceOp maximum);
+/// Gives a copy of one of those `luminal.less_maximum`, and its scores as the first operand.
+void markDifference(AddOp copy, bool areScoresFirst);
+
+/// The ops for which `isTaken` holds that lead to `scores`, from the nearest sums on, in order.
+llvm::SmallVector<mlir::Operation *>
+findScoreOps(mlir::Value scores, llvm::function_ref<bool(mlir::Operation *)> isTaken);
+
+/// A kernel may keep a 16-bit value wide or round it, and two kernels may differ in that. So this
+/// moves the ops' 16-bit arithmetic to f32. The ops that it replaces are left without uses.
+void widenScores(llvm::ArrayRef<mlir::Operation *> ops);
+
+} // namespace luminal
+
+#endif // LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H

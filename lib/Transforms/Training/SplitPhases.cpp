@@ -1,0 +1,116 @@
+// --luminal-split-phases.
+#include "PhaseWriter.h"
+#include "Saving.h"
+
+#include "Luminal/Dialect/Luminal/Graphs.h"
+#include "Luminal/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+
+namespace luminal {
+#define GEN_PASS_DEF_LUMINALSPLITPHASES
+#include "Luminal/Transforms/Passes.h.inc"
+} // namespace luminal
+
+using namespace mlir;
+
+namespace luminal {
+namespace {
+
+LogicalResult checkOrder(const Phases &phases) {
+  func::FuncOp function = phases.function;
+  for (auto [number, result] : llvm::enumerate(function.front().getTerminator()->getOperands())) {
+    Operation *op = result.getDefiningOp();
+    if (int needed = op ? phases.earliest(op) : phases.first(result); needed > phases.ofResult(number))
+      return emitError(result.getLoc()) << "result " << number << " is due in phase "
+                                        << phases.ofResult(number)
+                                        << ", but needs an argument of phase " << needed;
+  }
+  for (BlockArgument argument : function.getArguments())
+    if (phases.isOverwritten(argument, phases.ofArgument(argument)))
+      return emitError(argument.getLoc())
+             << "argument " << argument.getArgNumber() << " is donated before its phase";
+  return success();
+}
+
+/// Has both phases round a saved value, though the one that computes it could keep it wide.
+void roundEverywhere(Value value) {
+  ImplicitLocOpBuilder builder(value.getLoc(), value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  Value wide = castTo(builder, value, builder.getF32Type());
+  value.replaceAllUsesExcept(castTo(builder, wide, getElementTypeOrSelf(value)),
+                             wide.getDefiningOp());
+}
+
+/// For each maximum that a phase is given, sees to it that the phase has the very same scores.
+void pinScores(func::FuncOp function, ValueRange due, Operation *saved) {
+  SetVector<Value> given(llvm::from_range, saved->getOperands());
+  OpSet ops = findOpsFor(due, given);
+  OpSet repeated;
+  SetVector<Value> rounded;
+  for (auto maximum : function.getOps<MaxReduceOp>()) {
+    Value scores = maximum.getInput();
+    if (ops.contains(maximum) || !(ops.contains(scores.getDefiningOp()) || given.contains(scores)))
+      continue;
+    auto own = findScoreOps(scores, [&](Operation *op) { return ops.contains(op); });
+    repeated.insert_range(own);
+    rounded.insert(scores);
+    for (Operation *op : own)
+      rounded.insert_range(op->getOperands());
+  }
+  for (Value value : rounded)
+    if (given.contains(value) && isHalf(elementOf(value.getType())) && value.getDefiningOp() &&
+        !value.getDefiningOp<CastOp>())
+      roundEverywhere(value);
+  auto ordered = repeated.takeVector();
+  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  widenScores(ordered);
+}
+
+struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPhases> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    std::optional<Chip> target = findChip(chip);
+    if (!target || std::isnan(memoryBudget) || memoryBudget < 0 || memoryBudget > 1) {
+      emitError(getOperation().getLoc(),
+                target ? "memory-budget must be from 0 to 1" : unknownChipMessage(chip));
+      return signalPassFailure();
+    }
+    for (func::FuncOp function : graphsOf(getOperation()))
+      if (!function.isExternal() && failed(split(function, {*target, allowTf32, memoryBudget})))
+        return signalPassFailure();
+  }
+
+  static LogicalResult split(func::FuncOp function, const SavingOptions &options) {
+    Phases phases(function);
+    if (failed(checkOrder(phases)))
+      return failure();
+    // An op holds each phase's saved values, and so follows them when they are replaced.
+    OpBuilder builder(function.front().getTerminator());
+    SmallVector<Operation *> holders(phases.count());
+    std::vector<SmallVector<int>> owners(phases.count());
+    for (int phase = phases.count() - 1; phase >= 0; --phase) {
+      SetVector<Value> saved = phase > 0 ? chooseSaved(phases, phase, options) : SetVector<Value>();
+      for (Value value : saved)
+        owners[phase].push_back(phases.first(value));
+      holders[phase] = UnrealizedConversionCastOp::create(builder, function.getLoc(), TypeRange(),
+                                                          saved.getArrayRef());
+    }
+    for (int phase = 1; phase < phases.count(); ++phase)
+      pinScores(function, Phases(function).dueIn(phase), holders[phase]);
+
+    Cut cut;
+    for (auto [holder, phasesOf] : llvm::zip(holders, owners)) {
+      auto &saved = cut.saved.emplace_back();
+      for (auto [value, owner] : llvm::zip(holder->getOperands(), phasesOf))
+        saved.try_emplace(value, owner);
+      holder->erase();
+    }
+    writePhases(Phases(function), cut);
+    function.erase();
+    return success();
+  }
+};
+
+} // namespace
+} // namespace luminal
