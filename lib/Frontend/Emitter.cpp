@@ -169,7 +169,7 @@ Value Emitter::create(const Node &node) {
     return SelectOp::create(b, type, in[0], in[1], in[2]);
   case Op::Sum: {
     auto sum = SumReduceOp::create(b, type, in[0], numbers);
-    if (node.mayUseTf32 && node.type == ElementType::F32)
+    if (node.liberties.usesTf32 && node.type == ElementType::F32)
       sum->setDiscardableAttr(tf32AttrName, b.getUnitAttr());
     return sum;
   }
@@ -180,8 +180,13 @@ Value Emitter::create(const Node &node) {
   case Op::Random:
     return RandomOp::create(b, type, in[0], dynamicValues(node.shape));
   case Op::Cast:
-  case Op::Bitcast:
-    return CastOp::create(b, type, in[0], node.op == Op::Bitcast);
+  case Op::Bitcast: {
+    auto cast = CastOp::create(b, type, in[0], node.op == Op::Bitcast);
+    if (node.liberties.staysWide && isHalf(node.type) &&
+        node.operands[0].dtype() == ElementType::F32)
+      cast->setDiscardableAttr(mayStayWideAttrName, b.getUnitAttr());
+    return cast;
+  }
   case Op::Permute:
     return PermuteOp::create(b, type, in[0], numbers);
   case Op::Expand:

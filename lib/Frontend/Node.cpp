@@ -14,10 +14,10 @@ ElementType parseDType(std::string_view name) {
 static std::shared_ptr<const Place> (*locator)() = nullptr;
 void setLocator(std::shared_ptr<const Place> (*locate)()) { locator = locate; }
 
-static thread_local bool isTf32Allowed = false;
-void allowTf32(bool allowed) { isTf32Allowed = allowed; }
+static thread_local Liberties allowed;
+void allow(Liberties liberties) { allowed = liberties; }
 
-Node::Node(Recorded recorded) : Recorded(std::move(recorded)), mayUseTf32(isTf32Allowed) {
+Node::Node(Recorded recorded) : Recorded(std::move(recorded)), liberties(allowed) {
   static std::atomic<uint64_t> count;
   serial = count++;
   if (locator)

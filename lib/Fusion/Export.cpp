@@ -12,15 +12,15 @@ namespace {
 
 class Exporter {
 public:
-  Exporter(ImplicitLocOpBuilder &builder, const Kernel &kernel) : builder(builder), kernel(kernel) {
+  Exporter(ImplicitLocOpBuilder &builder, const Kernel &kernel, const Overwrites &overwrites)
+      : builder(builder), kernel(kernel), overwrites(overwrites) {
     std::set<int> used = kernel.sizeVariables();
     for (TermId id = 0; id < kernel.size(); ++id) {
       const Term &term = kernel[id];
       if (term.op == Op::Size)
         used.insert(static_cast<int>(term.payload));
       if (term.op == Op::Load || term.op == Op::Store)
-        (term.op == Op::Load && !term.isLookBack ? inputs : outputs)
-            .insert(kernel.accessOf(term).buffer);
+        (readsInput(term) ? inputs : outputs).insert(bufferOf(term));
     }
     sizes.assign(used.begin(), used.end());
   }
@@ -70,6 +70,16 @@ public:
   std::vector<Operation *> ops;
 
 private:
+  bool readsInput(const Term &term) const {
+    return term.op == Op::Load && !term.isLookBack &&
+           !overwrites.contains(kernel.accessOf(term).buffer);
+  }
+
+  int bufferOf(const Term &term) const {
+    int own = kernel.accessOf(term).buffer;
+    return overwrites.lookup_or(own, own);
+  }
+
   Value divisorOf(int size) {
     auto found = kernel.dividedSizes.find(size);
     return arith::ConstantIndexOp::create(builder,
@@ -130,10 +140,10 @@ private:
       return PositionOp::create(builder, type, map, indices, {});
     if (term.op == Op::Holds)
       return HoldsOp::create(builder, type, map, indices, {});
-    bool isInput = term.op == Op::Load && !term.isLookBack;
+    bool isInput = readsInput(term);
     const SetVector<int> &group = isInput ? inputs : outputs;
     Value buffer = body->getArgument(sizes.size() + (isInput ? 0 : inputs.size()) +
-                                     (llvm::find(group, access.buffer) - group.begin()));
+                                     (llvm::find(group, bufferOf(term)) - group.begin()));
     if (term.op == Op::Load)
       return LoadOp::create(builder, type, buffer, map, indices, {}, Value(), StagingAttr(), false,
                             term.isLookBack);
@@ -176,7 +186,7 @@ private:
       return MulOp::create(builder, type, operands[0], RecipOp::create(builder, type, operands[1]),
                            true);
     if (term.op == Op::Random)
-      return PhiloxOp::create(builder, type, operands[0], operands[1]);
+      return HashOp::create(builder, type, operands[0], operands[1]);
     if (term.op == Op::Bitcast)
       return CastOp::create(builder, type, operands[0], true);
     return builder.insert(Operation::create(
@@ -207,6 +217,7 @@ private:
 
   ImplicitLocOpBuilder &builder;
   const Kernel &kernel;
+  const Overwrites &overwrites;
   std::vector<int> sizes;
   SetVector<int> inputs, outputs;
   Block *body = nullptr;
@@ -219,11 +230,12 @@ private:
 } // namespace
 
 KernelOp exportLaunch(ImplicitLocOpBuilder &builder, const Launch &launch, const Options &options,
-                      MutableArrayRef<Value> buffers, ValueRange numbers, Value guard) {
+                      MutableArrayRef<Value> buffers, ValueRange numbers, Value guard,
+                      const Overwrites &overwrites) {
   BlockPlanner planner(launch.kernel, options.chip, options.allowTf32);
   const BlockPlan &plan = planner.plan(launch.scheduled.schedule);
   assert(plan.schedule == launch.scheduled.schedule && "the model priced another plan");
-  Exporter exporter(builder, launch.kernel);
+  Exporter exporter(builder, launch.kernel, overwrites);
   KernelOp op = exporter.run(plan.schedule, buffers, numbers, guard);
   exportBlockPlan(launch.kernel, planner, plan, exporter.ops,
                   [&](const std::vector<Index> &results, size_t operands) {

@@ -7,6 +7,7 @@
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Dialect/Tile/Utils.h"
 #include "Luminal/Fusion/Tuning.h"
+#include "Luminal/Search/InPlace.h"
 #include "Luminal/Search/Megakernels.h"
 #include "Luminal/Search/Scheduling/Recipe.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -24,10 +25,14 @@ public:
   HostWriter(func::FuncOp function, Graph &graph, Planner &planner, const TunedKernels &tuned)
       : function(function), graph(graph), planner(planner), tuned(tuned),
         builder(function.getLoc(), function.front().getTerminator()),
-        launches(builder, planner.options, castNumbers()) {}
+        launches(builder, planner.options, castNumbers()),
+        returned(llvm::from_range,
+                 llvm::map_range(function.front().getTerminator()->getOperands(), stripReshapes)) {}
 
   LogicalResult decide(const Group &group) {
     goTo(group);
+    for (Value input : group.inputs)
+      lastReaders[input] = &group;
     if (const BlockSite *site = graph.blockOpAt(group.roots[0])) {
       decisions.push_back({&group, {}, &site->planFor(planner.options), site});
       return success();
@@ -52,18 +57,14 @@ public:
     const Imported &imported = decision.imported;
     Operation *before = function.front().getTerminator()->getPrevNode();
     goTo(group);
-    for (Value root : group.roots) {
-      auto scatter = root.getDefiningOp<ScatterOp>();
-      Value start = scatter
-                        ? bufferOf(scatter.getInput())
-                        : tensor::EmptyOp::create(builder, root.getType(), dynamicSizesOf(root));
-      stored.map(root, start);
-    }
+    Overwrites inPlace;
+    for (Value root : group.roots)
+      stored.map(root, startOf(root, decision, inPlace));
     if (const BlockSite *site = decision.blockOp)
       return write(*site, *decision.plan);
     auto buffers =
         llvm::map_to_vector(imported.buffers, [&](Value v) { return stored.lookupOrDefault(v); });
-    launches.write(*decision.plan, buffers, imported.sizes, imported.rules);
+    launches.write(*decision.plan, buffers, imported.sizes, imported.rules, inPlace);
     for (auto [value, buffer] : llvm::zip(imported.buffers, buffers))
       stored.map(value, buffer);
     for (Operation *op = function.front().getTerminator()->getPrevNode(); op != before;
@@ -113,6 +114,22 @@ private:
   void goTo(const Group &group) {
     builder.setLoc(
         builder.getFusedLoc(llvm::map_to_vector(group.roots, [](Value v) { return v.getLoc(); })));
+  }
+
+  /// What a root's kernel writes to. That is the donated argument itself, if the kernel is the last to
+  /// read it, and reads each element just before it writes it.
+  Value startOf(Value root, const Decision &decision, Overwrites &inPlace) {
+    if (auto scatter = root.getDefiningOp<ScatterOp>())
+      return bufferOf(scatter.getInput());
+    ArrayRef<Value> buffers = decision.imported.buffers;
+    Value donor = graph.donorOf(root);
+    auto numberOf = [&](Value value) { return static_cast<int>(llvm::find(buffers, value) - buffers.begin()); };
+    if (!llvm::is_contained(buffers, donor) || lastReaders.lookup(donor) != decision.group ||
+        returned.contains(donor) ||
+        !mayOverwrite(*decision.plan, numberOf(donor), numberOf(root), planner.options))
+      return tensor::EmptyOp::create(builder, root.getType(), dynamicSizesOf(root));
+    inPlace[numberOf(donor)] = numberOf(root);
+    return builder.createOrFold<ReshapeOp>(root.getType(), donor, dynamicSizesOf(root));
   }
 
   void readBuffers(Operation *op) {
@@ -199,6 +216,8 @@ private:
   ImplicitLocOpBuilder builder;
   PlanWriter launches;
   IRMapping stored;
+  DenseSet<Value> returned;
+  DenseMap<Value, const Group *> lastReaders;
 };
 
 void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
@@ -217,7 +236,19 @@ void preferMegakernels(std::vector<Decision> &decisions, Planner &taskPlanner) {
                                          : &taskPlanner.choose(decision.imported.kernel, nullptr));
     return tasks;
   };
-  search::preferMegakernels(plans, *taskPlanner.options.chip.rates, planTasks);
+  // With other steps in between, a task finds its inputs ready.
+  constexpr int64_t kRecentSteps = 4;
+  DenseMap<Value, int64_t> steps;
+  std::vector<bool> waits;
+  for (const Decision &decision : decisions) {
+    auto now = std::ssize(waits);
+    waits.push_back(llvm::any_of(decision.group->inputs, [&](Value input) {
+      return steps.contains(input) && now - steps.at(input) <= kRecentSteps;
+    }));
+    for (Value root : decision.group->roots)
+      steps[root] = now;
+  }
+  search::preferMegakernels(plans, waits, *taskPlanner.options.chip.rates, planTasks);
   for (auto [decision, plan] : llvm::zip(decisions, plans))
     decision.plan = plan;
 }

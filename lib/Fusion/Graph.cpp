@@ -108,6 +108,10 @@ Graph::Graph(func::FuncOp function, int mostInputs) {
   findStorable(body, mostInputs);
   markAroundMaxima(body);
   markWeights(body);
+  markSizedAsScores(body);
+  for (BlockArgument argument : body.getArguments())
+    if (auto result = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), donatedToAttrName))
+      donors.try_emplace(stripReshapes(body.getTerminator()->getOperand(result.getInt())), argument);
 }
 
 /// Sizes that are computed alike, or checked to be equal, get one name.
@@ -377,6 +381,34 @@ void Graph::markAroundMaxima(Block &body) {
   markUnderMaxima(body);
   if (markScaledAlike(body))
     markUnderMaxima(body);
+}
+
+void Graph::markSizedAsScores(Block &body) {
+  constexpr int64_t kMostDepth = 256;
+  auto keepsSize = [](Operation *op) {
+    return op && (isPointwise(op) || isa<PermuteOp, ReshapeOp>(op));
+  };
+  for (AddOp difference : body.getOps<AddOp>()) {
+    if (!difference->hasAttr(lessMaximumAttrName))
+      continue;
+    SetVector<Value> same(llvm::from_range, difference->getResults());
+    bool isShallow = false;
+    for (size_t next = 0; next < same.size(); ++next) {
+      Operation *op = same[next].getDefiningOp();
+      if (auto sum = dyn_cast_if_present<SumReduceOp>(op); sum && feedsMaximum(sum))
+        isShallow |= sum.getInput().getType().getDimSize(sum.getAxes().back()) <= kMostDepth;
+      if (keepsSize(op))
+        same.insert_range(llvm::make_filter_range(op->getOperands(), [](Value operand) {
+          return isa<TensorType>(operand.getType()) && !isFree(stripExpand(operand));
+        }));
+      // What is repeated to this size may be so for other users too.
+      if (!isa_and_present<ExpandOp>(op))
+        for (Operation *user : llvm::make_filter_range(same[next].getUsers(), keepsSize))
+          same.insert(user->getResult(0));
+    }
+    if (isShallow)
+      sizedAsScores.insert_range(same);
+  }
 }
 
 void Graph::markWeights(Block &body) {

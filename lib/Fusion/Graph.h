@@ -60,6 +60,10 @@ public:
   /// Whether it comes from a maximum and only ever goes into sums, linearly, as a softmax's weights
   /// do. A scale may then move past its rounding.
   bool isWeight(mlir::Value value) const { return weights.contains(value); }
+  /// Whether it is element for element with scores that a shallow matmul computes again.
+  bool isSizedAsScores(mlir::Value value) const { return sizedAsScores.contains(value); }
+  /// The argument whose buffer it is to end in, if there is one.
+  mlir::Value donorOf(mlir::Value value) const { return donors.lookup(value); }
   /// Whether it is a copy with its channels last, which --luminal-offer-layouts made.
   static bool isRelaid(mlir::Value value);
   /// The scatter's indices, if they are a slice of its own positions. It then writes them directly.
@@ -87,6 +91,7 @@ private:
   void equateSizes(mlir::Block &body);
   void openRepeatedStarts(mlir::Block &body);
   void findStorable(mlir::Block &body, int mostInputs);
+  void markSizedAsScores(mlir::Block &body);
   void markWeights(mlir::Block &body);
   void markAroundMaxima(mlir::Block &body);
   void markUnderMaxima(mlir::Block &body);
@@ -96,11 +101,11 @@ private:
   std::vector<mlir::Value> storableValues;
   llvm::SetVector<mlir::Value> numberValues;
   llvm::DenseSet<mlir::Value> chosen, required, underMaximum, underOtherMaximum, fromMaximum,
-      repeatedScores, rounded, onlySummed, weights;
+      repeatedScores, sizedAsScores, rounded, onlySummed, weights;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> needs;
   llvm::DenseMap<mlir::Value, int> positions;
   llvm::DenseMap<std::pair<mlir::Operation *, size_t>, Index> openStarts;
-  llvm::DenseMap<mlir::Value, mlir::Value> equalSizes;
+  llvm::DenseMap<mlir::Value, mlir::Value> equalSizes, donors;
   llvm::DenseMap<mlir::Value, std::vector<Index>> sizes;
 };
 

@@ -19,6 +19,9 @@ constexpr size_t kMaxRoots = 8, kMaxGroupsBetween = 256;
 /// The model's error, as a share of the smallest kernel that a move removes.
 constexpr double kBenefitOfDoubt = 0.25;
 
+/// Scores grow with the square of a length, so storing them has to gain as much as this many copies.
+constexpr double kCopiesForScores = 4;
+
 bool isScatter(const Group &group) { return group.roots[0].getDefiningOp<ScatterOp>(); }
 
 double smallestOf(ArrayRef<const Group *> groups, const Chip &chip) {
@@ -96,9 +99,13 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     if (Value target = stripReshapes(scatter.getInput()); !llvm::is_contained(group.inputs, target))
       group.inputs.push_back(target);
     else if (!Graph::isGiven(target))
-      group.copyCycles =
+      group.extraCycles =
           cyclesToCopy(graph.sizesOf(target), target.getType(), planner.options.chip);
   }
+  for (Value root : roots)
+    if (graph.isSizedAsScores(root) && !graph.mustBeStored(root))
+      group.extraCycles +=
+          kCopiesForScores * cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
   return &(entry->second = std::move(group));
 }
 
@@ -260,14 +267,14 @@ Change Grouping::weigh(const Move &move, Change change) const {
                                              : 0;
   DenseSet<Value> sums;
   for (const Group *group : change.added) {
-    gain -= group->cycles + group->copyCycles;
+    gain -= group->cycles + group->extraCycles;
     if (!llvm::all_of(group->exclusiveSums, [&](Value sum) { return sums.insert(sum).second; }))
       return refusal(PassedOver::SumUnderMaximum);
   }
   if (std::isinf(gain))
     return refusal(PassedOver::TooLarge);
   for (const Group *group : change.removed)
-    gain += std::min(group->cycles, kUnfitCycles) + group->copyCycles;
+    gain += std::min(group->cycles, kUnfitCycles) + group->extraCycles;
   change.gain = gain;
   return change;
 }
@@ -314,7 +321,7 @@ Groups Grouping::current() const {
   return all;
 }
 
-/// The program's order, except that a scatter lets the readers of what it overwrites go first,
+/// The program's order, except that an update lets the readers of what it overwrites go first,
 /// which saves a copy.
 std::vector<Group> Grouping::inRunningOrder() {
   // Ready groups, those that others would like to wait last, and then by their place.
@@ -323,7 +330,11 @@ std::vector<Group> Grouping::inRunningOrder() {
   DenseMap<Value, size_t> unread;
   auto wouldOverwrite = [&](const Group *group) {
     auto scatter = group->roots[0].getDefiningOp<ScatterOp>();
-    return scatter && unread[stripReshapes(scatter.getInput())] > 1;
+    return (scatter && unread[stripReshapes(scatter.getInput())] > 1) ||
+           llvm::any_of(group->roots, [&](Value root) {
+             Value donor = graph.donorOf(root);
+             return donor && llvm::is_contained(group->inputs, donor) && unread[donor] > 1;
+           });
   };
   auto makeReady = [&](const Group *group) {
     ready.emplace(wouldOverwrite(group), keyOf(group), group);

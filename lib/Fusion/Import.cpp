@@ -254,7 +254,7 @@ private:
     ElementType from = elementOf(cast.getInput().getType()), type = elementOf(cast.getType());
     if (cast.getBits())
       return kernel.add({Op::Bitcast, type}, {kernel.cast(source, from)});
-    if (graph.staysWide(cast))
+    if (graph.staysWide(cast) || cast->hasAttr(mayStayWideAttrName))
       return source;
     if (!graph.isOnlySummed(cast))
       return kernel.cast(source, type, roundingOf(cast));

@@ -29,7 +29,7 @@ constexpr size_t kMostEagerEstimates = 800;
 double cyclesOf(const Groups &groups) {
   double cycles = 0;
   for (const Group *group : groups)
-    cycles += group->cycles + group->copyCycles;
+    cycles += group->cycles + group->extraCycles;
   return cycles;
 }
 
@@ -238,7 +238,7 @@ private:
         takeFastestRewrite(*imported, planner);
       if (count)
         (count < 0 ? before : after) +=
-            imported ? planner.plan(imported->kernel).cycles + group->copyCycles : INFINITY;
+            imported ? planner.plan(imported->kernel).cycles + group->extraCycles : INFINITY;
     }
     return after < (1 - kLeastGain) * before;
   }

@@ -17,8 +17,9 @@ struct Group {
   llvm::SmallVector<mlir::Value> exclusiveSums;
   /// Infinite if no kernel can compute it.
   double cycles = INFINITY;
-  /// Of the copy that a scatter needs if its own kernel reads what it overwrites.
-  double copyCycles = 0;
+  /// Of the copy that a scatter needs if its own kernel reads what it overwrites, and what the
+  /// memory of stored scores counts as.
+  double extraCycles = 0;
 };
 
 /// A fusion that was not taken: of `value` into its readers if `partner` is null, and else of the

@@ -62,7 +62,7 @@ void PlanWriter::write(const Launch &launch, ArrayRef<std::string> rules,
   auto writeVariant = [&](const Launch &variant, Value own) {
     if (guard)
       own = own ? arith::AndIOp::create(builder, guard, own) : guard;
-    tile::KernelOp kernel = exportLaunch(builder, variant, options, buffers, numbers, own);
+    tile::KernelOp kernel = exportLaunch(builder, variant, options, buffers, numbers, own, overwrites);
     plan::setModelled(kernel, modelledOf(variant, options));
     kernel->setDiscardableAttr("modelled_registers",
                                builder.getI64IntegerAttr(variant.scheduled.estimate.registers));
@@ -116,7 +116,8 @@ void PlanWriter::write(const Plan &plan, SmallVector<Value> &buffers) {
 }
 
 void PlanWriter::write(const Plan &plan, SmallVector<Value> &buffers, ArrayRef<int> sizes,
-                       ArrayRef<std::string> rules) {
+                       ArrayRef<std::string> rules, const Overwrites &inPlace) {
+  llvm::SaveAndRestore ownOverwrites(overwrites, inPlace);
   llvm::SaveAndRestore ownRules(outsideRules, rules);
   llvm::SaveAndRestore<SmallVector<Value>> own(
       numbers, llvm::map_to_vector(sizes, [&](int place) { return numbers[place]; }));

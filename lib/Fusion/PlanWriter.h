@@ -8,6 +8,9 @@
 
 namespace luminal::search {
 
+/// For each of a kernel's buffers that it updates in place, the buffer that it stores to.
+using Overwrites = llvm::SmallDenseMap<int, int>;
+
 class PlanWriter {
 public:
   /// `numbers` has an `index` for each size variable.
@@ -21,7 +24,7 @@ public:
   /// The same for a kernel whose size variables are at these places among `numbers`, and that
   /// these outside rules made.
   void write(const Plan &plan, llvm::SmallVector<mlir::Value> &buffers, llvm::ArrayRef<int> sizes,
-             llvm::ArrayRef<std::string> rules = {});
+             llvm::ArrayRef<std::string> rules = {}, const Overwrites &inPlace = Overwrites());
 
   mlir::Value size(const Index &index);
   mlir::Value compare(mlir::arith::CmpIPredicate predicate, mlir::Value a, int64_t b);
@@ -38,6 +41,7 @@ private:
   llvm::SmallVector<mlir::Value> numbers;
   llvm::DenseSet<mlir::Value> checked;
   llvm::ArrayRef<std::string> outsideRules;
+  Overwrites overwrites;
 };
 
 } // namespace luminal::search

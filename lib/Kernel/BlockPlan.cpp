@@ -200,6 +200,10 @@ bool BlockPlanner::fitsTma(TermId access) {
       std::ranges::all_of(reductions, [&](TermId id) { return kernel[id].op == Op::Sum; }) &&
       kernel.reducedAxes().includes(spanned))
     return false;
+  // Elsewhere a row shorter than a line is not worth a tensor map.
+  if (const Term &term = kernel[access];
+      !chainsMatmuls && countElements(term.axes, schedule.tile) * bytesOf(term.type) < kLineBytes)
+    return false;
   const std::optional<TensorCopy> &copy = tensorCopyOf(access);
   return copy && copy->inner() == patterns[access].stagingAxis(schedule.tile);
 }

@@ -132,9 +132,9 @@ bool hasScalar(const TileBound &bound) {
   return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
 }
 
-/// The mean share of `axis`'s tiles that are live, in blocks along the diagonal of the other axes.
+/// The mean share of `axis`'s tiles that are live, or full, in blocks along the diagonal of the other axes.
 double sampleShare(const Kernel &kernel, int axis, const Point &tile,
-                   const std::vector<TileBound> &bounds) {
+                   const std::vector<TileBound> &bounds, Index TileBound::*kind) {
   std::vector<double> counts, numbers(kernel.rank());
   for (const Axis &each : kernel.axes())
     counts.push_back(std::ceil(kernel.estimate(each.extent) / std::max(tile[counts.size()], 1)));
@@ -146,7 +146,7 @@ double sampleShare(const Kernel &kernel, int axis, const Point &tile,
     double begin = 0, end = counts[axis];
     for (const TileBound &bound : bounds) {
       double step = kernel.estimate(bound.live.strideOf(axis));
-      double start = hasScalar(bound) ? INFINITY : kernel.estimate(bound.live, numbers);
+      double start = hasScalar(bound) ? INFINITY : kernel.estimate(bound.*kind, numbers);
       if (step < 0)
         end = std::min(end, std::floor(start / -step) + 1);
       else
@@ -154,7 +154,22 @@ double sampleShare(const Kernel &kernel, int axis, const Point &tile,
     }
     live += std::max(end - begin, 0.0) / kSamples;
   }
-  return std::max(live, 1.0) / std::max(counts[axis], 1.0);
+  return std::max(live, kind == &TileBound::live ? 1.0 : 0.0) / std::max(counts[axis], 1.0);
+}
+
+/// For each term, whether it is one of the masks, logic on them, or a choice by that.
+std::vector<bool> findMaskWork(const Kernel &kernel, const LiveTiles &live) {
+  std::vector<bool> isKnown(kernel.size()), isWork(kernel.size());
+  for (auto [comparison, passing] : live.masks)
+    isKnown[comparison] = true;
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    const Term &term = kernel[id];
+    isKnown[id] = isKnown[id] || term.op == Op::Constant ||
+                  (term.type == ElementType::I1 && isPointwise(term) &&
+                   std::ranges::all_of(term.operands, [&](TermId each) { return isKnown[each]; }));
+    isWork[id] = isKnown[id] || (term.op == Op::Select && isKnown[term.operands[0]]);
+  }
+  return isWork;
 }
 
 } // namespace
@@ -235,8 +250,11 @@ LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet loop
   live.endsEarly = std::ranges::any_of(live.bounds, hasScalar);
   live.isUneven = !std::ranges::all_of(live.bounds, hasScalar);
   // The limit only shortens a split's last part, which the others do not wait for.
-  if (live.isUneven)
-    live.share = sampleShare(kernel, axis, tile, live.bounds);
+  if (live.isUneven) {
+    live.share = sampleShare(kernel, axis, tile, live.bounds, &TileBound::live);
+    live.maskedShare = 1 - sampleShare(kernel, axis, tile, live.bounds, &TileBound::full) / live.share;
+    live.isMaskWork = findMaskWork(kernel, live);
+  }
 
   const Index &limit = kernel.axes()[axis].limit;
   live.endsAtLimit =

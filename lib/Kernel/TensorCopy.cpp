@@ -155,11 +155,12 @@ std::optional<TensorCopy> TensorCopy::describe(const std::vector<Index> &map,
   if (spanned.empty() || spanned.size() > 2 || isIndirect)
     return std::nullopt;
   int inner = map[0].strideOf(spanned.last()) == 1 ? spanned.last() : spanned.first();
-  // A single row is whole lines, since each box starts on one.
+  // A single row is whole lines or one short box, since each box starts on a line.
   bool isRow = spanned.size() == 1;
   int rows = isRow ? inner : spanned.without(inner).first();
-  if (map[0].strideOf(inner) != 1 ||
-      tile[inner] * elementBytes % (isRow ? kLineBytes : kLeastPanelBytes) != 0 ||
+  int bytes = tile[inner] * elementBytes;
+  bool isOneBox = !isRow || std::has_single_bit<unsigned>(bytes);
+  if (map[0].strideOf(inner) != 1 || bytes % (isOneBox ? kLeastPanelBytes : kLineBytes) != 0 ||
       (isRow ? isStore : tile[rows] % kSwizzleRows != 0 || tile[rows] > kMaxBoxSide))
     return std::nullopt;
   std::optional<TensorCopy> copy = describeBox(map, extents, axes, tile, inner);

@@ -28,6 +28,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createLuminalOutline());
   passes.addPass(createLuminalPrepare());
   passes.addPass(createLuminalNormalize(limits));
+  passes.addPass(createLuminalWidenScores());
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalReuseContractions());
   passes.addPass(createLuminalRecomputeScores());
@@ -38,6 +39,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
 
 void addPhasePasses(OpPassManager &passes, const CompileOptions &options, double memoryBudget) {
   passes.addPass(createLuminalPrepare());
+  passes.addPass(createLuminalWidenScores());
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalReuseContractions());
   passes.addPass(createLuminalSplitPhases({options.chip, options.allowTf32, memoryBudget}));

@@ -71,17 +71,20 @@ void limitCode(std::vector<bool> &chosen, const std::vector<const Plan *> &plans
 
 } // namespace
 
-void preferMegakernels(std::vector<const Plan *> &plans, const Rates &rates,
-                       const PlanTasks &planTasks) {
+void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool> &waits,
+                       const Rates &rates, const PlanTasks &planTasks) {
   double opening = rates.launchCycles + kLeastCycles;
   // Planning takes time, so it starts with a guess: that a task works as fast as its kernel, and
   // hides as much of its handoff as it has bytes to move.
   std::vector<double> gains;
+  auto handoffsOf = [&](const Plan &plan, size_t i) {
+    return rates.handoffCycles * (countSteps(plan) - !waits[i]);
+  };
   for (const Plan *plan : plans) {
-    double handoffs = rates.handoffCycles * countSteps(*plan);
+    double handoffs = handoffsOf(*plan, gains.size());
     double streaming = sumCycles(*plan, &Estimate::leastCycles) - countLaunchCycles(*plan);
     double hidden =
-        std::min(streaming, rates.handoffCycles * static_cast<double>(plan->launches.size()));
+        std::min({streaming, handoffs, rates.handoffCycles * static_cast<double>(plan->launches.size())});
     gains.push_back(mustLaunch(*plan) ? -INFINITY
                                       : countLaunchCycles(*plan) - handoffs + hidden -
                                             kLeastShare * sumCycles(*plan, &Estimate::cycles));
@@ -95,7 +98,7 @@ void preferMegakernels(std::vector<const Plan *> &plans, const Rates &rates,
                    ? -INFINITY
                    : (1 - kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
                          (sumCycles(*tasks, &Estimate::cycles) - countLaunchCycles(*tasks) +
-                          rates.handoffCycles * countSteps(*tasks));
+                          std::max(handoffsOf(*tasks, i), sumCycles(*tasks, &Estimate::hiddenCycles)));
   }
   chosen = findRuns(gains, opening);
   for (size_t i = 0; i < plans.size(); ++i)

@@ -20,6 +20,8 @@ mlir::Value convert(Builder &builder, mlir::Value value, mlir::Type to);
 /// A pointwise `luminal` op on one element of each operand. Null for any other op.
 mlir::Value emitPointwise(Builder &builder, mlir::Operation *op, mlir::ValueRange operands);
 mlir::Value emitSine(Builder &builder, mlir::Value x);
+/// What `luminal.random` has at a position of 32 or 64 bits.
+mlir::Value emitRandomBits(Builder &builder, mlir::Value seed, mlir::Value position);
 mlir::Value emitReduction(Builder &builder, tile::Reduction kind, mlir::Value a, mlir::Value b);
 mlir::Value emitInlinePtx(Builder &builder, mlir::Type result, llvm::StringRef text,
                           llvm::StringRef constraints, mlir::ValueRange operands);

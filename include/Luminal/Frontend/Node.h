@@ -49,7 +49,7 @@ struct Node : Recorded {
   /// Above those of its operands.
   uint64_t serial;
   std::shared_ptr<const Place> place;
-  bool mayUseTf32;
+  Liberties liberties;
 };
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();

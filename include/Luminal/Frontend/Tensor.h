@@ -58,8 +58,15 @@ struct Place {
 /// Every op that is recorded from now on asks `locate` where it comes from.
 void setLocator(std::shared_ptr<const Place> (*locate)());
 
-/// Whether the sums that this thread records from now on may round their f32 factors to TF32.
-void allowTf32(bool allowed);
+/// What the compiler may do beyond the usual.
+struct Liberties {
+  /// Round a sum's f32 factors to TF32.
+  bool usesTf32 = false;
+  /// Leave out the rounding of a cast to 16 bits.
+  bool staysWide = false;
+};
+/// For the ops that this thread records from now on.
+void allow(Liberties liberties);
 
 /// A run does not start unless `margin` is at least 0.
 struct Requirement {

@@ -39,6 +39,9 @@ struct LiveTiles {
   double share = 1;
   /// The elements of those tiles, over the elements that count.
   double waste = 1;
+  /// The share of the live tiles that are not full, and by term the work that only those do.
+  double maskedShare = 1;
+  std::vector<bool> isMaskWork;
 };
 
 class MaskAnalysis {

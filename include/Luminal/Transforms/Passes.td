@@ -18,6 +18,14 @@ def LuminalNormalize : Pass<"luminal-normalize", "::mlir::ModuleOp"> {
   let dependentDialects = ["::luminal::plan::PlanDialect"];
 }
 
+def LuminalWidenScores : Pass<"luminal-widen-scores", "::mlir::ModuleOp"> {
+  let summary = "Compute in f32 the scores of a softmax whose weights are needed twice";
+  let description = [{
+    One kernel may keep a 16-bit value wide where another rounds it. Scores that will be computed
+    again must have the same bits both times. In f32 their numbers can also be gathered.
+  }];
+}
+
 def LuminalGatherScales : Pass<"luminal-gather-scales", "::mlir::ModuleOp"> {
   let summary = "Gather the numbers that scale one value, so that each element is multiplied once";
   let description = [{

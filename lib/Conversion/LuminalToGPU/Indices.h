@@ -26,8 +26,6 @@ public:
                               const Point &point, llvm::ArrayRef<mlir::Value> tiles,
                               mlir::ValueRange operands);
   mlir::Value emit(const Index &index, unsigned width);
-  /// What is known of the variables that `evaluate` has made.
-  const Ranges &known() const { return ranges; }
   /// Whether no condition is negative. Null when that is certain.
   mlir::Value emitHolds(llvm::ArrayRef<Index> conditions);
   mlir::Value emitAddress(mlir::Value base, const Index &offset, int elementBytes);

@@ -76,7 +76,7 @@ SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout)
   if (stage)
     cursor.offset = builder.createOrFold<arith::AddIOp>(
         cursor.offset, builder.createOrFold<arith::MulIOp>(
-                           scalars.lookup(stage), integer(builder, cursor.layout.bytes())));
+                           scalars.lookup(stage), integer(builder, countBytes(buffer) / countStages(buffer))));
   return cursor;
 }
 

@@ -174,8 +174,10 @@ Value Thread::compute(Operation *op, const Point &point) {
     Value inside = indices.emitHolds(evaluate(holds, point));
     return inside ? inside : integer(builder, 1, 1);
   }
-  if (auto philox = dyn_cast<PhiloxOp>(op))
-    return randomBits(philox, point);
+  if (auto hash = dyn_cast<HashOp>(op)) {
+    Value seed = element(hash.getSeed(), point);
+    return emitRandomBits(builder, seed, element(hash.getPosition(), point));
+  }
   if (auto sum = dyn_cast<AddOp>(op)) {
     bool leftFuses = isFusable(sum.getLhs());
     Value addend = element(leftFuses ? sum.getRhs() : sum.getLhs(), point);

@@ -110,7 +110,6 @@ private:
   mlir::Value numberOfTeam(int threads);
   mlir::Value compute(mlir::Operation *op, const Point &point);
   mlir::Value multiplyAdd(mlir::Value product, mlir::Value addend, const Point &point);
-  mlir::Value randomBits(tile::PhiloxOp op, const Point &point);
   std::vector<Index> evaluate(tile::MappedOp op, const Point &point);
   llvm::SmallVector<mlir::Value> tilesOf(tile::MappedOp op) const;
   MatrixLowering &familyOf(tile::MmaOp mma);
@@ -221,8 +220,6 @@ private:
   mlir::Value taskBarrier;
   llvm::DenseMap<mlir::Value, std::vector<mlir::Value>> registers;
   llvm::DenseMap<mlir::Operation *, std::vector<Index>> maps;
-  /// By counter.
-  llvm::DenseMap<std::pair<mlir::Operation *, mlir::Value>, std::array<mlir::Value, 2>> randomWords;
   llvm::MapVector<mlir::Operation *, SharedAccess> pendingReads;
   llvm::SmallVector<TmaCopy> tmaCopies;
   Values tensorMaps;

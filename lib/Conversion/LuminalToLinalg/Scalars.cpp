@@ -147,26 +147,30 @@ Value lessThan(Builder &builder, Value lhs, Value rhs) {
 
 Value randomBits(Builder &builder, Value seed, Value offset) {
   Type word = builder.getI32Type(), pair = builder.getI64Type();
-  auto number = [&](Type type, uint32_t value) -> Value {
+  auto number = [&](Type type, uint64_t value) -> Value {
     return arith::ConstantOp::create(
         builder, builder.getIntegerAttr(type, APInt(type.getIntOrFloatBitWidth(), value)));
   };
-  auto wordFrom = [&](Value both, uint32_t bit) -> Value {
-    return arith::TruncIOp::create(builder, word,
-                                   arith::ShRUIOp::create(builder, both, number(pair, bit)));
+  auto either = [&](Value a, Value b) -> Value { return arith::XOrIOp::create(builder, a, b); };
+  auto shifted = [&](Value a, int bits) -> Value {
+    return arith::ShRUIOp::create(builder, a, number(pair, bits));
   };
+  Value key = add(builder, seed, number(pair, 0x9E3779B97F4A7C15));
+  key = multiply(builder, either(key, shifted(key, 30)), number(pair, 0xBF58476D1CE4E5B9));
+  key = multiply(builder, either(key, shifted(key, 27)), number(pair, 0x94D049BB133111EB));
+  key = either(key, shifted(key, 31));
   Value position = arith::IndexCastOp::create(builder, pair, offset);
-  Value key = wordFrom(seed, 0), left = wordFrom(position, 1);
-  Value right = add(builder, wordFrom(position, 33), wordFrom(seed, 32));
-  for (int round = 0; round < 7; ++round) {
-    auto product = arith::MulUIExtendedOp::create(builder, left, number(word, 0xD256D193));
-    left = arith::XOrIOp::create(builder, product.getHigh(),
-                                 arith::XOrIOp::create(builder, key, right));
-    right = product.getLow();
-    key = add(builder, key, number(word, 0x9E3779B9));
-  }
-  Value isOdd = arith::TruncIOp::create(builder, builder.getI1Type(), position);
-  return arith::SelectOp::create(builder, isOdd, right, left);
+  auto keyed = [&](int bit) {
+    Value own = arith::TruncIOp::create(builder, word, shifted(position, bit));
+    return add(builder, multiply(builder, own, number(word, 0x9E3779B9)),
+               arith::TruncIOp::create(builder, word, shifted(key, bit)));
+  };
+  auto fold = [&](Value a, Value b) {
+    auto product = arith::MulUIExtendedOp::create(builder, a, b);
+    return either(product.getHigh(), product.getLow());
+  };
+  Value counter = keyed(0);
+  return fold(fold(counter, either(counter, keyed(32))), number(word, 0xD256D193));
 }
 
 } // namespace luminal::cpu

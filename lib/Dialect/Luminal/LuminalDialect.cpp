@@ -185,6 +185,13 @@ LogicalResult LuminalDialect::verifyOperationAttribute(Operation *op, NamedAttri
       !(isa<SumReduceOp>(op) && isa<UnitAttr>(attribute.getValue())))
     return emitError(op->getLoc())
            << tf32AttrName << " belongs on a luminal.sum_reduce, with no value";
+  if (auto cast = dyn_cast<CastOp>(op);
+      attribute.getName() == mayStayWideAttrName &&
+      !(cast && !cast.getBits() && getElementTypeOrSelf(cast.getInput()).isF32() &&
+        isa<Float16Type, BFloat16Type>(cast.getType().getElementType()) &&
+        isa<UnitAttr>(attribute.getValue())))
+    return emitError(op->getLoc())
+           << mayStayWideAttrName << " belongs on a luminal.cast of f32 to 16 bits, with no value";
   if (attribute.getName() == lessMaximumAttrName &&
       !(isa<AddOp>(op) && isa<UnitAttr>(attribute.getValue())))
     return emitError(op->getLoc())

@@ -46,7 +46,7 @@ bool mayStandIn(Form form, Operation *op) {
   if (isa<CommitOp, WaitOp, gpu::BarrierOp, AwaitOp, DrainOp, RolesOp, ReserveOp, AcquireOp,
           ReleaseOp, PingPongWaitOp, PingPongArriveOp, AwaitProducersOp>(op))
     return form >= Form::Pipelined;
-  return (isPointwise(op) && !isa<ContiguousOp>(op)) || isa<ExpandOp, MappedOp, PhiloxOp>(op);
+  return (isPointwise(op) && !isa<ContiguousOp>(op)) || isa<ExpandOp, MappedOp, HashOp>(op);
 }
 
 /// What the schedule asks for and the chip does not have, or nothing. Shared memory is checked
@@ -158,7 +158,7 @@ private:
              layoutOf(whole).restrictedTo(axesOf(part)) == layoutOf(part);
     };
     bool agree = true;
-    if (isPointwise(op) || isa<PhiloxOp>(op)) {
+    if (isPointwise(op) || isa<HashOp>(op)) {
       for (Value operand : op->getOperands())
         agree &= projects(operand, op->getResult(0)) && projects(op->getResult(0), operand);
     } else if (isa<ExpandOp>(op)) {

@@ -135,7 +135,7 @@ LogicalResult PositionOp::verify() {
   return success();
 }
 
-LogicalResult PhiloxOp::verify() {
+LogicalResult HashOp::verify() {
   Type position = getElementTypeOrSelf(getPosition());
   if (!getElementTypeOrSelf(getSeed()).isInteger(64) || !getType().getElementType().isInteger(32) ||
       !(position.isInteger(32) || position.isInteger(64)))

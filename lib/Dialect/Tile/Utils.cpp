@@ -73,7 +73,12 @@ SharedLayout sharedLayoutOf(Value buffer) {
 
 int64_t countBytes(Value buffer) {
   auto type = cast<MemRefType>(buffer.getType());
-  return type.getNumElements() * storageBytes(type.getElementType());
+  int64_t bytes = type.getNumElements() * storageBytes(type.getElementType());
+  // Each stage of a TMA copy starts on a line.
+  bool isByTma = llvm::any_of(buffer.getUsers(), [](Operation *user) {
+    return isa<WriteOp>(user) && cast<WriteOp>(user).getTma();
+  });
+  return isByTma ? std::max<int64_t>(bytes, int64_t{kLineBytes} * countStages(buffer)) : bytes;
 }
 
 ReadOp asInPlace(Value tile) {

@@ -53,7 +53,9 @@ static void bindPrograms(py::module_ &module) {
         importedPlace = file ? std::make_shared<const Place>(Place{*file, line, hints}) : nullptr;
       },
       py::arg("file"), py::arg("line"), py::arg("hints") = py::tuple());
-  module.def("allow_tf32", &allowTf32);
+  module.def(
+      "allow", [](bool tf32, bool staysWide) { allow({tf32, staysWide}); }, py::kw_only(),
+      py::arg("tf32") = false, py::arg("stays_wide") = false);
   py::class_<Requirement>(module, "Requirement")
       .def(py::init([](const Size &margin, const std::string &message, const std::string &file,
                        int line) { return Requirement{margin, message, {file, line}}; }));

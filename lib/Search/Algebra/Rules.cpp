@@ -50,6 +50,18 @@ bool masksWholeRows(Match &match) {
   return match.termOf("c").depth > 0 && match.termOf("c").axes != match.termOf("x").axes;
 }
 
+/// Whether the other factor is a mask too, or a choice between numbers, as a dropout's is.
+bool masksBesideNumbers(Match &match) {
+  const Kernel &kernel = match.algebra.kernel;
+  const Term &y = match.termOf("y");
+  auto isNumber = [&](TermId id) { return kernel[id].op == Op::Constant; };
+  bool isChoice = y.op == Op::Select ? isNumber(y.operands[1]) && isNumber(y.operands[2])
+                  : y.op == Op::Cast ? kernel[y.operands[0]].type == ElementType::I1
+                                     : isNumber(match["y"]);
+  return masksWholeRows(match) && isChoice && match.factsOf("y").range.low >= 0 &&
+         std::isfinite(match.factsOf("y").range.high);
+}
+
 bool masksWholeSum(Match &match) { return masksWholeRows(match) && !match.variesIn("c"); }
 
 bool dividesWeights(Match &match) {
@@ -242,6 +254,8 @@ constexpr std::array kRules = {
        dividesWeights, keepsNormaliser},
   Rule{"mask-out-of-sum", Rule::Factors,
        "(cast (masked c x))", "(masked c (cast x))", masksWholeRows},
+  Rule{"mask-out-of-sum", Rule::Factors,
+       "(mul (masked c x) y)", "(masked c (mul x y))", masksBesideNumbers},
   Rule{"mask-out-of-sum", Rule::Factors,
        "(sum (mul (masked c x) y))", "(masked c (sum (mul x y)))", masksWholeSum},
   Rule{"distribute-weights", Rule::Factors,

@@ -24,8 +24,8 @@ constexpr double kExp2Instructions = 2, kLogRootInstructions = 5, kDivideInstruc
 constexpr double kSinInstructions = 50, kModInstructions = 50, kConstantModInstructions = 4;
 /// One conversion packs two elements.
 constexpr double kNarrowingInstructions = 0.5;
-/// Seven rounds of a wide product and an exclusive or, which give two elements.
-constexpr double kRandomInstructions = 15;
+/// Two wide products and three exclusive ors. The counter's addition is its position's.
+constexpr double kRandomInstructions = 5;
 /// No special-function unit takes f64.
 constexpr double kF64FunctionInstructions = 60;
 
@@ -69,7 +69,7 @@ double instructionsOf(const Kernel &kernel, const Term &term) {
   case Op::Divide:
     return kDivideInstructions * width * width;
   case Op::Random:
-    return kRandomInstructions;
+    return kRandomInstructions + (kernel[term.operands[1]].type == ElementType::I64 ? 2 : 0);
   case Op::Sin:
     return kSinInstructions * width;
   case Op::Mod:

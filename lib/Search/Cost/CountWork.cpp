@@ -67,18 +67,6 @@ static bool isSpecialFunction(const Term &term) {
           term.op == Op::Recip || term.op == Op::Divide);
 }
 
-/// Whether a thread that has an even position has the next one too.
-static bool holdsPairs(const Kernel &kernel, const Term &position, const Layout &layout,
-                       const Point &tile) {
-  if (position.op != Op::Position)
-    return false;
-  const Index &offset = kernel.accessOf(position).offset;
-  for (int axis : position.axes)
-    if ((offset - Index::variable(axis)).isMultipleOf(2) && tile[axis] % 2 == 0)
-      return layout.contiguity(axis, tile) > 1;
-  return false;
-}
-
 /// An asynchronous copy asks for a row at a time. It loses by rows that start within a sector, and
 /// by rows that are not whole lines.
 static double lossOfRows(int64_t pitchBytes, bool isShort, const Rates &rates) {
@@ -353,8 +341,11 @@ void CostModel::countValue(const Step &step) {
     if (term.op == Op::Cast)
       registers.operands = std::max(registers.operands, std::min(elements, kMostStagedRegisters));
   }
-  if (term.op == Op::Random && holdsPairs(kernel, kernel[term.operands[1]], layout, schedule.tile))
-    elements /= 2;
+  if (const LiveTiles *live = plan->loops[scope].live;
+      live && !live->isMaskWork.empty() && live->isMaskWork[id]) {
+    work.codeSize += instructions[id] * elements * (1 - live->maskedShare);
+    elements *= live->maskedShare;
+  }
   countInstructions(instructions[id] * elements, scope, usesLanes(term));
   if (term.op == Op::Sin)
     registers.operands += std::min(kSineRegisters * elements, kMostSineRegisters);

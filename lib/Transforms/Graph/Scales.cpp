@@ -148,6 +148,41 @@ public:
     inner->erase();
   }
 
+  /// wide(wide(x * a) * y) * b = (x * y) * (a * b), where `wide` is a rounding that may be left out.
+  /// The chain rule leaves many of these.
+  void gatherAlongChain(MulOp outer) {
+    std::optional<WithNumber> last = asScaled(outer);
+    if (!last || !isWideFloat(outer) || outer->use_empty() || fixed.contains(outer))
+      return;
+    SmallVector<std::pair<Value, Value>> skipped;
+    bool hasRounding = false;
+    double number = last->number;
+    for (SmallVector<Value> pending{last->tensor}; !pending.empty();) {
+      Value value = pending.pop_back_val();
+      Operation *op = value.getDefiningOp();
+      if (!op || !value.hasOneUse() || fixed.contains(op))
+        continue;
+      std::optional<WithNumber> scaled = asScaled(op);
+      Operation *narrowing = isa<CastOp>(op) ? op->getOperand(0).getDefiningOp() : nullptr;
+      if (narrowing && narrowing->hasAttr(mayStayWideAttrName) && narrowing->hasOneUse() &&
+          narrowing->getOperand(0).getType() == value.getType()) {
+        hasRounding = true;
+        pending.push_back(skipped.emplace_back(value, narrowing->getOperand(0)).second);
+      } else if (scaled && hasRounding && isModest(scaled->number * number)) {
+        number *= scaled->number;
+        pending.push_back(skipped.emplace_back(value, scaled->tensor).second);
+      } else if (!scaled && isa<MulOp>(op) && !cast<MulOp>(op).getExact()) {
+        pending.append(sourcesOf(op));
+      }
+    }
+    if (number == last->number)
+      return;
+    for (auto [value, source] : skipped)
+      value.replaceAllUsesWith(source);
+    Value bare = outer->getOperand(numberIn(outer.getLhs()) ? 1 : 0);
+    outer.replaceAllUsesWith(numbers.scale(bare, number, outer));
+  }
+
   /// sum((x * a) * (y * b)) = sum(x * y) * (a * b), where x and y were 16 bits wide. Tensor cores
   /// can then take them.
   void gatherAroundMatmul(SumReduceOp sum) {
@@ -292,6 +327,11 @@ void gatherScales(func::FuncOp function, const DenseSet<Operation *> &fixed) {
   Gatherer aroundMatmuls(function, fixed);
   for (SumReduceOp sum : llvm::to_vector(function.getOps<SumReduceOp>()))
     aroundMatmuls.gatherAroundMatmul(sum);
+  eraseDeadOps(function.front());
+  Gatherer alongChains(function, fixed);
+  auto products = llvm::to_vector(function.getOps<MulOp>());
+  for (MulOp product : llvm::reverse(products))
+    alongChains.gatherAlongChain(product);
   eraseDeadOps(function.front());
   Gatherer afterSums(function, fixed);
   for (MulOp product : llvm::to_vector(function.getOps<MulOp>()))

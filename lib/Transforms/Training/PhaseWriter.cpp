@@ -211,8 +211,16 @@ private:
       if (phases.ofResult(number) == phase)
         results.push_back({valueOf(value), static_cast<int64_t>(whole.getNumArguments() + number),
                            donors.lookup(static_cast<int64_t>(number))});
-    for (auto [value, slot] : exchange.exports[phase])
-      results.push_back({valueOf(value), slot});
+    DenseSet<Value> returned;
+    for (const Result &result : results)
+      returned.insert(stripReshapes(result.value));
+    for (auto [value, slot] : exchange.exports[phase]) {
+      Value own = valueOf(value);
+      // As a value of its own, it can be the same kernel's second store, and needs no copy.
+      if (returned.contains(stripReshapes(own)) && isHalf(elementOf(own.getType())))
+        own = castTo(builder, castTo(builder, own, builder.getF32Type()), getElementTypeOrSelf(own));
+      results.push_back({own, slot});
+    }
     for (auto [size, slot] : exchange.carriers[phase])
       results.push_back({IotaOp::create(builder, carrierType(), 0, sizeOf(size)), slot});
   }

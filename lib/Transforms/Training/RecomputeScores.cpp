@@ -1,4 +1,4 @@
-// --luminal-recompute-scores. In a gradient of attention the weights are summed with the values,
+// --luminal-widen-scores and --luminal-recompute-scores. In a gradient of attention the weights are summed with the values,
 // and needed again once that sum is known.
 #include "Scores.h"
 
@@ -7,6 +7,7 @@
 #include "mlir/IR/IRMapping.h"
 
 namespace luminal {
+#define GEN_PASS_DEF_LUMINALWIDENSCORES
 #define GEN_PASS_DEF_LUMINALRECOMPUTESCORES
 #include "Luminal/Transforms/Passes.h.inc"
 } // namespace luminal
@@ -118,20 +119,33 @@ void copyForLaterUsers(MaxReduceOp maximum, AddOp difference) {
     use->set(copies.lookup(use->get()));
 }
 
-void recomputeScores(func::FuncOp function, const DenseSet<Operation *> &fixed) {
-  auto chosen = llvm::filter_to_vector(function.getOps<MaxReduceOp>(), [&](MaxReduceOp maximum) {
+SmallVector<MaxReduceOp> findNeededAgain(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  return llvm::filter_to_vector(function.getOps<MaxReduceOp>(), [&](MaxReduceOp maximum) {
     SmallVector<AddOp> differences = findDifferences(maximum);
     return differences.size() == 1 && !fixed.contains(maximum) &&
            !findEarlySums(differences[0]).empty() && !findMatmulsAndAfter(maximum).empty();
   });
-  for (MaxReduceOp maximum : chosen)
+}
+
+void widenNeededAgain(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  for (MaxReduceOp maximum : findNeededAgain(function, fixed))
     widenScores(findMatmulsAndAfter(maximum));
   eraseDeadOps(function.front());
-  for (MaxReduceOp maximum : chosen)
-    for (AddOp difference : findDifferences(maximum))
-      copyForLaterUsers(maximum, difference);
+}
+
+void recomputeScores(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  widenNeededAgain(function, fixed);
+  for (MaxReduceOp maximum : findNeededAgain(function, fixed))
+    copyForLaterUsers(maximum, findDifferences(maximum)[0]);
   eraseDeadOps(function.front());
 }
+
+struct LuminalWidenScores : luminal::impl::LuminalWidenScoresBase<LuminalWidenScores> {
+  void runOnOperation() override {
+    if (failed(search::rewriteAroundBlockOps(getOperation(), widenNeededAgain)))
+      signalPassFailure();
+  }
+};
 
 struct LuminalRecomputeScores : luminal::impl::LuminalRecomputeScoresBase<LuminalRecomputeScores> {
   void runOnOperation() override {

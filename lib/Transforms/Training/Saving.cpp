@@ -129,11 +129,19 @@ private:
     return 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
   }
 
+  /// A factor without a buffer is computed once more for each matmul that takes it.
+  double costToRemake(MulOp terms) const {
+    double cost = 0;
+    for (Value factor : llvm::map_range(terms->getOperands(), underViews))
+      cost += stored.contains(factor) || !factor.getDefiningOp() ? 0 : estimateBytes(factor);
+    return cost;
+  }
+
   double costToRecompute(Operation *op) const {
     Value value = op->getResult(0);
     double cost = stored.contains(value) ? 2 * estimateBytes(value) : 0;
     if (MulOp terms = termsOfContraction(op))
-      cost += costOfMatmul(op, terms);
+      cost += costOfMatmul(op, terms) + costToRemake(terms);
     else if (isa<SumReduceOp, MaxReduceOp>(op))
       cost += estimateElements(op->getOperand(0));
     else if (isa<ScatterOp>(op))

@@ -36,6 +36,15 @@ void markDifference(AddOp copy, bool areScoresFirst) {
   if (!areScoresFirst)
     copy->setOperands({copy.getRhs(), copy.getLhs()});
   copy->setDiscardableAttr(lessMaximumAttrName, UnitAttr::get(copy.getContext()));
+  OpSet weights(copy->user_begin(), copy->user_end());
+  for (size_t next = 0; next < weights.size(); ++next) {
+    Operation *op = weights[next];
+    if (isa<Exp2Op, MulOp, SelectOp>(op) || rearranges(op))
+      weights.insert_range(op->getUsers());
+    else if (isa<CastOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isF32() &&
+             isHalf(elementOf(op->getResult(0).getType())))
+      op->setDiscardableAttr(mayStayWideAttrName, UnitAttr::get(copy.getContext()));
+  }
 }
 
 SmallVector<Operation *> findScoreOps(Value scores, function_ref<bool(Operation *)> isTaken) {
@@ -90,7 +99,7 @@ public:
 private:
   Value twinOf(Operation *op) {
     if (auto cast = dyn_cast<CastOp>(op))
-      return endsScaling(cast) ? cast.getInput() : Value();
+      return cast->hasAttr(mayStayWideAttrName) || endsScaling(cast) ? cast.getInput() : Value();
     // An exact quotient always rounds, and an op that only moves elements never does.
     auto isExact = [](Operation *each) { return isa<MulOp>(each) && cast<MulOp>(each).getExact(); };
     bool computes = (isPointwise(op) && !isa<SelectOp, ContiguousOp>(op)) || isa<SumReduceOp>(op);

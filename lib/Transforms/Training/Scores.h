@@ -13,7 +13,8 @@ MulOp termsOfContraction(mlir::Operation *op);
 
 /// The additions of the maximum's operand and its negation, in either order.
 llvm::SmallVector<AddOp> findDifferences(MaxReduceOp maximum);
-/// Gives a copy of one of those `luminal.less_maximum`, and its scores as the first operand.
+/// Gives a copy of one of those `luminal.less_maximum`, and its scores as the first operand. The
+/// weights that come of it need not round again.
 void markDifference(AddOp copy, bool areScoresFirst);
 
 /// The ops for which `isTaken` holds that lead to `scores`, from the nearest sums on, in order.

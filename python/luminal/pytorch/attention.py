@@ -47,20 +47,31 @@ def _for_each_query_head(x: Tensor, query: Tensor, enable_gqa: bool) -> Tensor:
     return x.repeat_interleave(query.size(-3) // x.size(-3), -3) if enable_gqa else x
 
 
-class _WideProduct(torch.autograd.Function):
-    """a @ b in f32. Its gradient is rounded to the factors' type, which tensor cores take."""
+class _Scores(torch.autograd.Function):
+    """a @ b * scale in f32, and -inf where `is_seen` is false.
+
+    Only a softmax takes them, so a hidden score's gradient is 0 already. The gradient is rounded to
+    the factors' type, which tensor cores take.
+    """
 
     @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+    def forward(ctx: Any, a: Tensor, b: Tensor, scale: float, is_seen: Tensor | None) -> Tensor:
         ctx.save_for_backward(a, b)
-        wide = torch.promote_types(a.dtype, torch.float32)
-        return a.to(wide) @ b.to(wide)
+        ctx.scale = scale
+        scores = _wide_product(a, b) * scale
+        return scores if is_seen is None else torch.where(is_seen, scores, -math.inf)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
         a, b = ctx.saved_tensors
         rounded = gradient.to(a.dtype)
-        return (rounded @ b.mT).sum_to_size(a.shape), (rounded.mT @ a).mT.sum_to_size(b.shape)
+        by_a, by_b = _wide_product(rounded, b.mT), _wide_product(rounded.mT, a).mT
+        return (by_a * ctx.scale).to(a.dtype), (by_b * ctx.scale).to(b.dtype), None, None
+
+
+def _wide_product(a: Tensor, b: Tensor) -> Tensor:
+    wide = torch.promote_types(a.dtype, torch.float32)
+    return a.to(wide) @ b.to(wide)
 
 
 def attention_scores(
@@ -72,13 +83,14 @@ def attention_scores(
     enable_gqa: bool,
 ) -> Tensor:
     """What the softmax is taken of, in f32 or wider."""
-    scores: Tensor = _WideProduct.apply(query, _for_each_query_head(key, query, enable_gqa).mT)  # type: ignore[no-untyped-call]
-    scores = scores * (max(query.size(-1), 1) ** -0.5 if scale is None else scale)
     if is_causal:
-        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=query.device).tril()
-    if attn_mask is not None and attn_mask.dtype == torch.bool:
-        return torch.where(attn_mask, scores, -math.inf)
-    return scores if attn_mask is None else scores + attn_mask
+        sizes = query.size(-2), key.size(-2)
+        attn_mask = torch.ones(sizes, dtype=torch.bool, device=query.device).tril()
+    is_bias = attn_mask is not None and attn_mask.dtype != torch.bool
+    scale = max(query.size(-1), 1) ** -0.5 if scale is None else scale
+    keys = _for_each_query_head(key, query, enable_gqa).mT
+    scores: Tensor = _Scores.apply(query, keys, scale, None if is_bias else attn_mask)  # type: ignore[no-untyped-call]
+    return scores + attn_mask if is_bias else scores
 
 
 def traced_attention(

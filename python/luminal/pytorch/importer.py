@@ -26,6 +26,9 @@ _OURS = f"{Path(__file__).parent}/"
 LIBRARIES = (f"{Path(torch.__file__).parent}/", _OURS, "<")
 # In a node's `meta`: whether its f32 products may use TF32.
 TF32 = "luminal_tf32"
+# In the `meta` of each node of a forward and a backward pass.
+TRAINING = "luminal_training"
+_CASTS = [getattr(torch.ops.aten, name) for name in ("_to_copy", "to", "type_as", "copy", "copy_")]
 
 
 def example(node: Node) -> Any:
@@ -98,6 +101,12 @@ def _bytes_as(x: Tensor, old: torch.Tensor, new: torch.Tensor) -> Tensor:
     return x
 
 
+def _may_stay_wide(node: Node) -> bool:
+    """A gradient has many more steps, which need not round. A cast that someone wrote does."""
+    source = getattr(node.meta.get("original_aten"), "overloadpacket", None)
+    return TRAINING in node.meta and source not in (None, *_CASTS)
+
+
 class Importer:
     """The tensors of one program. `bring_in` gives those of nodes that are computed elsewhere."""
 
@@ -122,12 +131,12 @@ class Importer:
         """What is recorded meanwhile is the node's."""
         file, line, _ = users_line(node) or (node.name, 0, "")
         _graph.set_place(file, line, hints_for(node))
-        _graph.allow_tf32(node.meta.get(TF32, False))
+        _graph.allow(tf32=node.meta.get(TF32, False), stays_wide=_may_stay_wide(node))
         try:
             yield
         finally:
             _graph.set_place(None, 0)
-            _graph.allow_tf32(False)
+            _graph.allow()
 
     def add(self, node: Node, *extra: Tensor) -> None:
         """Records the node, or raises an `Error` that names it and the user's line."""

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils._pytree import tree_leaves
 
 from luminal.pytorch.hints import is_backward
-from luminal.pytorch.importer import base_of, example, is_number
+from luminal.pytorch.importer import TRAINING, base_of, example, is_number
 from luminal.pytorch.runner import Runner, refuse_uncovered
 from luminal.pytorch.segment import Segment
 from luminal.pytorch.steps import Pass, Planner, Settings, is_tangent
@@ -122,6 +122,8 @@ def partition(joint: GraphModule, count: int, settings: Settings) -> tuple[Graph
     """The first `count` outputs are the forward pass's."""
     graph = joint.graph
     graph.eliminate_dead_code()
+    for node in graph.nodes:
+        node.meta[TRAINING] = True
     outputs: Any = tree_leaves(graph.output_node().args)
     results, gradients = outputs[:count], outputs[count:]
     is_forward = _find_forward(graph, results).__contains__

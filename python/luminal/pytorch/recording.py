@@ -73,7 +73,8 @@ class Recording:
     def give(self, node: Node, *, is_kept: bool) -> None:
         """Makes a recorded node a result. Later phases may read one that `is_kept` unchanged."""
         if node in self.nodes and isinstance(traced := example(node), torch.Tensor):
-            tensor = _as_stored(self.importer.value(node), traced)
+            with self.importer.placed_at(node):
+                tensor = _as_stored(self.importer.value(node), traced)
             entry = self._results.setdefault(node, _Entry(Port(node, traced), tensor, self.phase))
             entry.is_kept = is_kept
 

@@ -21,6 +21,8 @@ inline constexpr llvm::StringLiteral donatedToAttrName = "luminal.donated_to";
 inline constexpr llvm::StringLiteral nameAttrName = "luminal.name";
 /// On a `sum_reduce` of products: their f32 factors may be rounded to TF32.
 inline constexpr llvm::StringLiteral tf32AttrName = "luminal.tf32";
+/// On a `cast` to 16 bits: like the result of arithmetic, its result may be held wider.
+inline constexpr llvm::StringLiteral mayStayWideAttrName = "luminal.may_stay_wide";
 /// On an `add` of scores and their negated maximum: that maximum was taken of an equal value.
 inline constexpr llvm::StringLiteral lessMaximumAttrName = "luminal.less_maximum";
 /// On a function's argument or result: the phase from which it exists, or by which it must.

@@ -67,6 +67,8 @@ def Tile_LoadOp : Tile_MappedOpBase<"load", "Elements of one of the kernel's inp
     With `halo` a thread reads each of its elements once, however many positions name it. Positions
     past the end of an axis then need not be 0.
 
+    It may read an output, if the same thread or block is the only one to write that element, later.
+
     With `look_back` it reads an output, and waits until a `look_back` store of an earlier block has
     posted each element. That buffer starts as zeros. An element and its flag take two places, and
     the first two count the blocks, which are numbered in the order in which they start.
@@ -110,7 +112,7 @@ class Tile_IndexOp<string mnemonic, string text> : Tile_MappedOpBase<mnemonic, t
 def Tile_PositionOp : Tile_IndexOp<"position", "The map's one result at every position">;
 def Tile_HoldsOp : Tile_IndexOp<"holds", "Where none of the map's results is negative">;
 
-def Tile_PhiloxOp : Tile_Op<"philox", "What `luminal.random` has at each position", [Pure]> {
+def Tile_HashOp : Tile_Op<"hash", "What `luminal.random` has at each position", [Pure]> {
   let description = [{
     The seed is `i64`, and the same everywhere. A position is `i32` or `i64`.
   }];

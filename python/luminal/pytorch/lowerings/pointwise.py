@@ -120,8 +120,15 @@ def _where(call: Call, mask: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return _graph.where(mask, *typed(call.dtype, a, b))
 
 
+@lowers("native_dropout_backward")
+def _scaled_where_kept(call: Call, x: Tensor, mask: Tensor, scale: Any) -> Tensor:
+    """A dropped NaN stays one, as in eager."""
+    dtype = wide(call.dtype)
+    return x.astype(dtype) * _graph.where(mask, Tensor(scale).astype(dtype), 0)
+
+
 @lowers("native_dropout")
 def _dropout(call: Call, x: Tensor, p: float, train: bool | None, mask: Tensor) -> Any:
     if train is False or not is_float(call.dtype):
         return x, mask
-    return x * mask * (0.0 if p == 1 else 1 / (1 - p)), mask
+    return _scaled_where_kept(call, x, mask, 0.0 if p == 1 else 1 / (1 - p)), mask
