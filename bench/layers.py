@@ -85,3 +85,23 @@ def llama_layer(x: Tensor, *weights: Tensor, depth: int) -> Tensor:
     q, k, v = (project_heads(normed, weight, depth) for weight in (query, key, value))
     heads = attention(rotary(q, positions), rotary(k, positions), v, causal=True)
     return feed_forward(x + functional.linear(heads.transpose(0, 1).flatten(1), mix), *rest)
+
+
+def gpt2_block(x: Tensor, *weights: Tensor, depth: int) -> Tensor:
+    first, projection, mix, second, up, down = zip(weights[::2], weights[1::2], strict=True)
+    joined = functional.linear(layer_norm(x, *first), *projection)
+    q, k, v = (part.unflatten(-1, (-1, depth)).transpose(1, 2) for part in joined.chunk(3, -1))
+    heads = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    x = x + functional.linear(heads.transpose(1, 2).flatten(2), *mix)
+    return x + functional.linear(linear_gelu(layer_norm(x, *second), *up), *down)
+
+
+def gpt2_loss(tokens: Tensor, *weights: Tensor, depth: int) -> Tensor:
+    """Of each next token. The head shares the embedding's weights."""
+    words, positions, gain, bias, *blocks = weights
+    with torch.autocast(tokens.device.type, torch.bfloat16):
+        x = functional.embedding(tokens[:, :-1], words) + positions
+        for first in range(0, len(blocks), 12):
+            x = gpt2_block(x, *blocks[first : first + 12], depth=depth)
+        logits = functional.linear(layer_norm(x, gain, bias), words)
+        return functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())

@@ -121,3 +121,34 @@ def adamw_over_many_tensors(blocks: int, width: int) -> Case:
     # The gradients are read twice, and the rest is read and written.
     moved = 8 * F32.itemsize * sum(map(math.prod, shapes))
     return Case(step, gradients + 3 * state, tolerance=TOLERANCES[F32], least_bytes=moved)
+
+
+@TRAINING.add(real=(8, 1024, 12, 768, 50257), small=(2, 24, 1, 64, 99))
+def gpt2_and_gradients(batch: int, length: int, blocks: int, width: int, vocabulary: int) -> Case:
+    """GPT-2 124M under bf16 autocast, from the tokens to the gradients of its f32 weights."""
+    norm = [Argument((width,), F32, bounds=(0.5, 1.5)), normal(width, dtype=F32, scale=0.1)]
+
+    def dense(outputs: int, inputs: int) -> list[Argument]:
+        return [weight(outputs, inputs, dtype=F32), normal(outputs, dtype=F32, scale=0.1)]
+
+    attention = [*norm, *dense(3 * width, width), *dense(width, width)]
+    block = [*attention, *norm, *dense(4 * width, width), *dense(width, 4 * width)]
+    tables = [weight(vocabulary, width, dtype=F32), weight(length, width, dtype=F32)]
+    arguments = [indices(vocabulary, batch, length + 1), *trained(*tables, *norm, *block * blocks)]
+    each_token = 6 * width * (12 * width * blocks + vocabulary)
+    flops = batch * length * (each_token + ATTENTION_MATMULS * blocks * length * width)
+    loss = partial(layers.gpt2_loss, depth=min(64, width // 2))
+    return Case(loss, arguments, flops, tolerance=TOLERANCES[torch.bfloat16], has_atomics=True)
+
+
+@TRAINING.add(real=(8192, 32, 8, 128, 14336), small=(70, 4, 2, 32, 160))
+def llama_layer_and_gradients(length: int, heads: int, groups: int, depth: int, hidden: int) -> Case:
+    """With the sizes of Llama 3 8B."""
+    width, gain = heads * depth, Argument((heads * depth,), bounds=(0.5, 1.5))
+    projections = [weight(count * depth, width) for count in (heads, groups, groups, heads)]
+    dense = [weight(hidden, width), weight(hidden, width), weight(width, hidden)]
+    weights = sum(math.prod(each.shape) for each in projections + dense)
+    flops = length * (6 * weights + ATTENTION_MATMULS * length * width)
+    arguments = trained(normal(length, width), gain, *projections, gain, *dense)
+    layer = partial(layers.llama_layer, depth=depth)
+    return Case(layer, arguments, flops, tolerance=TOLERANCES[torch.bfloat16])

@@ -4,6 +4,7 @@
 
 #include "Luminal/Dialect/Plan/Plan.h"
 #include "Luminal/Fusion/Fusion.h"
+#include "Luminal/Kernel/Kernel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -384,30 +385,60 @@ void Graph::markAroundMaxima(Block &body) {
 }
 
 void Graph::markSizedAsScores(Block &body) {
-  constexpr int64_t kMostDepth = 256;
+  auto elements = [&](Value value) { return Kernel().estimate(product(sizesOf(value))); };
+  // The result's elements over the larger factor's, if the matmul is shallow.
+  auto growthOf = [&](SumReduceOp sum) -> double {
+    constexpr double kMostDepth = 256;
+    auto terms = sum.getInput().getDefiningOp<MulOp>();
+    if (!terms || isEmpty(terms) || elements(terms) > kMostDepth * elements(sum))
+      return 0;
+    return elements(sum) / std::max(elements(stripExpand(terms.getLhs())), elements(stripExpand(terms.getRhs())));
+  };
   auto keepsSize = [](Operation *op) {
     return op && (isPointwise(op) || isa<PermuteOp, ReshapeOp>(op));
   };
+  // A maximum that is a result is there for scores that a later program computes again.
+  auto isSaved = [&](Value value) {
+    bool isResult = false;
+    for (Operation *op = value.getDefiningOp(); rearranges(op) || asScaled(op); op = value.getDefiningOp()) {
+      isResult |= mustBeStored(value);
+      value = op->getOperand(numberIn(op->getOperand(0)) ? op->getNumOperands() - 1 : 0);
+    }
+    return value.getDefiningOp<MaxReduceOp>() && (isResult || mustBeStored(value));
+  };
   for (AddOp difference : body.getOps<AddOp>()) {
-    if (!difference->hasAttr(lessMaximumAttrName))
+    if (!difference->hasAttr(lessMaximumAttrName) && llvm::none_of(difference->getOperands(), isSaved))
       continue;
     SetVector<Value> same(llvm::from_range, difference->getResults());
-    bool isShallow = false;
+    SetVector<Value> biases;
+    double ratio = 0;
     for (size_t next = 0; next < same.size(); ++next) {
       Operation *op = same[next].getDefiningOp();
       if (auto sum = dyn_cast_if_present<SumReduceOp>(op); sum && feedsMaximum(sum))
-        isShallow |= sum.getInput().getType().getDimSize(sum.getAxes().back()) <= kMostDepth;
+        ratio = std::max(ratio, growthOf(sum));
       if (keepsSize(op))
         same.insert_range(llvm::make_filter_range(op->getOperands(), [](Value operand) {
           return isa<TensorType>(operand.getType()) && !isFree(stripExpand(operand));
         }));
+      // So is a bias or a mask that only the batch repeats.
+      if (auto expand = dyn_cast_if_present<ExpandOp>(op);
+          expand && expand.getAxes().size() > 1 &&
+          expand.getAxes().end()[-2] == expand.getType().getRank() - 2)
+        biases.insert(expand.getInput());
       // What is repeated to this size may be so for other users too.
       if (!isa_and_present<ExpandOp>(op))
         for (Operation *user : llvm::make_filter_range(same[next].getUsers(), keepsSize))
           same.insert(user->getResult(0));
     }
-    if (isShallow)
-      sizedAsScores.insert_range(same);
+    for (size_t next = 0; next < biases.size(); ++next)
+      if (Operation *op = biases[next].getDefiningOp(); keepsSize(op))
+        biases.insert_range(sourcesOf(op));
+    // Looking one up in a table is too slow to repeat.
+    if (llvm::any_of(biases, [](Value value) { return value.getDefiningOp<GatherOp>(); }))
+      biases.clear();
+    for (Value value : llvm::concat<const Value>(same, biases))
+      if (ratio > 0)
+        scoreGrowths[value] = ratio * elements(value) / elements(difference);
   }
 }
 

@@ -60,8 +60,9 @@ public:
   /// Whether it comes from a maximum and only ever goes into sums, linearly, as a softmax's weights
   /// do. A scale may then move past its rounding.
   bool isWeight(mlir::Value value) const { return weights.contains(value); }
-  /// Whether it is element for element with scores that a shallow matmul computes again.
-  bool isSizedAsScores(mlir::Value value) const { return sizedAsScores.contains(value); }
+  /// If it is element for element with scores that a shallow matmul computes again, how many times
+  /// larger than its factors those are. Else 0.
+  double growthOfScores(mlir::Value value) const { return scoreGrowths.lookup(value); }
   /// The argument whose buffer it is to end in, if there is one.
   mlir::Value donorOf(mlir::Value value) const { return donors.lookup(value); }
   /// Whether it is a copy with its channels last, which --luminal-offer-layouts made.
@@ -101,8 +102,9 @@ private:
   std::vector<mlir::Value> storableValues;
   llvm::SetVector<mlir::Value> numberValues;
   llvm::DenseSet<mlir::Value> chosen, required, underMaximum, underOtherMaximum, fromMaximum,
-      repeatedScores, sizedAsScores, rounded, onlySummed, weights;
+      repeatedScores, rounded, onlySummed, weights;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 2>> needs;
+  llvm::DenseMap<mlir::Value, double> scoreGrowths;
   llvm::DenseMap<mlir::Value, int> positions;
   llvm::DenseMap<std::pair<mlir::Operation *, size_t>, Index> openStarts;
   llvm::DenseMap<mlir::Value, mlir::Value> equalSizes, donors;

@@ -19,8 +19,9 @@ constexpr size_t kMaxRoots = 8, kMaxGroupsBetween = 256;
 /// The model's error, as a share of the smallest kernel that a move removes.
 constexpr double kBenefitOfDoubt = 0.25;
 
-/// Scores grow with the square of a length, so storing them has to gain as much as this many copies.
-constexpr double kCopiesForScores = 4;
+/// Scores grow with the square of a length. To be stored they must gain as much as this many copies,
+/// for each time that they outgrow their factors.
+constexpr double kCopiesForScores = 0.5;
 
 bool isScatter(const Group &group) { return group.roots[0].getDefiningOp<ScatterOp>(); }
 
@@ -103,9 +104,9 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
           cyclesToCopy(graph.sizesOf(target), target.getType(), planner.options.chip);
   }
   for (Value root : roots)
-    if (graph.isSizedAsScores(root) && !graph.mustBeStored(root))
+    if (!graph.mustBeStored(root))
       group.extraCycles +=
-          kCopiesForScores * cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
+          kCopiesForScores * graph.growthOfScores(root) * cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
   return &(entry->second = std::move(group));
 }
 
@@ -281,13 +282,19 @@ Change Grouping::weigh(const Move &move, Change change) const {
 
 SmallVector<Move> Grouping::fusionsAround(const Group *group, bool merging) {
   SmallVector<Move> moves;
+  // Updates of different tensors that share only a rate would no longer be in place.
+  auto updates = [&](const Group *each) {
+    return llvm::any_of(each->roots, [&](Value root) { return graph.donorOf(root); });
+  };
+  auto isScalar = [&](Value value) { return product(graph.sizesOf(value)) == 1; };
+  bool isUpdate = updates(group);
   for (Value value : llvm::concat<const Value>(group->roots, group->inputs)) {
     if (groups.contains(value))
       moves.push_back({Move::Recompute, value});
-    if (!merging)
+    if (!merging || (isUpdate && isScalar(value)))
       continue;
     auto offerMerge = [&](const Group *other, Value partner) {
-      if (other && other != group)
+      if (other && other != group && !(isScalar(value) && updates(other)))
         moves.push_back({Move::Merge, group->roots[0], partner});
     };
     offerMerge(groups.lookup(value), value);

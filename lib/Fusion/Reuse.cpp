@@ -8,6 +8,7 @@
 
 #include "Luminal/Dialect/Luminal/Checks.h"
 #include "Luminal/Fusion/Fusion.h"
+#include "Luminal/Kernel/Kernel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -211,27 +212,29 @@ private:
     return rest == 0 && stride == product(own) ? std::optional(operand) : std::nullopt;
   }
 
-  /// Gives the candidate's variables in `at` the values that make this factor the sum's own. A run of
-  /// its axes may be a run of the factor's, merged or cut otherwise.
-  void solve(std::vector<Index> &at, ArrayRef<Index> variables, ArrayRef<Index> extents,
-             const Factor &mine, const Factor &theirs) const {
-    auto forEachRun = [](size_t size, function_ref<void(size_t first, size_t count)> visit) {
-      for (size_t count = size; count > 0; --count)
-        for (size_t first = 0; first + count <= size; ++first)
-          visit(first, count);
-    };
+  /// Finds values for the candidate's variables that make this factor the sum's own. A run of its
+  /// axes may be digits of several variables, and a variable may be cut into several of its axes.
+  void solve(std::map<int, Index> &values, const Factor &mine, const Factor &theirs) const {
     ArrayRef<Index> shape = graph.sizesOf(mine.value);
-    forEachRun(shape.size(), [&](size_t first, size_t count) {
-      auto offsetOf = [&](ArrayRef<Index> coordinates) {
-        return linearize(coordinates.slice(first, count), shape.slice(first, count));
-      };
-      Index offset = offsetOf(mine.at);
-      forEachRun(variables.size(), [&](size_t start, size_t length) {
-        std::vector<Index> own = extents.slice(start, length);
-        if (offset != 0 && offset == linearize(variables.slice(start, length), own))
-          llvm::copy(ranges.delinearize(offsetOf(theirs.at), own), at.begin() + start);
-      });
-    });
+    for (size_t count = 1; count <= shape.size(); ++count)
+      for (size_t first = 0; first + count <= shape.size(); ++first) {
+        auto offsetOf = [&](ArrayRef<Index> at) {
+          return linearize(at.slice(first, count), shape.slice(first, count));
+        };
+        Index offset = offsetOf(mine.at), rest = offsetOf(theirs.at) - offset.constantTerm();
+        std::multimap<double, int, std::greater<>> byStride;
+        for (int variable : offset.countQuotients() == 0 ? offset.axes() : AxisSet())
+          byStride.emplace(std::abs(Kernel().estimate(offset.strideOf(variable))), variable);
+        for (int variable : llvm::make_second_range(byStride)) {
+          Index stride = offset.strideOf(variable);
+          if (Kernel().estimate(stride) <= 0)
+            break;
+          Index digit = ranges.floorDiv(rest, stride);
+          rest = rest - digit * stride;
+          Index &known = values.try_emplace(variable, digit).first->second;
+          known = std::ranges::min(known, digit, {}, &Index::countQuotients);
+        }
+      }
   }
 
   std::optional<Match> reuse(SumReduceOp candidate, Product terms) {
@@ -240,13 +243,16 @@ private:
     if (!candidate->isBeforeInBlock(sum) ||
         extents[axis] != graph.sizesOf(sum.getInput())[along])
       return std::nullopt;
-    std::vector<Index> variables = variablesFor(extents, depth + 1), at = variables;
+    std::vector<Index> at = variablesFor(extents, depth + 1);
     Product named, own;
-    takeApart(candidate.getInput(), variables, named);
+    takeApart(candidate.getInput(), at, named);
+    std::map<int, Index> values;
     for (const Factor &mine : named.factors)
       for (const Factor &theirs : terms.factors)
         if (mine.value == theirs.value)
-          solve(at, variables, extents, mine, theirs);
+          solve(values, mine, theirs);
+    for (const auto &[variable, value] : values)
+      at[variable - depth - 1] = value;
     if (at[axis] != Index::variable(along))
       return std::nullopt;
     takeApart(candidate.getInput(), at, own);

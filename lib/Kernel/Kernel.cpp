@@ -358,6 +358,14 @@ std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &root
   return needed;
 }
 
+bool meetsKnownMaximum(const Kernel &kernel, const std::vector<TermId> &roots) {
+  std::vector<bool> needed = neededBy(kernel, roots);
+  for (TermId id = 0; id < kernel.size(); ++id)
+    if (needed[id] && kernel[id].isLessMaximum)
+      return true;
+  return false;
+}
+
 bool repeatsExclusiveSum(std::span<const Kernel> kernels) {
   std::set<int> seen;
   for (const Kernel &kernel : kernels)

@@ -10,7 +10,7 @@ namespace luminal::search {
 namespace {
 
 /// No device has calibrated the handoff, so a megakernel has to gain more than the model may err
-/// by: this share of what it replaces, and this many cycles beyond its own launch.
+/// by: this share of the steps that wait, and this many cycles beyond its own launch.
 constexpr double kLeastShare = 0.1, kLeastCycles = 30000;
 
 /// A megakernel is one function, whose assembly takes time and memory that grow faster than it
@@ -87,7 +87,7 @@ void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool>
         std::min({streaming, handoffs, rates.handoffCycles * static_cast<double>(plan->launches.size())});
     gains.push_back(mustLaunch(*plan) ? -INFINITY
                                       : countLaunchCycles(*plan) - handoffs + hidden -
-                                            kLeastShare * sumCycles(*plan, &Estimate::cycles));
+                                            waits[gains.size()] * kLeastShare * sumCycles(*plan, &Estimate::cycles));
   }
   std::vector<bool> chosen = findRuns(gains, opening);
   limitCode(chosen, plans);
@@ -96,7 +96,7 @@ void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool>
     const Plan *tasks = asTasks[i];
     gains[i] = !tasks || !std::isfinite(tasks->cycles)
                    ? -INFINITY
-                   : (1 - kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
+                   : (1 - waits[i] * kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
                          (sumCycles(*tasks, &Estimate::cycles) - countLaunchCycles(*tasks) +
                           std::max(handoffsOf(*tasks, i), sumCycles(*tasks, &Estimate::hiddenCycles)));
   }

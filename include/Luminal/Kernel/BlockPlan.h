@@ -125,6 +125,8 @@ public:
   /// Whether it is a reduction or pointwise work on one of its size. That is done in its home
   /// layout, where each element has one owner, and only its result moves.
   bool staysHome(TermId id) const { return homebound[id]; }
+  /// Whether one matmul's result goes into another.
+  bool hasChainedMatmuls() const { return chainsMatmuls; }
   /// The access as TMA would do it with the last plan's tiles.
   const std::optional<TensorCopy> &tensorCopyOf(TermId access);
   /// Of a loop that peels its edge: what is not negative in the tiles before that edge.
@@ -170,7 +172,6 @@ private:
   std::vector<std::optional<std::pair<TermId, TermId>>> operands;
   std::vector<std::optional<Window>> windows;
   std::vector<bool> homebound;
-  /// Whether one matmul's result goes into another.
   bool chainsMatmuls = false;
   std::map<std::pair<TermId, Point>, std::optional<TensorCopy>> tensorCopies;
 

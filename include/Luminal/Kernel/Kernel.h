@@ -233,6 +233,8 @@ private:
 inline bool isPointwise(const Term &term) { return !hasAccess(term.op) && !hasAxis(term.op); }
 /// For each term, whether one of `roots` needs it.
 std::vector<bool> neededBy(const Kernel &kernel, const std::vector<TermId> &roots);
+/// Whether one of `roots` needs an addition that `isLessMaximum`.
+bool meetsKnownMaximum(const Kernel &kernel, const std::vector<TermId> &roots);
 /// The value of a constant.
 std::optional<double> numberOf(const Label &term);
 /// The likely number of positions that `axes` have together.

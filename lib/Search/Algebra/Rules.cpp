@@ -1,6 +1,8 @@
 // The rewrite rules. docs/search.md says why each is allowed.
 #include "Rules.h"
 
+#include "Variance.h"
+
 namespace luminal::search {
 namespace {
 
@@ -75,6 +77,26 @@ bool hasWideWeights(Match &match) {
          match.algebra.kernel.narrowed(match["x"]) == match["x"] && match.factsOf("x").fitsHalf() &&
          !match.find("sum")->exclusiveId && match.variesIn("y") && !weights.includes(other) &&
          !other.includes(weights);
+}
+
+/// The same for weights whose maximum is known already, or their gradient. Two parts of bf16 have
+/// the range of f32. Binds `parts`.
+bool splitsKnownWeights(Match &match) {
+  Kernel &kernel = match.algebra.kernel;
+  Label sum = *match.find("sum");
+  TermId whole = match["x"];
+  AxisSet weights = kernel[whole].axes, other = match.termOf("y").axes;
+  if (match.termOf("y").type != ElementType::BF16 || kernel.narrowed(whole) != whole ||
+      sum.exclusiveId || !match.variesIn("x") || !match.variesIn("y") || weights.includes(other) ||
+      other.includes(weights) || !meetsKnownMaximum(kernel, {whole}))
+    return false;
+  auto rounded = [&](TermId id) { return kernel.cast(kernel.cast(id, ElementType::BF16), sum.type); };
+  auto sumOf = [&](TermId part) {
+    return kernel.add(sum, {kernel.apply(Op::Mul, part, kernel.cast(match["y"], sum.type))});
+  };
+  TermId high = rounded(whole), low = rounded(subtract(kernel, whole, high)), first = sumOf(high);
+  match.terms.emplace_back("parts", kernel.apply(Op::Add, first, sumOf(low)));
+  return true;
 }
 
 /// The weights that `id` is a sum of multiples of, each with its factors. A rounding of weights
@@ -287,6 +309,8 @@ constexpr std::array kRules = {
 
   Rule{"split-weights", Rule::Parts,
        "(sum (mul x (widen y)))", "folded", hasWideWeights, deriveSplitWeights},
+  Rule{"split-weights", Rule::Parts,
+       "(sum (mul x (widen y)))", "parts", splitsKnownWeights},
 
   Rule{"reorder-contractions", Rule::Order,
        "(sum (mul (kept (inner (mul a b))) c))",

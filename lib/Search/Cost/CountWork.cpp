@@ -3,6 +3,7 @@
 #include "Luminal/Target/Rates.h"
 
 #include <cmath>
+#include <utility>
 
 namespace luminal::search {
 
@@ -330,8 +331,13 @@ void CostModel::countValue(const Step &step) {
     return countGlobalAccess(step, true);
   }
   if (step.kind == Step::Read) {
+    double held = std::min(registersOf(id, layout), kMostStagedRegisters);
+    // Between two matmuls, ptxas reads each row only when the one before has been used.
+    if (scope != kOutside && !isFragment(layout) && planner.hasChainedMatmuls() &&
+        spannedAxes(term.axes, schedule.tile).size() == 1)
+      held -= std::exchange(registers.longestRow, std::max(registers.longestRow, held));
     if (scope != kOutside && !isFragment(layout))
-      registers.operands += std::min(registersOf(id, layout), kMostStagedRegisters);
+      registers.operands += std::max(held, 0.0);
     return countSharedAccess(term, step.inner, layout, scope);
   }
   auto elements = static_cast<double>(layout.countRegisters(term.axes, schedule.tile));

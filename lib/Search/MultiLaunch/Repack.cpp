@@ -45,6 +45,16 @@ std::optional<int> findBetterRows(const Kernel &form, const Term &load, TermId m
   return form.axes()[best].extent.asConstant() ? std::optional(best) : std::nullopt;
 }
 
+/// Whether it is a row of statistics that a matmul's loop reads, and that TMA cannot fetch.
+bool isSkewedRow(const Kernel &form, const Term &load, TermId factor, int summed) {
+  if (load.op != Op::Load || !load.operands.empty() || !load.axes.contains(summed) ||
+      load.axes.includes(form[factor].axes) || !form[factor].axes.includes(load.axes) || form.axes()[summed].limit != 0)
+    return false;
+  const Access &access = form.accessOf(load);
+  return access.conditions.empty() && access.offset.strideOf(summed) == 1 &&
+         !(access.offset - Index::variable(summed)).isMultipleOf(kVectorBytes / bytesOf(load.type));
+}
+
 /// Whole lines, unless that would add over an eighth.
 int64_t pitchFor(int64_t length, ElementType type) {
   auto roundedTo = [&](int bytes) {
@@ -74,11 +84,12 @@ std::vector<Kernel> repack(const Kernel &form, const std::map<TermId, int> &load
   Draft draft(form);
   Replacements copies;
   for (auto [load, last] : loads) {
-    int64_t length = form.axes()[last].extent.constantTerm();
+    const Index &length = form.axes()[last].extent;
     // The copy has zeros past the end, so that it is stored in whole vectors.
-    int padded = draft.addAxis({pitchFor(length, form[load].type)});
+    int padded = draft.addAxis({length.asConstant() ? pitchFor(length.constantTerm(), form[load].type)
+                                                    : form.ranges().ceilDiv(length, kLineBytes) * kLineBytes});
     Index position = Index::variable(padded);
-    TermId value = draft.at({load}, last, position, {Index(length - 1) - position})[0];
+    TermId value = draft.at({load}, last, position, {length - 1 - position})[0];
     TermId copy = draft.keep(value, inOrder({form[load].axes.without(last), {padded}}), load);
     copies[load] = draft.at({copy}, padded, Index::variable(last))[0];
   }
@@ -86,7 +97,7 @@ std::vector<Kernel> repack(const Kernel &form, const std::map<TermId, int> &load
   // Reading on into the zeros spares the vectors a ragged end.
   std::vector<Kernel> kernels = draft.finish();
   for (auto [load, last] : loads)
-    if (isOnlyOf(form, last, loads)) {
+    if (form.axes()[last].extent.asConstant() && isOnlyOf(form, last, loads)) {
       int64_t length = form.axes()[last].extent.constantTerm();
       int64_t unit = kVectorBytes / bytesOf(form[load].type);
       draft.setAxis(last, {divideUp(length, unit) * unit});
@@ -113,6 +124,15 @@ Offers repackOperands(const Kernel &form, const Kernel &) {
     for (TermId load = 0; load < form.size(); ++load)
       if (std::optional<int> axis = findBetterRows(form, form[load], id, *factors))
         loads.emplace(load, *axis);
+    for (TermId factor : {factors->first, factors->second}) {
+      if (!meetsKnownMaximum(form, {factor}))
+        continue;
+      std::vector<bool> needed = neededBy(form, {factor});
+      for (TermId load = 0; load < factor; ++load)
+        if (needed[load] &&
+            isSkewedRow(form, form[load], factor, summed))
+          loads.emplace(load, summed);
+    }
   }
   if (loads.empty())
     return {};

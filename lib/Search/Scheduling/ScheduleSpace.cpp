@@ -138,6 +138,8 @@ bool ScheduleSpace::mayUseTma() const {
 std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() const {
   // The other axes that only the rows' factor has, as the taps of a pool, go a position at a time.
   std::map<int, AxisSet> columnsByRow, besideRow;
+  // So do those that both factors have and that no matmul sums, as in a sum over a batch.
+  AxisSet batches, tiled;
   auto longest = [&](AxisSet axes) {
     int found = axes.first();
     for (int axis : axes)
@@ -148,6 +150,8 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
     if (const auto &factors = model.blockPlanner().operandsOf(id);
         factors && matricesOf(kernel, kernel[id])) {
       AxisSet first = kernel[factors->first].axes, second = kernel[factors->second].axes;
+      batches |= first & second;
+      tiled |= {kernel[id].axis(), longest(first - second), longest(second - first)};
       for (auto [own, other] :
            {std::pair(first - second, second - first), {second - first, first - second}}) {
         columnsByRow[longest(own)].insert(longest(other));
@@ -173,7 +177,7 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
     const MatrixInstruction &shape = firstOf(family);
     for (auto [row, columns] : columnsByRow)
       if (options.chip.has(family) && (!tma || (mayUseTma() && extentBits(row) >= log2Of(shape.m))))
-        uses.push_back({row, (columns | (reduced - besideRow[row])).without(row) - stepped, family,
+        uses.push_back({row, (columns | (reduced - besideRow[row])).without(row) - stepped - (batches - tiled), family,
                         tma, stateRowsOf(row)});
   }
   return uses;

@@ -27,8 +27,18 @@ ArrayRef<int64_t> reducedAxesOf(Operation *op) {
 
 ArrayRef<int64_t> shapeOf(Value tensor) { return cast<ShapedType>(tensor.getType()).getShape(); }
 
+/// Those that the op reduces, or that the maximum which it subtracts was taken over.
+SmallVector<int64_t> axesOfTotal(Operation *op) {
+  auto maximum = op->hasAttr(lessMaximumAttrName) ? op->getOperand(1).getDefiningOp<ExpandOp>() : ExpandOp();
+  if (!maximum)
+    return llvm::to_vector(reducedAxesOf(op));
+  return llvm::filter_to_vector(llvm::seq(maximum.getType().getRank()), [&](int64_t axis) {
+    return !llvm::is_contained(maximum.getAxes(), axis) && shapeOf(maximum)[axis] != 1;
+  });
+}
+
 /// The axes of a total that the terms of `reduction` need, if they are some of its own.
-ArrayRef<int64_t> findRowAxes(Operation *reduction) {
+SmallVector<int64_t> findRowAxes(Operation *reduction) {
   ArrayRef<int64_t> all = reducedAxesOf(reduction), shape = shapeOf(reduction->getOperand(0));
   auto isSpanning = [&](int64_t axis) { return shape[axis] != 1; };
   auto isReduced = [&](int64_t axis) { return llvm::is_contained(all, axis); };
@@ -37,7 +47,7 @@ ArrayRef<int64_t> findRowAxes(Operation *reduction) {
     Operation *op = sources[next].getDefiningOp();
     if (!op || isa<PermuteOp, SliceOp, WindowOp, GatherOp, ScatterOp>(op))
       continue;
-    ArrayRef<int64_t> axes = reducedAxesOf(op);
+    SmallVector<int64_t> axes = axesOfTotal(op);
     if (axes.empty())
       sources.insert_range(sourcesOf(op));
     else if (shapeOf(op->getOperand(0)) == shape && llvm::all_of(axes, isReduced) &&
@@ -50,8 +60,8 @@ ArrayRef<int64_t> findRowAxes(Operation *reduction) {
 
 template <typename Reduction>
 void nest(Reduction reduction) {
-  ArrayRef<int64_t> rowAxes =
-      reduction.getAxes().size() > 1 ? findRowAxes(reduction) : ArrayRef<int64_t>();
+  SmallVector<int64_t> rowAxes =
+      reduction.getAxes().size() > 1 ? findRowAxes(reduction) : SmallVector<int64_t>();
   if (rowAxes.empty())
     return;
   SmallVector<int64_t> rest;

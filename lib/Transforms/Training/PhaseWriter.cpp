@@ -92,8 +92,13 @@ public:
     llvm::append_range(due, llvm::make_first_range(exchange.exports[phase]));
     OpSet ops = findOpsFor(due, given);
     for (Operation &op : whole.front())
-      if (isa<cf::AssertOp, CheckOp>(op) ? phases.earliest(&op) == phase : ops.contains(&op))
+      if (isa<cf::AssertOp, CheckOp>(op)
+              ? phases.earliest(&op) == phase
+              : ops.contains(&op) && phases.first(op.getResult(0)) >= phase) {
+        recompute(op.getOperands(), ops);
         copy(&op);
+      }
+    recompute(due, ops);
     for (MaxReduceOp maximum : whole.getOps<MaxReduceOp>())
       if (phases.first(maximum) < phase && !ops.contains(maximum))
         for (AddOp difference : findDifferences(maximum))
@@ -116,6 +121,18 @@ private:
   BlockArgument argumentFor(int64_t slot, Type type, Location location) {
     BlockArgument &argument = arguments[slot];
     return argument ? argument : argument = body.addArgument(type, location);
+  }
+
+  /// Kernels run in the ops' order, so what is computed again waits for its first use.
+  void recompute(ValueRange values, const OpSet &ops) {
+    OpSet missing;
+    for (SmallVector<Value> pending(values); !pending.empty();)
+      if (Value next = pending.pop_back_val(); !copies.contains(next) &&
+                                               ops.contains(next.getDefiningOp()) &&
+                                               missing.insert(next.getDefiningOp()))
+        pending.append(tensorOperandsOf(next));
+    for (Operation *op : inOrder(std::move(missing)))
+      copy(op);
   }
 
   Value copy(Operation *op) {

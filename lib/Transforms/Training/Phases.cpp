@@ -87,9 +87,7 @@ OpSet findOpsFor(ValueRange tensors, const SetVector<Value> &given) {
     if (Value next = pending.pop_back_val();
         next.getDefiningOp() && !given.contains(next) && ops.insert(next.getDefiningOp()))
       pending.append(tensorOperandsOf(next));
-  auto ordered = ops.takeVector();
-  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return {ordered.begin(), ordered.end()};
+  return OpSet(llvm::from_range, inOrder(std::move(ops)));
 }
 
 } // namespace luminal

@@ -99,8 +99,7 @@ void copyForLaterUsers(MaxReduceOp maximum, AddOp difference) {
     for (Value operand : first[next]->getOperands())
       if (Operation *op = operand.getDefiningOp(); weights.contains(op) && isElementwise(op))
         first.insert(op);
-  auto copied = llvm::to_vector(first.getArrayRef().drop_front(sums));
-  llvm::sort(copied, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  auto copied = inOrder(OpSet(llvm::from_range, first.getArrayRef().drop_front(sums)));
   copied.insert(copied.begin(), difference);
   copied.insert(copied.begin(), scores.begin(), scores.end());
   first.insert_range(copied);

@@ -8,6 +8,7 @@
 #include "MinCut.h"
 
 #include "Luminal/Kernel/Kernel.h"
+#include "Luminal/Target/Rates.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -113,20 +114,27 @@ private:
     for (auto maximum : body.getOps<MaxReduceOp>())
       if (isEarlier(maximum) && !findDifferences(maximum).empty())
         for (Operation *op : findScoreOps(maximum.getInput(), [](Operation *) { return true; }))
-          if (MulOp terms = termsOfContraction(op))
+          if (MulOp terms = termsOfContraction(op)) {
             stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
+            scores.insert(op->getResult(0));
+          } else if (llvm::any_of(op->getOperands(), [&](Value v) { return scores.contains(v); })) {
+            scores.insert(op->getResult(0));
+          }
   }
 
   double costOfMatmul(Operation *sum, MulOp terms) const {
     const Chip &chip = options.chip;
-    double peak = std::ranges::max(chip.matrixFlopsPerCycle), plain = 2 * chip.lanesPerCycle;
+    double peak = std::ranges::max(chip.matrixFlopsPerCycle) / (1 + chip.rates->tensorSlowdown), plain = 2 * chip.lanesPerCycle;
     bool isNarrow = llvm::all_of(terms->getOperands(), [](Value factor) {
       return isHalf(elementOf(underViews(factor).getType()));
     });
     double rate = isNarrow                                            ? peak
                   : options.allowTf32 || sum->hasAttr(tf32AttrName) ? peak / 2
                                                                       : plain;
-    return 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
+    // Only a shallow matmul runs inside the kernel of another. A deep one's result is stored.
+    double results = estimateElements(sum->getResult(0));
+    double moved = estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
+    return moved + 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
   }
 
   /// A factor without a buffer is computed once more for each matmul that takes it.
@@ -234,6 +242,7 @@ private:
       bool isOnDoubt = llvm::any_of(op->getOperands(), [&](Value operand) {
         return doubtful.contains(operand.getDefiningOp());
       });
+      isOnDoubt &= !comparesScoresWithNumber(op);
       if (hasHint(op, kDecidesHint) ? isOnDoubt
                                     : phases.earliest(op) < phase && (isOnDoubt || !isExact(op)))
         doubtful.insert(op);
@@ -251,6 +260,15 @@ private:
       }
     }
     return pinned.size() > before;
+  }
+
+  /// Scores are computed again with the same bits, but for the order of their sum. That may move one
+  /// across a clamp's bound, where either gradient is as right.
+  bool comparesScoresWithNumber(Operation *op) const {
+    return isa<LessThanOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+             Operation *source = operand.getDefiningOp();
+             return splatOf(operand) || scores.contains(operand) || (isa_and_present<CastOp>(source) && scores.contains(source->getOperand(0)));
+           });
   }
 
   /// A decision is spelled in several ops, and only the last is worth saving.
@@ -278,6 +296,8 @@ private:
   const SavingOptions &options;
   double largestPort = 1;
   DenseSet<Value> stored;
+  /// What lies between a matmul and a softmax.
+  DenseSet<Value> scores;
   /// These must not be computed again.
   DenseSet<Operation *> pinned;
 };

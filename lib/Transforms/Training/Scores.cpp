@@ -7,6 +7,12 @@ using namespace mlir;
 
 namespace luminal {
 
+SmallVector<Operation *> inOrder(OpSet ops) {
+  SmallVector<Operation *> ordered(ops.takeVector());
+  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return ordered;
+}
+
 MulOp termsOfContraction(Operation *op) {
   auto terms = isa<SumReduceOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : MulOp();
   bool repeats = terms && !terms.getExact() && terms->hasOneUse() &&
@@ -62,9 +68,7 @@ SmallVector<Operation *> findScoreOps(Value scores, function_ref<bool(Operation 
       for (Value operand : ops[next]->getOperands())
         visit(operand, ops);
   ops.insert_range(last);
-  auto ordered = ops.takeVector();
-  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return {ordered.begin(), ordered.end()};
+  return inOrder(std::move(ops));
 }
 
 namespace {

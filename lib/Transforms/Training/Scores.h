@@ -8,6 +8,9 @@ namespace luminal {
 
 using OpSet = llvm::SetVector<mlir::Operation *>;
 
+/// As they stand in their block.
+llvm::SmallVector<mlir::Operation *> inOrder(OpSet ops);
+
 /// The product whose sum this is, if it repeats a factor as a matmul or a convolution does.
 MulOp termsOfContraction(mlir::Operation *op);
 

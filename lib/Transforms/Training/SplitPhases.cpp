@@ -61,9 +61,7 @@ void pinScores(func::FuncOp function, ValueRange due, Operation *saved) {
     if (given.contains(value) && isHalf(elementOf(value.getType())) && value.getDefiningOp() &&
         !value.getDefiningOp<CastOp>())
       roundEverywhere(value);
-  auto ordered = repeated.takeVector();
-  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  widenScores(ordered);
+  widenScores(inOrder(std::move(repeated)));
 }
 
 struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPhases> {

@@ -19,6 +19,7 @@ from luminal.pytorch.hints import is_backward
 from luminal.pytorch.importer import TRAINING, base_of, example, is_number
 from luminal.pytorch.runner import Runner, refuse_uncovered
 from luminal.pytorch.segment import Segment
+from luminal.pytorch.shifts import drop_gradients_of_shifts
 from luminal.pytorch.steps import Pass, Planner, Settings, is_tangent
 from luminal.pytorch.symbols import SYMBOLIC
 
@@ -121,6 +122,7 @@ def _as_graph(call: CompiledPass, inputs: list[Any], outputs: list[Any], root: A
 def partition(joint: GraphModule, count: int, settings: Settings) -> tuple[GraphModule, GraphModule]:
     """The first `count` outputs are the forward pass's."""
     graph = joint.graph
+    drop_gradients_of_shifts(graph)
     graph.eliminate_dead_code()
     for node in graph.nodes:
         node.meta[TRAINING] = True

@@ -48,6 +48,8 @@ private:
   /// Of one thread.
   struct Registers {
     double throughout = 0, loaded = 0, reused = 0, operands = 0, scores = 0;
+    /// The most that one of a loop's staged rows takes. It is part of `operands`.
+    double longestRow = 0;
   };
 
   /// A quotient in an index. A divisor that is only known at run time is far dearer.

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import torch._inductor.inductor_prims  # noqa: F401  It defines prims::fma.
+
 from luminal import _graph
 from luminal._graph import Tensor
 
@@ -100,6 +102,12 @@ lowers("sub.Tensor sub.Scalar")(_scaled_sum(operator.sub))
 def _divide(call: Call, a: Any, b: Any, mode: str | None) -> Any:
     ways = {None: operator.truediv, "floor": operator.floordiv, "trunc": _graph.trunc_divide}
     return ways[mode](*_operands(call, a, b))
+
+
+@lowers("prims::fma")
+def _multiply_add(call: Call, *operands: Any) -> Tensor:
+    a, b, c = (Tensor(x).astype(wide(call.dtype)) for x in operands)
+    return a * b + c
 
 
 @lowers("gelu")
