@@ -156,7 +156,7 @@ std::optional<TensorCopy> describeIm2col(const std::vector<Index> &map,
   } else if (!extents[rows].asConstant()) {
     return std::nullopt;
   }
-  if (spatial.size() > kMostWalks || !imageStride.asConstant())
+  if (spatial.size() > kMostWalks || imageStride.asConstant().value_or(-1) < 0)
     return std::nullopt;
   AxisSet moving{channel};
   std::vector<int64_t> spans{0};

@@ -1,6 +1,7 @@
 // --luminal-offer-layouts: lets the search store an image with its channels last.
 
-#include "Luminal/Dialect/Luminal/Utils.h"
+#include "Layouts.h"
+
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -118,19 +119,21 @@ bool needsOwnOrder(Operation *user) {
           }));
 }
 
-void offer(Value image, int64_t channels) {
+} // namespace
+
+PermuteOp passChannelsLast(Value image, int64_t channels) {
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shapeOf(image))));
   std::rotate(order.begin() + channels, order.begin() + channels + 1, order.end());
   ImplicitLocOpBuilder builder(image.getLoc(), image.getContext());
   builder.setInsertionPointAfterValue(image);
   auto relaid = PermuteOp::create(builder, image, order);
-  relaid->setDiscardableAttr(search::relaidAttrName, builder.getUnitAttr());
   image.replaceUsesWithIf(
       PermuteOp::create(builder, relaid, invertPermutationVector(order)),
       [&](OpOperand &use) { return use.getOwner() != relaid && !needsOwnOrder(use.getOwner()); });
+  return relaid;
 }
 
-void offerLayouts(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+llvm::MapVector<Value, int64_t> findImages(func::FuncOp function, const DenseSet<Operation *> &fixed) {
   llvm::MapVector<Value, int64_t> images;
   bool hasMatmul = false;
   for (Operation &op : function.front()) {
@@ -153,10 +156,16 @@ void offerLayouts(func::FuncOp function, const DenseSet<Operation *> &fixed) {
       }
     }
   }
-  for (auto [image, channels] : images)
-    if (hasMatmul &&
-        llvm::none_of(image.getUsers(), [&](Operation *user) { return fixed.contains(user); }))
-      offer(image, channels);
+  return hasMatmul ? images : decltype(images)();
+}
+
+namespace {
+
+void offerLayouts(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  for (auto [image, channels] : findImages(function, fixed))
+    if (llvm::none_of(image.getUsers(), [&](Operation *user) { return fixed.contains(user); }))
+      passChannelsLast(image, channels)
+          ->setDiscardableAttr(search::relaidAttrName, UnitAttr::get(image.getContext()));
 }
 
 struct LuminalOfferLayouts : luminal::impl::LuminalOfferLayoutsBase<LuminalOfferLayouts> {

@@ -257,7 +257,7 @@ private:
     int matmuls = 0;
     for (SmallVector<Operation *> pending(ends[0].getUsers()); !pending.empty();) {
       Operation *user = pending.pop_back_val();
-      matmuls += user->hasOneUse() && termsOfContraction(*user->user_begin());
+      matmuls += areTerms(user);
       if (rearranges(user) || isa<CastOp>(user))
         llvm::append_range(pending, user->getUsers());
       else if (isPointwise(user) && !(user->hasOneUse() && isa<SumReduceOp>(*user->user_begin())))

@@ -23,8 +23,9 @@ namespace {
 constexpr double kHolding = 0.5;
 /// The share of a pointwise op's time that the kernel around it does not hide.
 constexpr double kExposed = 0.5;
-/// A matmul computes a factor in registers if one tile has all of the other factor's columns.
-constexpr double kMostColumns = 256;
+/// A matmul computes a factor in registers if one tile has all of the other factor's columns, and
+/// that factor is a softmax's weights or far larger than the result.
+constexpr double kMostColumns = 256, kLeastShrinking = 8;
 /// Outweighs any real cost, and still leaves the cheapest of the forbidden cuts.
 constexpr double kForbidden = 0x1p30, kBeyondAnyBudget = 0x1p24;
 
@@ -92,22 +93,32 @@ private:
     return bytes;
   }
 
-  /// The values that have a buffer whether or not they are saved, and would have one again: the
-  /// factors of wide matmuls, and what is used on the other side of one.
+  /// The values that have a buffer whether or not they are saved, and would have one again: most
+  /// factors of matmuls, and what is used on the other side of one.
   void findStored(Block &body) {
     DenseMap<Value, int> matmulsBefore;
+    DenseSet<Value> weights;
     for (Operation &op : body) {
       if (!givesTensor(&op) || !isEarlier(op.getResult(0)))
         continue;
+      Value result = op.getResult(0);
+      if (auto maximum = dyn_cast<MaxReduceOp>(op))
+        weights.insert_range(findDifferences(maximum));
       int most = 0;
-      for (Value operand : op.getOperands())
+      for (Value operand : op.getOperands()) {
         most = std::max(most, matmulsBefore.lookup(operand));
+        if (weights.contains(operand) && (isPointwise(&op) || rearranges(&op)))
+          weights.insert(result);
+      }
       MulOp terms = termsOfContraction(&op);
-      matmulsBefore[op.getResult(0)] = most + (terms != nullptr);
-      for (Value operand : terms ? terms->getOperands() : op.getOperands())
-        if (int own = matmulsBefore.lookup(operand);
-            terms ? estimateElements(terms) > kMostColumns * estimateElements(underViews(operand))
-                  : own > 0 && own < most && !(op.hasOneUse() && termsOfContraction(*op.user_begin())))
+      matmulsBefore[result] = most + (terms != nullptr);
+      for (Value factor : terms ? ValueRange(terms->getOperands()) : ValueRange())
+        if (double elements = estimateElements(underViews(factor));
+            estimateElements(terms) > kMostColumns * elements ||
+            !(weights.contains(factor) || elements >= kLeastShrinking * estimateElements(result)))
+          stored.insert(underViews(factor));
+      for (Value operand : op.getOperands())
+        if (int own = matmulsBefore.lookup(operand); own > 0 && own < most && !areTerms(&op))
           stored.insert(underViews(operand));
     }
     // Another rounding of these would move the scores away from their maximum.
@@ -155,7 +166,7 @@ private:
     else if (isa<ScatterOp>(op))
       cost += 2 * estimateBytes(value) + 2 * estimateBytes(cast<ScatterOp>(op).getUpdates());
     else if (isPointwise(op) && !isa<CastOp>(op) &&
-             !(op->hasOneUse() && termsOfContraction(*op->user_begin())))
+             !areTerms(op))
       cost += kExposed * estimateElements(value) / options.chip.lanesPerCycle *
               options.chip.memoryBytesPerCycle();
     // Two copies of a result could differ, and its caller has one.

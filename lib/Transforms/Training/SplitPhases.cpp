@@ -1,4 +1,5 @@
 // --luminal-split-phases.
+#include "../Graph/Layouts.h"
 #include "PhaseWriter.h"
 #include "Saving.h"
 
@@ -64,6 +65,31 @@ void pinScores(func::FuncOp function, ValueRange due, Operation *saved) {
   widenScores(inOrder(std::move(repeated)));
 }
 
+/// What is element for element with a convolution's image is saved with its channels last too.
+void saveChannelsLast(const Phases &phases, ArrayRef<Operation *> holders) {
+  llvm::MapVector<Value, int64_t> images = findImages(phases.function, {});
+  for (size_t next = 0; next < images.size(); ++next) {
+    auto [image, channels] = images.begin()[next];
+    if (Operation *op = image.getDefiningOp(); op && isPointwise(op))
+      for (Value operand : op->getOperands())
+        if (!operand.getDefiningOp<ExpandOp>())
+          images.try_emplace(operand, channels);
+    for (Operation *user : llvm::make_filter_range(image.getUsers(), isPointwise))
+      images.try_emplace(user->getResult(0), channels);
+  }
+  for (auto [image, channels] : images) {
+    SmallVector<OpOperand *> held;
+    for (OpOperand &use : image.getUses())
+      if (llvm::is_contained(holders, use.getOwner()))
+        held.push_back(&use);
+    if (held.empty() || !image.getDefiningOp() || phases.findKept(image, phases.count()))
+      continue;
+    Value relaid = passChannelsLast(image, channels);
+    for (OpOperand *use : held)
+      use->set(relaid);
+  }
+}
+
 struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPhases> {
   using Base::Base;
 
@@ -96,6 +122,7 @@ struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPh
     }
     for (int phase = 1; phase < phases.count(); ++phase)
       pinScores(function, Phases(function).dueIn(phase), holders[phase]);
+    saveChannelsLast(Phases(function), holders);
 
     Cut cut;
     for (auto [holder, phasesOf] : llvm::zip(holders, owners)) {
