@@ -9,6 +9,8 @@
 #include "Luminal/Search/Scheduling/Scheduler.h"
 #include "Luminal/Target/Rates.h"
 
+#include <set>
+
 namespace luminal::search {
 namespace {
 
@@ -162,27 +164,39 @@ private:
     if (splitsLeft == 0 || !axis || !mayHelp)
       return best;
     bool fillsChip = scheduled.estimate.blocks >= multiprocessors && !options.randomSeed;
-    double previous = INFINITY;
-    bool gains = true;
-    for (int parts = fewest; parts <= most && gains; parts *= parts < 4 ? 2 : 4) {
+    int bestParts = 0;
+    // Gives the cycles of the first launch, or `previous` if that is no faster.
+    auto attempt = [&](int parts, double previous) {
       std::optional<SplitKernels> split = splitReduction(kernel, *axis, parts);
-      if (!split)
-        break;
       double bound = std::min(best.cycles, toBeat);
-      Plan plan = planLaunch(split->partial, options, bound);
-      if (plan.cycles >= previous)
-        break;
-      // Near the memory bound, finer parts gain less than the model errs by.
-      gains = plan.cycles < 0.97 * previous && plan.cycles > 1.05 * least;
-      previous = plan.cycles;
-      if (plan.cycles + secondLaunch >= bound)
-        continue;
-      plan = finishSplit(whole, plan, split->rest, splitsLeft - 1, bound);
+      Plan first = split ? planLaunch(split->partial, options, bound) : Plan();
+      if (first.cycles >= previous || first.cycles + secondLaunch >= bound)
+        return std::min(first.cycles, previous);
+      Plan plan = finishSplit(whole, first, split->rest, splitsLeft - 1, bound);
       if (fillsChip && plan.cycles * kSplitMargin >= unsplit)
-        continue;
+        return first.cycles;
       weigh(plan);
-      if (plan.cycles < best.cycles)
+      if (plan.cycles < best.cycles) {
         best = std::move(plan);
+        bestParts = parts;
+      }
+      return first.cycles;
+    };
+    double previous = INFINITY;
+    for (int parts = fewest; parts <= most; parts *= parts < 4 ? 2 : 4) {
+      double cycles = attempt(parts, previous);
+      // Near the memory bound, finer parts gain less than the model errs by.
+      if (cycles >= 0.97 * previous || cycles <= 1.05 * least)
+        break;
+      previous = cycles;
+    }
+    // A matmul's partial sums are large, so the fewest parts that fill the chip may be faster.
+    if (int parts = bestParts; parts > 2 && !options.randomSeed &&
+                               best.launches[0].scheduled.schedule.family) {
+      auto tiles = static_cast<int>(best.launches[0].scheduled.estimate.blocks / parts);
+      for (int fewer : std::set{multiprocessors / std::max(tiles, 1), parts / 2})
+        if (fewer > 2 && fewer < parts && fewer != 4)
+          attempt(fewer, INFINITY);
     }
     return best;
   }

@@ -162,10 +162,28 @@ llvm::MapVector<Value, int64_t> findImages(func::FuncOp function, const DenseSet
 namespace {
 
 void offerLayouts(func::FuncOp function, const DenseSet<Operation *> &fixed) {
-  for (auto [image, channels] : findImages(function, fixed))
-    if (llvm::none_of(image.getUsers(), [&](Operation *user) { return fixed.contains(user); }))
-      passChannelsLast(image, channels)
-          ->setDiscardableAttr(search::relaidAttrName, UnitAttr::get(image.getContext()));
+  llvm::MapVector<Value, int64_t> images = findImages(function, fixed);
+  // An image that is returned with its channels last has that buffer anyway.
+  SmallVector<PermuteOp> returned;
+  for (Value result : function.front().getTerminator()->getOperands())
+    if (auto permute = result.getDefiningOp<PermuteOp>();
+        permute && permute.getAxes().size() > 3 && permute.getInput().getDefiningOp() &&
+        !permute.getInput().hasOneUse() && permute.getAxes().back() == 1 &&
+        llvm::is_sorted(permute.getAxes().drop_back()) &&
+        images.insert({permute.getInput(), 1}).second)
+      returned.push_back(permute);
+  for (auto [image, channels] : images) {
+    if (llvm::any_of(image.getUsers(), [&](Operation *user) { return fixed.contains(user); }))
+      continue;
+    auto *twin = llvm::find_if(returned, [&](PermuteOp each) { return each.getInput() == image; });
+    PermuteOp relaid = passChannelsLast(image, channels);
+    relaid->setDiscardableAttr(search::relaidAttrName, UnitAttr::get(image.getContext()));
+    if (twin != returned.end()) {
+      twin->replaceAllUsesWith(relaid.getResult());
+      twin->erase();
+      returned.erase(twin);
+    }
+  }
 }
 
 struct LuminalOfferLayouts : luminal::impl::LuminalOfferLayoutsBase<LuminalOfferLayouts> {
