@@ -75,6 +75,9 @@ class Case:
     has_atomics: bool = False
     # What it must move, where that is not each argument and result once.
     least_bytes: int | None = None
+    # The kind of kernel that libraries have for it, with its keywords.
+    peer: str = ""
+    peer_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def trains(self) -> bool:

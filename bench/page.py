@@ -7,7 +7,7 @@ from typing import Any
 import limits
 from figures import COMPILERS, EXACT, TITLES, Key, Results, Revision
 from tables import benchmarks_of, chips_of, figure_table, spell, verdicts_of, workload_table
-from verdicts import Table, Verdict, judge_speeds, list_misses, verdict_table
+from verdicts import Table, Verdict, judge_speeds, list_misses, verdict_table, with_targets
 
 CHARTED = (
     "sass_per_mflop",
@@ -148,7 +148,7 @@ def gpu_section(timings: dict[str, Any] | None) -> str:
         for row in rows
         if (times := row.get("milliseconds"))
     )
-    verdicts = html_verdicts("On a GPU", {name: judge_speeds([*parts.get("kernels", {}).values()])})
+    verdicts = html_verdicts("On a GPU", {name: judge_speeds(with_targets(parts))})
     return f'{verdicts}<div class="charts">{"".join(charts)}</div>'
 
 

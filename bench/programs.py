@@ -12,9 +12,8 @@ from cases import TOLERANCES, Argument, Benchmark, Case, normal, weight
 
 @dataclass(frozen=True)
 class Kernel(Case):
-    # The function of layers.py, and of each set of peers, with its keywords.
-    peer: str = ""
-    peer_options: Mapping[str, Any] = field(default_factory=dict)
+    """Its `peer` is its function in layers.py, and in each set of Triton kernels."""
+
     # For a program that should read each row once: the same without its weights.
     without_weights: Case | None = None
 

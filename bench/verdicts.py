@@ -57,8 +57,12 @@ def list_misses(columns: dict[str, list[Verdict]]) -> list[str]:
     ]
 
 
+def with_targets(parts: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row for part in ("kernels", "training") for row in parts.get(part, {}).values()]
+
+
 def judge_speeds(rows: Sequence[dict[str, Any]]) -> list[Verdict]:
-    """From the kernels of a GPU's results.json. A peer is the fastest whose name starts so."""
+    """From rows of a GPU's results.json. A peer is the fastest whose name starts so."""
 
     def at_least(factor: float, peer: str, *programs: str) -> Iterator[str | None]:
         for row in rows:
@@ -81,5 +85,20 @@ def judge_speeds(rows: Sequence[dict[str, Any]]) -> list[Verdict]:
         ("Attention", "1.3 times Triton's speed", at_least(1.3, "Triton", *attentions)),
         ("Attention", "0.9 of the fastest SDPA back end", at_least(0.9, "SDPA", "attention")),
         ("Softmax, norms", "0.9 of measured copy bandwidth", at_least(0.9, "copy", *rows_once)),
+        (
+            "Attention with gradients",
+            "0.85 of cuDNN's speed",
+            at_least(0.85, "SDPA cuDNN", "attention_gradients"),
+        ),
+        (
+            "Hand-written attention with gradients",
+            "1.3 times FlexAttention's speed",
+            at_least(1.3, "torch.compile", "window_attention_gradients"),
+        ),
+        (
+            "A training step of GPT-2",
+            "1.2 times torch.compile's speed",
+            at_least(1.2, "torch.compile", "training_step"),
+        ),
     ]
     return [Verdict.of(*target) for target in targets]

@@ -68,7 +68,7 @@ class Contestants:
         torch._inductor.config.autotune_local_cache = False
         case, arguments = self.inputs.case, self.inputs.arguments
         function = case.function
-        if isinstance(case, Kernel) and case.peer == "window_attention":
+        if case.peer.startswith("window_attention"):
             function = flex_window_attention(arguments[0], **case.peer_options)
         if self.is_launch_bound:
             # Otherwise each replay of a graph would begin with a copy of them.
@@ -87,9 +87,8 @@ class Contestants:
 
     def libraries(self) -> dict[str, Recipe]:
         case = self.inputs.case
-        peer = case.peer if isinstance(case, Kernel) else ""
-        recipes: dict[str, Recipe] = {LIBRARIES.get(peer, EAGER): lambda: case.function}
-        if peer == "attention":
+        recipes: dict[str, Recipe] = {LIBRARIES.get(case.peer, EAGER): lambda: case.function}
+        if case.peer in ("attention", "attention_gradients"):
             recipes |= {name: partial(self.sdpa, each) for name, each in SDPA_BACK_ENDS.items()}
         if (isinstance(case, Kernel) and case.without_weights) or "megakernel" in case.options:
             recipes[COPY] = self.copy

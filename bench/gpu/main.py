@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from luminal._driver import LuminalError, find_gpu
-from verdicts import judge_speeds, list_misses, markdown, verdict_table
+from verdicts import judge_speeds, list_misses, markdown, verdict_table, with_targets
 
 from gpu import parts
 from gpu.isolation import Isolation, Row
@@ -147,8 +147,8 @@ def main(commit: str, folder: Path) -> int:
         finally:
             session.isolation.stop_all()
 
-    if not machine.gpu.emulated and (kernels := results.parts.get("kernels")):
-        verdicts = {machine.card: judge_speeds(list(kernels.values()))}
+    if not machine.gpu.emulated and (raced := with_targets(results.parts)):
+        verdicts = {machine.card: judge_speeds(raced)}
         print("", markdown(verdict_table("On a GPU", verdicts)), *list_misses(verdicts), sep="\n")
     print("\n" + ", ".join(f"{count} {outcome}" for outcome, count in session.outcomes.items()))
     print(f"Wrote {results.path}, and {results.measurements.name} for ./dev fit")

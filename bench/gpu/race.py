@@ -144,7 +144,7 @@ class Race:
         peers = self.peers.libraries() | (self.peers.compilers() if with_compilers else {})
         self.absent |= dict.fromkeys(peers, "not reached")
         largest = max(x.nbytes for x in self.inputs.arguments)
-        yield {"peer": self.case.peer if isinstance(self.case, Kernel) else ""}
+        yield {"peer": self.case.peer}
         yield {"flops": self.case.flops, "copied_bytes": 2 * largest}
         for form, options in _forms(self.case).items():
             try:

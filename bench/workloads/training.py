@@ -25,14 +25,18 @@ def trained(*arguments: Argument) -> list[Argument]:
 def causal_attention_and_gradients(heads: int, groups: int, length: int) -> Case:
     attention = partial(functional.scaled_dot_product_attention, is_causal=True, enable_gqa=True)
     arguments = trained(*(normal(1, count, length, 128) for count in (heads, groups, groups)))
-    return Case(attention, arguments, ATTENTION_MATMULS * heads * length**2 * 128)
+    flops = ATTENTION_MATMULS * heads * length**2 * 128
+    return Case(attention, arguments, flops, peer="attention_gradients")
 
 
 @TRAINING.add(real=(16, 8192, 2048), small=(2, 135, 48))
 def soft_capped_window_and_gradients(heads: int, length: int, width: int) -> Case:
     attention = partial(layers.window_attention, limit=50, width=width, dtype=torch.bfloat16)
     flops = ATTENTION_MATMULS * heads * width * (2 * length - width) * 128
-    return Case(attention, trained(*[normal(heads, length, 128)] * 3), flops)
+    arguments, options = trained(*[normal(heads, length, 128)] * 3), {"limit": 50, "width": width}
+    return Case(
+        attention, arguments, flops, peer="window_attention_gradients", peer_options=options
+    )
 
 
 @TRAINING.add(real=(64, 12, 512), small=(2, 2, 75))
@@ -138,11 +142,14 @@ def gpt2_and_gradients(batch: int, length: int, blocks: int, width: int, vocabul
     each_token = 6 * width * (12 * width * blocks + vocabulary)
     flops = batch * length * (each_token + ATTENTION_MATMULS * blocks * length * width)
     loss = partial(layers.gpt2_loss, depth=min(64, width // 2))
-    return Case(loss, arguments, flops, tolerance=TOLERANCES[torch.bfloat16], has_atomics=True)
+    tolerance = TOLERANCES[torch.bfloat16]
+    return Case(loss, arguments, flops, tolerance=tolerance, has_atomics=True, peer="training_step")
 
 
 @TRAINING.add(real=(8192, 32, 8, 128, 14336), small=(70, 4, 2, 32, 160))
-def llama_layer_and_gradients(length: int, heads: int, groups: int, depth: int, hidden: int) -> Case:
+def llama_layer_and_gradients(
+    length: int, heads: int, groups: int, depth: int, hidden: int
+) -> Case:
     """With the sizes of Llama 3 8B."""
     width, gain = heads * depth, Argument((heads * depth,), bounds=(0.5, 1.5))
     projections = [weight(count * depth, width) for count in (heads, groups, groups, heads)]

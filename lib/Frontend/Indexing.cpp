@@ -166,9 +166,9 @@ Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, in
   if (uniformValue(x) && indices.shape() == replaced(x.shape(), axis, 1, {1})) {
     ElementType type = indexTypeFor(x.size(axis));
     Tensor own = full(indices.shape(), values, x.dtype());
-    return where(equal(iota(x.shape(), axis, type),
-                       cast(positionsOf(indices, x.size(axis), rules), type)),
-                 accumulate ? x + own : own, x);
+    return where(
+        equal(iota(x.shape(), axis, type), cast(positionsOf(indices, x.size(axis), rules), type)),
+        accumulate ? x + own : own, x);
   }
   return put(x, all, values, 0, accumulate, rules);
 }

@@ -3,8 +3,8 @@
 #ifndef LUMINAL_LIB_FUSION_EXPORT_H
 #define LUMINAL_LIB_FUSION_EXPORT_H
 
-#include "PlanWriter.h"
 #include "Partition.h"
+#include "PlanWriter.h"
 
 #include "Luminal/Dialect/Plan/Modelled.h"
 #include "Luminal/Dialect/Tile/Utils.h"
@@ -18,7 +18,8 @@ namespace luminal::search {
 /// the kernel's results. `numbers` has an `index` for each size variable.
 tile::KernelOp exportLaunch(mlir::ImplicitLocOpBuilder &builder, const Launch &launch,
                             const Options &options, llvm::MutableArrayRef<mlir::Value> buffers,
-                            mlir::ValueRange numbers, mlir::Value guard, const Overwrites &overwrites);
+                            mlir::ValueRange numbers, mlir::Value guard,
+                            const Overwrites &overwrites);
 
 /// A map over the kernel's axes, this many operands, and its sizes.
 using MapBuilder = llvm::function_ref<mlir::AffineMap(const std::vector<Index> &, size_t operands)>;

@@ -116,14 +116,16 @@ private:
         builder.getFusedLoc(llvm::map_to_vector(group.roots, [](Value v) { return v.getLoc(); })));
   }
 
-  /// What a root's kernel writes to. That is the donated argument itself, if the kernel is the last to
-  /// read it, and reads each element just before it writes it.
+  /// What a root's kernel writes to. That is the donated argument itself, if the kernel is the last
+  /// to read it, and reads each element just before it writes it.
   Value startOf(Value root, const Decision &decision, Overwrites &inPlace) {
     if (auto scatter = root.getDefiningOp<ScatterOp>())
       return bufferOf(scatter.getInput());
     ArrayRef<Value> buffers = decision.imported.buffers;
     Value donor = graph.donorOf(root);
-    auto numberOf = [&](Value value) { return static_cast<int>(llvm::find(buffers, value) - buffers.begin()); };
+    auto numberOf = [&](Value value) {
+      return static_cast<int>(llvm::find(buffers, value) - buffers.begin());
+    };
     if (!llvm::is_contained(buffers, donor) || lastReaders.lookup(donor) != decision.group ||
         returned.contains(donor) ||
         !mayOverwrite(*decision.plan, numberOf(donor), numberOf(root), planner.options))

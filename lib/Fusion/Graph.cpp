@@ -111,8 +111,10 @@ Graph::Graph(func::FuncOp function, int mostInputs) {
   markWeights(body);
   markSizedAsScores(body);
   for (BlockArgument argument : body.getArguments())
-    if (auto result = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), donatedToAttrName))
-      donors.try_emplace(stripReshapes(body.getTerminator()->getOperand(result.getInt())), argument);
+    if (auto result =
+            function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), donatedToAttrName))
+      donors.try_emplace(stripReshapes(body.getTerminator()->getOperand(result.getInt())),
+                         argument);
 }
 
 /// Sizes that are computed alike, or checked to be equal, get one name.
@@ -181,12 +183,13 @@ void Graph::openRepeatedStarts(Block &body) {
                        return llvm::all_of(entry.second->getUsers(), llvm::IsaPred<ScatterOp>);
                      }) &&
         tensor.getDefiningOp<IotaOp>();
-    bool areSeeds = numbers.size() > 1 && cast<ShapedType>(type).getShape() == ArrayRef<int64_t>(1) &&
-                    llvm::all_of(llvm::make_second_range(slices), [](SliceOp slice) {
-                      bool isSeed = false;
-                      forEachConsumer(slice, [&](Operation *user, bool) { isSeed |= isa<RandomOp>(user); });
-                      return isSeed;
-                    });
+    bool areSeeds =
+        numbers.size() > 1 && cast<ShapedType>(type).getShape() == ArrayRef<int64_t>(1) &&
+        llvm::all_of(llvm::make_second_range(slices), [](SliceOp slice) {
+          bool isSeed = false;
+          forEachConsumer(slice, [&](Operation *user, bool) { isSeed |= isa<RandomOp>(user); });
+          return isSeed;
+        });
     if ((numbers.size() < kFewestSteps && !areRuns && !areSeeds) || size < 0 || size > unit ||
         *numbers.rbegin() / unit > kMaxSize)
       continue;
@@ -392,7 +395,8 @@ void Graph::markSizedAsScores(Block &body) {
     auto terms = sum.getInput().getDefiningOp<MulOp>();
     if (!terms || isEmpty(terms) || elements(terms) > kMostDepth * elements(sum))
       return 0;
-    return elements(sum) / std::max(elements(stripExpand(terms.getLhs())), elements(stripExpand(terms.getRhs())));
+    return elements(sum) /
+           std::max(elements(stripExpand(terms.getLhs())), elements(stripExpand(terms.getRhs())));
   };
   auto keepsSize = [](Operation *op) {
     return op && (isPointwise(op) || isa<PermuteOp, ReshapeOp>(op));
@@ -400,14 +404,16 @@ void Graph::markSizedAsScores(Block &body) {
   // A maximum that is a result is there for scores that a later program computes again.
   auto isSaved = [&](Value value) {
     bool isResult = false;
-    for (Operation *op = value.getDefiningOp(); rearranges(op) || asScaled(op); op = value.getDefiningOp()) {
+    for (Operation *op = value.getDefiningOp(); rearranges(op) || asScaled(op);
+         op = value.getDefiningOp()) {
       isResult |= mustBeStored(value);
       value = op->getOperand(numberIn(op->getOperand(0)) ? op->getNumOperands() - 1 : 0);
     }
     return value.getDefiningOp<MaxReduceOp>() && (isResult || mustBeStored(value));
   };
   for (AddOp difference : body.getOps<AddOp>()) {
-    if (!difference->hasAttr(lessMaximumAttrName) && llvm::none_of(difference->getOperands(), isSaved))
+    if (!difference->hasAttr(lessMaximumAttrName) &&
+        llvm::none_of(difference->getOperands(), isSaved))
       continue;
     SetVector<Value> same(llvm::from_range, difference->getResults());
     SetVector<Value> biases;

@@ -19,8 +19,8 @@ constexpr size_t kMaxRoots = 8, kMaxGroupsBetween = 256;
 /// The model's error, as a share of the smallest kernel that a move removes.
 constexpr double kBenefitOfDoubt = 0.25;
 
-/// Scores grow with the square of a length. To be stored they must gain as much as this many copies,
-/// for each time that they outgrow their factors.
+/// Scores grow with the square of a length. To be stored they must gain as much as this many
+/// copies, for each time that they outgrow their factors.
 constexpr double kCopiesForScores = 0.5;
 
 bool isScatter(const Group &group) { return group.roots[0].getDefiningOp<ScatterOp>(); }
@@ -105,8 +105,8 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
   }
   for (Value root : roots)
     if (!graph.mustBeStored(root))
-      group.extraCycles +=
-          kCopiesForScores * graph.growthOfScores(root) * cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
+      group.extraCycles += kCopiesForScores * graph.growthOfScores(root) *
+                           cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
   return &(entry->second = std::move(group));
 }
 

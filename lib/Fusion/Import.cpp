@@ -210,10 +210,11 @@ private:
         })
         .Case([&](SumReduceOp sum) { return reduce(Op::Sum, sum, sum.getAxes(), place); })
         .Case([&](MaxReduceOp max) { return reduce(Op::Max, max, max.getAxes(), place); })
-        .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, RandomOp, CastOp, SelectOp, PadOp, ConcatOp,
-              GatherOp>([&](auto typed) { return importOp(typed, place); })
+        .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, RandomOp, CastOp, SelectOp, PadOp,
+              ConcatOp, GatherOp>([&](auto typed) { return importOp(typed, place); })
         .Default([&](Operation *view) {
-          return term(view->getOperand(0), {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard});
+          return term(view->getOperand(0),
+                      {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard});
         });
   }
 

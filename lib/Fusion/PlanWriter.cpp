@@ -62,7 +62,8 @@ void PlanWriter::write(const Launch &launch, ArrayRef<std::string> rules,
   auto writeVariant = [&](const Launch &variant, Value own) {
     if (guard)
       own = own ? arith::AndIOp::create(builder, guard, own) : guard;
-    tile::KernelOp kernel = exportLaunch(builder, variant, options, buffers, numbers, own, overwrites);
+    tile::KernelOp kernel =
+        exportLaunch(builder, variant, options, buffers, numbers, own, overwrites);
     plan::setModelled(kernel, modelledOf(variant, options));
     kernel->setDiscardableAttr("modelled_registers",
                                builder.getI64IntegerAttr(variant.scheduled.estimate.registers));

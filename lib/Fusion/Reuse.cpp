@@ -3,7 +3,8 @@
 //   Σ_j p[i, j] * (Σ_d a[i, d] * b[j, d])  =  Σ_d a[i, d] * o[i, d]
 //
 // It is no rule of a kernel's e-graph, because o belongs to another kernel, or to another phase.
-// Both sums are taken apart into factors at named coordinates, so views and roundings do not matter.
+// Both sums are taken apart into factors at named coordinates, so views and roundings do not
+// matter.
 #include "Views.h"
 
 #include "Luminal/Dialect/Luminal/Checks.h"
@@ -146,9 +147,8 @@ private:
   }
 
   Factor underViews(Value value, std::vector<Index> at, bool onlyRepeats = false) {
-    for (Operation *op = value.getDefiningOp(); onlyRepeats ? isa_and_present<ExpandOp>(op)
-                                                            : rearranges(op);
-         op = value.getDefiningOp()) {
+    for (Operation *op = value.getDefiningOp();
+         onlyRepeats ? isa_and_present<ExpandOp>(op) : rearranges(op); op = value.getDefiningOp()) {
       at = sourceOfView(graph, ranges, op, at);
       value = op->getOperand(0);
     }
@@ -240,8 +240,7 @@ private:
   std::optional<Match> reuse(SumReduceOp candidate, Product terms) {
     const std::vector<Index> &extents = graph.sizesOf(candidate.getInput());
     int64_t axis = candidate.getAxes()[0];
-    if (!candidate->isBeforeInBlock(sum) ||
-        extents[axis] != graph.sizesOf(sum.getInput())[along])
+    if (!candidate->isBeforeInBlock(sum) || extents[axis] != graph.sizesOf(sum.getInput())[along])
       return std::nullopt;
     std::vector<Index> at = variablesFor(extents, depth + 1);
     Product named, own;

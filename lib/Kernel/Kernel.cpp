@@ -253,8 +253,8 @@ std::string Kernel::key() const {
   for (const Term &term : terms) {
     // Each op has at most one of these.
     append(term.op, term.type, term.payload,
-           term.exclusiveId + static_cast<int>(term.rounding) + term.isUnfused + term.isLessMaximum +
-               term.comesFromMaximum + term.accumulates + 2 * term.isLookBack);
+           term.exclusiveId + static_cast<int>(term.rounding) + term.isUnfused +
+               term.isLessMaximum + term.comesFromMaximum + term.accumulates + 2 * term.isLookBack);
     std::ranges::for_each(term.operands, append);
     text += term.mayUseTf32 ? "tf32;" : ";";
   }

@@ -132,7 +132,8 @@ bool hasScalar(const TileBound &bound) {
   return variables.lower_bound(kFirstOperand) != variables.lower_bound(kFirstSize);
 }
 
-/// The mean share of `axis`'s tiles that are live, or full, in blocks along the diagonal of the other axes.
+/// The mean share of `axis`'s tiles that are live, or full, in blocks along the diagonal of the
+/// other axes.
 double sampleShare(const Kernel &kernel, int axis, const Point &tile,
                    const std::vector<TileBound> &bounds, Index TileBound::*kind) {
   std::vector<double> counts, numbers(kernel.rank());
@@ -252,7 +253,8 @@ LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet loop
   // The limit only shortens a split's last part, which the others do not wait for.
   if (live.isUneven) {
     live.share = sampleShare(kernel, axis, tile, live.bounds, &TileBound::live);
-    live.maskedShare = 1 - sampleShare(kernel, axis, tile, live.bounds, &TileBound::full) / live.share;
+    live.maskedShare =
+        1 - sampleShare(kernel, axis, tile, live.bounds, &TileBound::full) / live.share;
     live.isMaskWork = findMaskWork(kernel, live);
   }
 

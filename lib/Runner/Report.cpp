@@ -109,9 +109,7 @@ std::string writeReport(const Bundle *bundle, const Function &function, const Ru
     Json &shape = report["result_shapes"].emplace_back(Json::array());
     auto dynamic = result.sizes.begin();
     for (int64_t size : result.type.shape)
-      shape.push_back(size != kDynamicSize ? Json(size)
-                      : bundle             ? known(*dynamic++)
-                                           : Json());
+      shape.push_back(size != kDynamicSize ? Json(size) : bundle ? known(*dynamic++) : Json());
   }
   report["workspace_bytes"] = bundle ? known(function.workspaceBytes) : Json(0);
   report["resident_bytes"] = residentBytes;

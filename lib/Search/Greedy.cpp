@@ -191,8 +191,8 @@ private:
       previous = cycles;
     }
     // A matmul's partial sums are large, so the fewest parts that fill the chip may be faster.
-    if (int parts = bestParts; parts > 2 && !options.randomSeed &&
-                               best.launches[0].scheduled.schedule.family) {
+    if (int parts = bestParts;
+        parts > 2 && !options.randomSeed && best.launches[0].scheduled.schedule.family) {
       auto tiles = static_cast<int>(best.launches[0].scheduled.estimate.blocks / parts);
       for (int fewer : std::set{multiprocessors / std::max(tiles, 1), parts / 2})
         if (fewer > 2 && fewer < parts && fewer != 4)

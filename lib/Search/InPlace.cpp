@@ -22,8 +22,9 @@ static bool dependsByElement(const Kernel &kernel, TermId store, TermId load) {
   std::vector<bool> depends(kernel.size());
   depends[load] = true;
   for (TermId id = load + 1; id < store; ++id)
-    depends[id] = isPointwise(kernel[id]) &&
-                  std::ranges::any_of(kernel[id].operands, [&](TermId each) { return depends[each]; });
+    depends[id] =
+        isPointwise(kernel[id]) &&
+        std::ranges::any_of(kernel[id].operands, [&](TermId each) { return depends[each]; });
   return depends[kernel[store].operands[0]];
 }
 
@@ -35,8 +36,8 @@ static bool mayOverwrite(const Launch &launch, int read, int written, const Opti
     return false;
   AxisSet axes = kernel[store].axes;
   if (kernel.accessOf(kernel[load]).offset != kernel.accessOf(kernel[store]).offset ||
-      !kernel[load].operands.empty() || kernel[load].axes != axes || !axes.includes(schedule.grid) ||
-      !dependsByElement(kernel, store, load))
+      !kernel[load].operands.empty() || kernel[load].axes != axes ||
+      !axes.includes(schedule.grid) || !dependsByElement(kernel, store, load))
     return false;
   BlockPlanner planner(kernel, options.chip, options.allowTf32);
   using Step = BlockPlan::Step;

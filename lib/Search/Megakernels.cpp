@@ -83,22 +83,24 @@ void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool>
   for (const Plan *plan : plans) {
     double handoffs = handoffsOf(*plan, gains.size());
     double streaming = sumCycles(*plan, &Estimate::leastCycles) - countLaunchCycles(*plan);
-    double hidden =
-        std::min({streaming, handoffs, rates.handoffCycles * static_cast<double>(plan->launches.size())});
+    double hidden = std::min(
+        {streaming, handoffs, rates.handoffCycles * static_cast<double>(plan->launches.size())});
     gains.push_back(mustLaunch(*plan) ? -INFINITY
                                       : countLaunchCycles(*plan) - handoffs + hidden -
-                                            waits[gains.size()] * kLeastShare * sumCycles(*plan, &Estimate::cycles));
+                                            waits[gains.size()] * kLeastShare *
+                                                sumCycles(*plan, &Estimate::cycles));
   }
   std::vector<bool> chosen = findRuns(gains, opening);
   limitCode(chosen, plans);
   std::vector<const Plan *> asTasks = planTasks(chosen);
   for (size_t i = 0; i < plans.size(); ++i) {
     const Plan *tasks = asTasks[i];
-    gains[i] = !tasks || !std::isfinite(tasks->cycles)
-                   ? -INFINITY
-                   : (1 - waits[i] * kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
-                         (sumCycles(*tasks, &Estimate::cycles) - countLaunchCycles(*tasks) +
-                          std::max(handoffsOf(*tasks, i), sumCycles(*tasks, &Estimate::hiddenCycles)));
+    gains[i] =
+        !tasks || !std::isfinite(tasks->cycles)
+            ? -INFINITY
+            : (1 - waits[i] * kLeastShare) * sumCycles(*plans[i], &Estimate::cycles) -
+                  (sumCycles(*tasks, &Estimate::cycles) - countLaunchCycles(*tasks) +
+                   std::max(handoffsOf(*tasks, i), sumCycles(*tasks, &Estimate::hiddenCycles)));
   }
   chosen = findRuns(gains, opening);
   for (size_t i = 0; i < plans.size(); ++i)

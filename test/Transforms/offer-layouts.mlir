@@ -25,3 +25,16 @@ func.func @pool(%x: tensor<2x16x16xf16>) -> tensor<2x16x14xf16> {
   %y = luminal.max_reduce %windows axes [3] : tensor<2x16x14x3xf16> -> tensor<2x16x14xf16>
   return %y : tensor<2x16x14xf16>
 }
+
+// The image's other users read the result that has its channels last.
+// CHECK-LABEL: @returned_channels_last
+// CHECK:         %[[RELAID:.*]] = luminal.permute {{.*}} {luminal.relaid}
+// CHECK:         %[[BACK:.*]] = luminal.permute %[[RELAID]] axes [0, 3, 1, 2]
+// CHECK:         %[[ROOT:.*]] = luminal.sqrt %[[BACK]]
+// CHECK:         return %[[RELAID]], %[[ROOT]]
+func.func @returned_channels_last(%x: tensor<2x8x5x5xf32>) -> (tensor<2x5x5x8xf32>, tensor<2x8x5x5xf32>) {
+  %image = luminal.sin %x : tensor<2x8x5x5xf32>
+  %last = luminal.permute %image axes [0, 2, 3, 1] : tensor<2x8x5x5xf32> -> tensor<2x5x5x8xf32>
+  %root = luminal.sqrt %image : tensor<2x8x5x5xf32>
+  return %last, %root : tensor<2x5x5x8xf32>, tensor<2x8x5x5xf32>
+}

@@ -139,6 +139,8 @@ def test_the_speed_targets():
         row("attention", Luminal=1, Triton=1.5, Triton_with_TMA=1.2, SDPA_flash=0.9, SDPA_math=9),
         row("attention", Luminal=1),
         row("softmax", "wrong values", Luminal=1, copy=1),
+        row("attention_gradients", Luminal=1, SDPA_cuDNN=0.9, SDPA_flash=0.5),
+        row("training_step", Luminal=1, **{"torch.compile": 1.1}),
     ]
     assert [(verdict.outcome, verdict.misses) for verdict in judge_speeds(rows)] == [
         ("met", []),
@@ -146,4 +148,7 @@ def test_the_speed_targets():
         ("not met", ["attention: 1.20"]),
         ("met where measured", []),
         ("not met", ["softmax failed"]),
+        ("met", []),
+        ("not measured", []),
+        ("not met", ["training_step: 1.10"]),
     ]

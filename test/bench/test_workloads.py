@@ -12,3 +12,9 @@ def test_no_plan_is_worse_than_recorded(name):
     now = plans.measure(WORKLOADS[name].real())
     assert now.keys() == recorded.keys(), "run `./dev bench --update`"
     assert not figures.regressions(recorded, now), "if that is meant, run `./dev bench --update`"
+
+
+@pytest.mark.parametrize("name", ["gpt2_and_gradients", "llama_layer_and_gradients"])
+def test_a_training_step_holds_less_than_eager(name):
+    recorded = figures.load()[figures.Key(plans.CHIP.name, name, "luminal")]
+    assert recorded["extra_mib"] < plans.eager_mib(WORKLOADS[name].real())

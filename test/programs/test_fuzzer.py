@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graph_fuzzer.bounds import Bounds
-from graph_fuzzer.cases import Case, generate, inputs_of
+from graph_fuzzer.cases import Case, generate, generate_gradients, inputs_of
 from graph_fuzzer.checker import Failure, compare
+from graph_fuzzer.gradients import differentiate
 from graph_fuzzer.shrinker import shrink
-from luminal._graphs import DTYPES, argument, bf16, f16, f32, i8, i32, iota, layers
+from luminal._graphs import DTYPES, argument, bf16, concat, f16, f32, f64, i8, i32, iota, layers
 from program_runner import ROOT
 
-SEEDS = range(300)
+SEEDS, GRADIENT_SEEDS = range(300), range(100)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -20,11 +21,31 @@ def test_random_graph(checker, seed):
     checker.check(generate(seed))
 
 
+@pytest.mark.parametrize("seed", GRADIENT_SEEDS)
+def test_gradients_of_a_random_graph(checker, seed):
+    checker.check(generate_gradients(seed))
+
+
+def test_the_fuzzers_gradients_are_the_slopes(rng):
+    def loss(x):
+        rows = x.gather(given([2, 0, 2], i32)).window(1, 2, 2).reshape(3, 4)
+        y = concat([rows, x.slice([2, 0], [3, 4], [-1, 1]).sin().pad([0, 1], [0, 0])], 1)
+        y = y.scatter(given([1], i32), (y * y + 1).sqrt().log2().narrow(0, 0, 1))
+        return ((y < 0).select(y % 0.7, y) @ layers.softmax(y).transpose()).max(0).sum()
+
+    start, step = rng.standard_normal((2, 3, 5)) * [[[1]], [[1e-6]]]
+    total = loss(x := given(start, f64))
+    (gradient,) = differentiate(Case([total], {}).nodes(), {total: given(1, f64)}).values()
+    ends = [value_of(loss(given(start + side * step, f64))) for side in (1, -1)]
+    assert gradient.shape == x.shape
+    assert (value_of(gradient) * step).sum() == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-6)
+
+
 def test_the_graphs_cover_the_language():
-    cases = [generate(seed) for seed in SEEDS]
+    cases = [*map(generate, SEEDS), *map(generate_gradients, GRADIENT_SEEDS)]
     nodes = [(case, node) for case in cases for node in case.nodes()]
     ops = re.findall(r"^#### `luminal\.(\w+)`", (ROOT / "docs/reference.md").read_text(), re.M)
-    assert len(ops) == 25
+    assert len(ops) == 26
     ops.remove("check")  # It gives no value to bound.
     assert {node.op for _, node in nodes} == {*ops, "argument", "constant", "size"}
     assert {node.dtype for _, node in nodes} == set(DTYPES)

@@ -20,7 +20,7 @@ from luminal.pytorch.compiler import autograd_settings
 from luminal.pytorch.tracing import without_device_kernels
 from module_samples import MODULE_OPS
 from torch._dispatch.python import enable_python_dispatcher
-from torch._functorch.aot_autograd import aot_function, make_boxed_func
+from torch._functorch.aot_autograd import aot_function, default_partition, make_boxed_func
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
@@ -146,7 +146,8 @@ def check_sample(op, sample, device, with_gradients):
         want = call(function, fresh(), with_gradients)
     except Exception as error:
         return "untraced", repr(error)
-    settings = autograd_settings({"device": "cpu" if device == "cuda" else device})
+    options = {"device": "cpu" if device == "cuda" else device, "fallback_random": True}
+    settings = autograd_settings(options)
     try:
         got = traced(settings)
     except luminal.Error as error:
@@ -156,7 +157,8 @@ def check_sample(op, sample, device, with_gradients):
     except Exception as error:
         # It is our fault unless PyTorch's tracer fails by itself too.
         try:
-            traced(settings | {"fw_compiler": lambda graph, _: make_boxed_func(graph)})
+            plain = {"fw_compiler": lambda graph, _: make_boxed_func(graph)}
+            traced(settings | plain | {"partition_fn": default_partition})
         except Exception:
             return "untraced", repr(error)
         return "wrong", repr(error)

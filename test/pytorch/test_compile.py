@@ -60,7 +60,11 @@ def assert_same_training_step(model, x, device, **settings):
 )
 def test_a_transformers_training_step_gives_eagers_gradients(device, dropout, dynamic, compiled):
     assert_same_training_step(
-        Transformer(dropout), torch.randint(50, (3, 7)), device, dynamic=dynamic
+        Transformer(dropout),
+        torch.randint(50, (3, 7)),
+        device,
+        dynamic=dynamic,
+        fallback_random=True,
     )
     assert len(compiled) == 2
 
@@ -217,12 +221,12 @@ def test_topk_and_sort(device):
     assert_close(luminal_compile(function, device)(x), function(x), rtol=0, atol=0)
 
 
-def test_noise_is_pytorchs(device):
+def test_noise_can_be_pytorchs(device):
     def function(x):
         return F.dropout(x, 0.3) + torch.randn_like(x) * torch.rand(x.size(1))
 
     x, results = torch.ones(4, 9), []
-    for each in (function, luminal_compile(function, device)):
+    for each in (function, luminal_compile(function, device, fallback_random=True)):
         torch.manual_seed(3)
         results.append([each(x), each(x)])
     assert_close(*results)

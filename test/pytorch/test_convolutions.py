@@ -134,3 +134,9 @@ def test_a_growing_concatenation_stays_near_its_floor():
     filters = [meta(32, 256 + 32 * step, 1, 1) for step in range(24)]
     plan = luminal.plan(dense_block, meta(64, 256, 28, 28), *filters, chip="sm_90a")
     assert plan.modelled_seconds < 1.5 * sum(launch.floor_seconds for launch in plan.launches)
+
+
+def test_images_in_reverse_order():
+    """A tensor map has no negative stride."""
+    x, filters = (channels_last(torch.randn(n, 64, m, m).bfloat16()) for n, m in ((3, 12), (64, 3)))
+    run_on_emulator(lambda x, filters: F.conv2d(x.flip(0), filters, padding=1), [x, filters])

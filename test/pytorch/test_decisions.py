@@ -99,6 +99,6 @@ def test_a_value_equals_its_own_copy(device, dtype):
 
 
 def test_a_mask_is_saved_only_where_its_operand_is_recomputed(compiled):
-    x, w = (torch.randn(8, 8, requires_grad=True) for _ in range(2))
+    x, w = (torch.randn(320, 320, requires_grad=True) for _ in range(2))
     luminal_compile(lambda x, w: torch.relu(x @ w) @ w)(x, w)
     assert "bool" not in [result.dtype for result in compiled[0].executable.results]

@@ -63,7 +63,8 @@ def test_what_backward_needs_is_extra_memory_and_gradients_are_not():
 
 
 def test_noise_and_copies_of_arguments_are_counted():
-    plan = luminal.plan(lambda x: torch.dropout(x, 0.5, True) + 1, meta(1024, 2048)[:, ::2])
+    x = meta(1024, 2048)[:, ::2]
+    plan = luminal.plan(lambda x: torch.dropout(x, 0.5, True) + 1, x, fallback_random=True)
     assert sum(launch.is_eager for launch in plan.launches) >= 2
     assert plan.extra_bytes >= 1024 * 1024 * 3
     assert not luminal.plan(torch.t, meta(4, 8)).launches

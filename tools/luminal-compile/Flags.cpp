@@ -70,7 +70,8 @@ std::vector<Option> listOptions(Flags &flags) {
         [&](auto &value) {
           flags.candidates.dynamicSize = parseNumber("dynamic-size", value, 1, 1 << 30);
         }},
-       {"memory-budget", "SHARE", "with --emit=phases, how much to save for later ones, from 0 to 1",
+       {"memory-budget", "SHARE",
+        "with --emit=phases, how much to save for later ones, from 0 to 1",
         [&](auto &value) { flags.memoryBudget = parseBudget(value); }},
        {"source-name", "NAME", "what messages call the program; by default its path",
         [&](auto &value) { flags.sourceName = value; }},

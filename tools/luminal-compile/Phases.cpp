@@ -38,7 +38,8 @@ std::string writePhases(ModuleOp module) {
                                         {"results", std::move(results)},
                                         {"program", std::move(text)}});
   }
-  return llvm::formatv("{0}\n", llvm::json::Value(llvm::json::Object{{"phases", std::move(phases)}}));
+  return llvm::formatv("{0}\n",
+                       llvm::json::Value(llvm::json::Object{{"phases", std::move(phases)}}));
 }
 
 } // namespace luminal::tools

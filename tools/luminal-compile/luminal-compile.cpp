@@ -84,7 +84,8 @@ private:
     OwningOpRef<ModuleOp> module = parse();
     if (!module)
       return failure();
-    FailureOr<std::string> listing = (flags.emit == "phases" ? listPhases : listCandidates)(*module, flags);
+    FailureOr<std::string> listing =
+        (flags.emit == "phases" ? listPhases : listCandidates)(*module, flags);
     if (failed(listing))
       return failure();
     runtime::writeFiles({{flags.output, std::move(*listing)}});

@@ -83,7 +83,8 @@ struct Program {
   std::vector<Requirement> requirements = {};
   /// Tensors that are there only for their checks.
   std::vector<Tensor> checks = {};
-  /// In a program of several phases, those of its inputs and its results, and which results are kept.
+  /// In a program of several phases, those of its inputs and its results, and which results are
+  /// kept.
   std::vector<int> inputPhases = {}, resultPhases = {}, kept = {};
 };
 

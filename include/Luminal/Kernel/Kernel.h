@@ -60,7 +60,7 @@ constexpr std::array<std::string_view, static_cast<size_t>(Op::Random) + 1> kOpN
     "exp2",         "log2",          "sin",         "sqrt",       "recip",       "add",
     "mul",          "divide",        "mod",         "less_than",  "cast",        "cast of bits",
     "select",       "sum",           "max",         "fold",       "running max", "previous max",
-    "running mean", "previous mean", "fold of max", "prefix sum", "prefix max", "random"};
+    "running mean", "previous mean", "fold of max", "prefix sum", "prefix max",  "random"};
 static_assert(!kOpNames.back().empty());
 inline std::string nameOf(Op op) { return std::string(kOpNames[static_cast<size_t>(op)]); }
 /// `Constant` if there is none.

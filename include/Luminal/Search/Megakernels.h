@@ -12,8 +12,8 @@ using PlanTasks = std::function<std::vector<const Plan *>(const std::vector<bool
 /// `plans` run in this order, as launches. Those that the model finds clearly faster inside a
 /// megakernel are replaced by `planTasks` of their position. One `waits` if it needs what the few
 /// before it give.
-void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool> &waits, const Rates &rates,
-                       const PlanTasks &planTasks);
+void preferMegakernels(std::vector<const Plan *> &plans, const std::vector<bool> &waits,
+                       const Rates &rates, const PlanTasks &planTasks);
 
 } // namespace luminal::search
 

@@ -103,7 +103,8 @@ Values Thread::loadRun(LoadOp load, Value address, Value inBounds, int width) {
     return {awaitPost(predicate, address, type)};
   if (isPortable)
     return portable::load(builder, predicate, address, type, width);
-  bool isOutput = llvm::is_contained(kernel.getBody()->getArguments().take_back(kernel.getNumResults()), load.getBuffer());
+  bool isOutput = llvm::is_contained(
+      kernel.getBody()->getArguments().take_back(kernel.getNumResults()), load.getBuffer());
   bool readOnly = !isOutput && (!schedule.task || kernel.isUnchanging(load.getBuffer()));
   return unpack(builder, loadIf(builder, predicate, address, Words(type, width), readOnly), type,
                 width);

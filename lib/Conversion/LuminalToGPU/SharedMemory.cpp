@@ -75,8 +75,9 @@ SharedCursor Thread::openCursor(Value buffer, Value stage, const Layout &layout)
       builder.createOrFold<arith::AddIOp>(row, column), integer(builder, start));
   if (stage)
     cursor.offset = builder.createOrFold<arith::AddIOp>(
-        cursor.offset, builder.createOrFold<arith::MulIOp>(
-                           scalars.lookup(stage), integer(builder, countBytes(buffer) / countStages(buffer))));
+        cursor.offset,
+        builder.createOrFold<arith::MulIOp>(
+            scalars.lookup(stage), integer(builder, countBytes(buffer) / countStages(buffer))));
   return cursor;
 }
 

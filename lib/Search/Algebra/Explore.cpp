@@ -24,7 +24,8 @@ public:
       offer();
       if (saturate(Rule::Parts))
         offer(Algebra::FewestPassesOnTensorCores);
-    } else if (meetsKnownMaximum(forms[0].kernel, forms[0].kernel.stores) && saturate(Rule::Parts)) {
+    } else if (meetsKnownMaximum(forms[0].kernel, forms[0].kernel.stores) &&
+               saturate(Rule::Parts)) {
       offer(Algebra::FewestPassesOnTensorCores);
     }
     // Orders come last, or fewer passes would win over a cheaper order and the other way round.

@@ -90,7 +90,9 @@ bool splitsKnownWeights(Match &match) {
       sum.exclusiveId || !match.variesIn("x") || !match.variesIn("y") || weights.includes(other) ||
       other.includes(weights) || !meetsKnownMaximum(kernel, {whole}))
     return false;
-  auto rounded = [&](TermId id) { return kernel.cast(kernel.cast(id, ElementType::BF16), sum.type); };
+  auto rounded = [&](TermId id) {
+    return kernel.cast(kernel.cast(id, ElementType::BF16), sum.type);
+  };
   auto sumOf = [&](TermId part) {
     return kernel.add(sum, {kernel.apply(Op::Mul, part, kernel.cast(match["y"], sum.type))});
   };

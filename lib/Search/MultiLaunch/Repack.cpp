@@ -48,7 +48,8 @@ std::optional<int> findBetterRows(const Kernel &form, const Term &load, TermId m
 /// Whether it is a row of statistics that a matmul's loop reads, and that TMA cannot fetch.
 bool isSkewedRow(const Kernel &form, const Term &load, TermId factor, int summed) {
   if (load.op != Op::Load || !load.operands.empty() || !load.axes.contains(summed) ||
-      load.axes.includes(form[factor].axes) || !form[factor].axes.includes(load.axes) || form.axes()[summed].limit != 0)
+      load.axes.includes(form[factor].axes) || !form[factor].axes.includes(load.axes) ||
+      form.axes()[summed].limit != 0)
     return false;
   const Access &access = form.accessOf(load);
   return access.conditions.empty() && access.offset.strideOf(summed) == 1 &&
@@ -86,8 +87,9 @@ std::vector<Kernel> repack(const Kernel &form, const std::map<TermId, int> &load
   for (auto [load, last] : loads) {
     const Index &length = form.axes()[last].extent;
     // The copy has zeros past the end, so that it is stored in whole vectors.
-    int padded = draft.addAxis({length.asConstant() ? pitchFor(length.constantTerm(), form[load].type)
-                                                    : form.ranges().ceilDiv(length, kLineBytes) * kLineBytes});
+    int padded = draft.addAxis({length.asConstant()
+                                    ? pitchFor(length.constantTerm(), form[load].type)
+                                    : form.ranges().ceilDiv(length, kLineBytes) * kLineBytes});
     Index position = Index::variable(padded);
     TermId value = draft.at({load}, last, position, {length - 1 - position})[0];
     TermId copy = draft.keep(value, inOrder({form[load].axes.without(last), {padded}}), load);
@@ -129,8 +131,7 @@ Offers repackOperands(const Kernel &form, const Kernel &) {
         continue;
       std::vector<bool> needed = neededBy(form, {factor});
       for (TermId load = 0; load < factor; ++load)
-        if (needed[load] &&
-            isSkewedRow(form, form[load], factor, summed))
+        if (needed[load] && isSkewedRow(form, form[load], factor, summed))
           loads.emplace(load, summed);
     }
   }

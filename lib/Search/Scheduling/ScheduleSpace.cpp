@@ -177,8 +177,9 @@ std::vector<ScheduleSpace::TensorCoreUse> ScheduleSpace::findTensorCoreUses() co
     const MatrixInstruction &shape = firstOf(family);
     for (auto [row, columns] : columnsByRow)
       if (options.chip.has(family) && (!tma || (mayUseTma() && extentBits(row) >= log2Of(shape.m))))
-        uses.push_back({row, (columns | (reduced - besideRow[row])).without(row) - stepped - (batches - tiled), family,
-                        tma, stateRowsOf(row)});
+        uses.push_back(
+            {row, (columns | (reduced - besideRow[row])).without(row) - stepped - (batches - tiled),
+             family, tma, stateRowsOf(row)});
   }
   return uses;
 }

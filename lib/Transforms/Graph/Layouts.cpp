@@ -133,7 +133,8 @@ PermuteOp passChannelsLast(Value image, int64_t channels) {
   return relaid;
 }
 
-llvm::MapVector<Value, int64_t> findImages(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+llvm::MapVector<Value, int64_t> findImages(func::FuncOp function,
+                                           const DenseSet<Operation *> &fixed) {
   llvm::MapVector<Value, int64_t> images;
   bool hasMatmul = false;
   for (Operation &op : function.front()) {

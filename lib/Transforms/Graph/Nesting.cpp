@@ -29,7 +29,8 @@ ArrayRef<int64_t> shapeOf(Value tensor) { return cast<ShapedType>(tensor.getType
 
 /// Those that the op reduces, or that the maximum which it subtracts was taken over.
 SmallVector<int64_t> axesOfTotal(Operation *op) {
-  auto maximum = op->hasAttr(lessMaximumAttrName) ? op->getOperand(1).getDefiningOp<ExpandOp>() : ExpandOp();
+  auto maximum =
+      op->hasAttr(lessMaximumAttrName) ? op->getOperand(1).getDefiningOp<ExpandOp>() : ExpandOp();
   if (!maximum)
     return llvm::to_vector(reducedAxesOf(op));
   return llvm::filter_to_vector(llvm::seq(maximum.getType().getRank()), [&](int64_t axis) {

@@ -148,8 +148,8 @@ public:
     inner->erase();
   }
 
-  /// wide(wide(x * a) * y) * b = (x * y) * (a * b), where `wide` is a rounding that may be left out.
-  /// The chain rule leaves many of these.
+  /// wide(wide(x * a) * y) * b = (x * y) * (a * b), where `wide` is a rounding that may be left
+  /// out. The chain rule leaves many of these.
   void gatherAlongChain(MulOp outer) {
     std::optional<WithNumber> last = asScaled(outer);
     if (!last || !isWideFloat(outer) || outer->use_empty() || fixed.contains(outer))

@@ -194,10 +194,10 @@ private:
     for (auto [axis, extent] : llvm::enumerate(cast<ShapedType>(like.getType()).getShape()))
       if (isNew && ShapedType::isDynamic(extent)) {
         Value wanted = valueOf(*size++);
-        cf::AssertOp::create(builder,
-                             arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
-                                                   dimension(own, axis), wanted),
-                             "a tensor must have the sizes that it had in an earlier phase");
+        cf::AssertOp::create(
+            builder,
+            arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, dimension(own, axis), wanted),
+            "a tensor must have the sizes that it had in an earlier phase");
       }
     return own;
   }
@@ -209,7 +209,8 @@ private:
     while (view != value) {
       Operation *op = view.getDefiningOp();
       view = op->getOperand(0);
-      auto sizes = llvm::map_to_vector(exchange.sizes.at(view), [&](Value v) { return valueOf(v); });
+      auto sizes =
+          llvm::map_to_vector(exchange.sizes.at(view), [&](Value v) { return valueOf(v); });
       if (auto permute = dyn_cast<PermuteOp>(op))
         own = PermuteOp::create(builder, own, invertPermutationVector(permute.getAxes()));
       else
@@ -235,7 +236,8 @@ private:
       Value own = valueOf(value);
       // As a value of its own, it can be the same kernel's second store, and needs no copy.
       if (returned.contains(stripReshapes(own)) && isHalf(elementOf(own.getType())))
-        own = castTo(builder, castTo(builder, own, builder.getF32Type()), getElementTypeOrSelf(own));
+        own =
+            castTo(builder, castTo(builder, own, builder.getF32Type()), getElementTypeOrSelf(own));
       results.push_back({own, slot});
     }
     for (auto [size, slot] : exchange.carriers[phase])
@@ -273,9 +275,11 @@ private:
       total += estimateBytes(saved);
     for (BlockArgument saved : ownSaved)
       if (Value successor = 8 * estimateBytes(saved) > total ? findSuccessor(saved) : Value();
-          successor && !llvm::is_contained(llvm::map_range(results, [](const Result &each) {
-            return stripReshapes(each.value);
-          }), successor))
+          successor && !llvm::is_contained(llvm::map_range(results,
+                                                           [](const Result &each) {
+                                                             return stripReshapes(each.value);
+                                                           }),
+                                           successor))
         results.push_back({successor, exchange.slots++, saved});
   }
 

@@ -6,8 +6,8 @@
 
 namespace luminal {
 
-/// The names of locations by which a front end tells of an op that it is under a checkpoint, that it
-/// must be saved, or that a last bit of its operands may change its result by much.
+/// The names of locations by which a front end tells of an op that it is under a checkpoint, that
+/// it must be saved, or that a last bit of its operands may change its result by much.
 inline constexpr llvm::StringLiteral kRecomputeHint = "recompute", kSaveHint = "save",
                                      kDecidesHint = "decides";
 bool hasHint(mlir::Operation *op, llvm::StringRef hint);

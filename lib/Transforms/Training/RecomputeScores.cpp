@@ -1,5 +1,5 @@
-// --luminal-widen-scores and --luminal-recompute-scores. In a gradient of attention the weights are summed with the values,
-// and needed again once that sum is known.
+// --luminal-widen-scores and --luminal-recompute-scores. In a gradient of attention the weights are
+// summed with the values, and needed again once that sum is known.
 #include "Scores.h"
 
 #include "Luminal/Fusion/Fusion.h"
@@ -72,8 +72,9 @@ SmallVector<Operation *> findMatmulsAndAfter(MaxReduceOp maximum) {
       if (depth > kMostDepth)
         return {};
       after.insert_range(std::array{terms.getOperation(), op});
-    } else if (llvm::any_of(op->getOperands(),
-                            [&](Value operand) { return after.contains(operand.getDefiningOp()); })) {
+    } else if (llvm::any_of(op->getOperands(), [&](Value operand) {
+                 return after.contains(operand.getDefiningOp());
+               })) {
       after.insert(op);
     }
   llvm::erase_if(ops, [&](Operation *op) { return !after.contains(op); });
@@ -118,7 +119,8 @@ void copyForLaterUsers(MaxReduceOp maximum, AddOp difference) {
     use->set(copies.lookup(use->get()));
 }
 
-SmallVector<MaxReduceOp> findNeededAgain(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+SmallVector<MaxReduceOp> findNeededAgain(func::FuncOp function,
+                                         const DenseSet<Operation *> &fixed) {
   return llvm::filter_to_vector(function.getOps<MaxReduceOp>(), [&](MaxReduceOp maximum) {
     SmallVector<AddOp> differences = findDifferences(maximum);
     return differences.size() == 1 && !fixed.contains(maximum) &&

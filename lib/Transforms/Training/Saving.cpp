@@ -135,16 +135,18 @@ private:
 
   double costOfMatmul(Operation *sum, MulOp terms) const {
     const Chip &chip = options.chip;
-    double peak = std::ranges::max(chip.matrixFlopsPerCycle) / (1 + chip.rates->tensorSlowdown), plain = 2 * chip.lanesPerCycle;
+    double peak = std::ranges::max(chip.matrixFlopsPerCycle) / (1 + chip.rates->tensorSlowdown),
+           plain = 2 * chip.lanesPerCycle;
     bool isNarrow = llvm::all_of(terms->getOperands(), [](Value factor) {
       return isHalf(elementOf(underViews(factor).getType()));
     });
-    double rate = isNarrow                                            ? peak
+    double rate = isNarrow                                          ? peak
                   : options.allowTf32 || sum->hasAttr(tf32AttrName) ? peak / 2
-                                                                      : plain;
+                                                                    : plain;
     // Only a shallow matmul runs inside the kernel of another. A deep one's result is stored.
     double results = estimateElements(sum->getResult(0));
-    double moved = estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
+    double moved =
+        estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
     return moved + 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
   }
 
@@ -165,8 +167,7 @@ private:
       cost += estimateElements(op->getOperand(0));
     else if (isa<ScatterOp>(op))
       cost += 2 * estimateBytes(value) + 2 * estimateBytes(cast<ScatterOp>(op).getUpdates());
-    else if (isPointwise(op) && !isa<CastOp>(op) &&
-             !areTerms(op))
+    else if (isPointwise(op) && !isa<CastOp>(op) && !areTerms(op))
       cost += kExposed * estimateElements(value) / options.chip.lanesPerCycle *
               options.chip.memoryBytesPerCycle();
     // Two copies of a result could differ, and its caller has one.
@@ -182,20 +183,22 @@ private:
     Operation *op = value.getDefiningOp();
     // An exact product takes its divisor from the reciprocal itself.
     if (op && (isa<RecipOp>(op) && llvm::any_of(op->getUsers(), [](Operation *user) {
-          return isa<MulOp>(user) && cast<MulOp>(user).getExact();
-        })))
+                 return isa<MulOp>(user) && cast<MulOp>(user).getExact();
+               })))
       return INFINITY;
     if (Value base = underViews(value); isa<BlockArgument>(base) && isHeldAnyway(base))
       return INFINITY;
     // A value that dwarfs every argument and result is what would exhaust the memory.
-    double cost = bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
+    double cost =
+        bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
     return op && hasHint(op, kRecomputeHint) ? kForbidden * (cost + 1) : cost + 1;
   }
 
   /// `pressure` multiplies the cost of holding.
   SetVector<Value> cut(double pressure) const {
     SetVector<Value> earlier;
-    auto needed = llvm::filter_to_vector(phases.dueIn(phase), [&](Value v) { return isEarlier(v); });
+    auto needed =
+        llvm::filter_to_vector(phases.dueIn(phase), [&](Value v) { return isEarlier(v); });
     for (Operation *op : findOpsFor(phases.dueIn(phase), {}))
       for (Value operand : tensorOperandsOf(op->getResult(0)))
         if (isEarlier(operand))
@@ -244,7 +247,8 @@ private:
   }
 
   /// Two phases may round a value differently, and `x == max(x)` then holds nowhere. So a decision
-  /// on a recomputed value moves to the phase before, or has that value saved. False if there is none.
+  /// on a recomputed value moves to the phase before, or has that value saved. False if there is
+  /// none.
   bool settleDecisions(const SetVector<Value> &saved) {
     OpSet ops = findOpsFor(phases.dueIn(phase), saved);
     DenseSet<Operation *> doubtful, unsafe;
@@ -273,18 +277,20 @@ private:
     return pinned.size() > before;
   }
 
-  /// Scores are computed again with the same bits, but for the order of their sum. That may move one
-  /// across a clamp's bound, where either gradient is as right.
+  /// Scores are computed again with the same bits, but for the order of their sum. That may move
+  /// one across a clamp's bound, where either gradient is as right.
   bool comparesScoresWithNumber(Operation *op) const {
     return isa<LessThanOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
              Operation *source = operand.getDefiningOp();
-             return splatOf(operand) || scores.contains(operand) || (isa_and_present<CastOp>(source) && scores.contains(source->getOperand(0)));
+             return splatOf(operand) || scores.contains(operand) ||
+                    (isa_and_present<CastOp>(source) && scores.contains(source->getOperand(0)));
            });
   }
 
   /// A decision is spelled in several ops, and only the last is worth saving.
   static bool endsDecision(Operation *op) {
-    return llvm::any_of(op->getUsers(), [](Operation *user) { return !hasHint(user, kDecidesHint); });
+    return llvm::any_of(op->getUsers(),
+                        [](Operation *user) { return !hasHint(user, kDecidesHint); });
   }
 
   void pinInexactSources(Operation *decision, const DenseSet<Operation *> &doubtful) {

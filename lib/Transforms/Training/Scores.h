@@ -13,7 +13,9 @@ llvm::SmallVector<mlir::Operation *> inOrder(OpSet ops);
 
 /// The product whose sum this is, if it repeats a factor as a matmul or a convolution does.
 MulOp termsOfContraction(mlir::Operation *op);
-inline bool areTerms(mlir::Operation *op) { return op->hasOneUse() && termsOfContraction(*op->user_begin()); }
+inline bool areTerms(mlir::Operation *op) {
+  return op->hasOneUse() && termsOfContraction(*op->user_begin());
+}
 
 /// The additions of the maximum's operand and its negation, in either order.
 llvm::SmallVector<AddOp> findDifferences(MaxReduceOp maximum);

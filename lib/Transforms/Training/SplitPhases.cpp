@@ -21,10 +21,11 @@ LogicalResult checkOrder(const Phases &phases) {
   func::FuncOp function = phases.function;
   for (auto [number, result] : llvm::enumerate(function.front().getTerminator()->getOperands())) {
     Operation *op = result.getDefiningOp();
-    if (int needed = op ? phases.earliest(op) : phases.first(result); needed > phases.ofResult(number))
-      return emitError(result.getLoc()) << "result " << number << " is due in phase "
-                                        << phases.ofResult(number)
-                                        << ", but needs an argument of phase " << needed;
+    if (int needed = op ? phases.earliest(op) : phases.first(result);
+        needed > phases.ofResult(number))
+      return emitError(result.getLoc())
+             << "result " << number << " is due in phase " << phases.ofResult(number)
+             << ", but needs an argument of phase " << needed;
   }
   for (BlockArgument argument : function.getArguments())
     if (phases.isOverwritten(argument, phases.ofArgument(argument)))

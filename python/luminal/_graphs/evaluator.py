@@ -85,6 +85,20 @@ def scatter(values: Array, indices: Array, updates: Array, axis: int, accumulate
     return result
 
 
+def random_bits(seed: int, positions: Array) -> Array:
+    """docs/dialect.md has the formula."""
+    key, word = (seed + 0x9E3779B97F4A7C15) % 2**64, 2**32 - 1
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        key = (key ^ key >> shift) * factor % 2**64
+
+    def fold(product: Array) -> Array:
+        return product >> 32 ^ product & word
+
+    wide = positions.astype(np.uint64)
+    x, y = (((wide >> at & word) * 0x9E3779B9 + (key >> at & word)) & word for at in (0, 32))
+    return np.asarray(fold(fold(x * (x ^ y)) * 0xD256D193)).astype(np.int32)
+
+
 class Evaluator:
     def __init__(self, symbols: Mapping[str, int]) -> None:
         self.symbols = symbols
@@ -143,6 +157,8 @@ class Evaluator:
             case "max_reduce":
                 lowest = np.iinfo(x.dtype).min if x.dtype.kind == "i" else -np.inf
                 return np.asarray(x.max(axes, initial=False if tensor.dtype == i1 else lowest))
+            case "random":
+                return random_bits(int(x), np.arange(np.prod(shape, dtype=int))).reshape(shape)
             case "permute":
                 return x.transpose(axes)
             case "expand":

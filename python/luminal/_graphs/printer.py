@@ -7,7 +7,7 @@ from .sizes import Dynamic, Formula, Size, Symbol
 from .tensor import Tensor
 
 POINTWISE = {"exp2", "log2", "sin", "sqrt", "recip", "add", "mul", "mod", "contiguous", "select"}
-TAKES_SIZES = {"iota", "expand", "reshape", "slice"}
+TAKES_SIZES = {"iota", "random", "expand", "reshape", "slice"}
 
 
 def join(parts: Iterable[object]) -> str:
@@ -36,6 +36,7 @@ class Printer:
     def __init__(self, arguments: Sequence[Tensor]) -> None:
         self.arguments = arguments
         self.names = {tensor: f"%arg{index}" for index, tensor in enumerate(arguments)}
+        self.phases = {tensor: tensor.attributes["phase"] for tensor in arguments}
         self.indices: dict[Size, str] = {}
         self.lines: list[str] = []
         self.resources: list[str] = []
@@ -52,7 +53,8 @@ class Printer:
                 operands = f"{self.index(size.left)}, {self.index(size.right)}"
                 text = f"arith.{size.operation} {operands} : index"
             elif isinstance(size, Symbol):
-                owner = next((each for each in self.arguments if size in each.shape), None)
+                owners = (each for each in self.arguments if size in each.shape)
+                owner = min(owners, key=self.phases.__getitem__, default=None)
                 if owner is None:
                     raise ValueError(f"no argument has the size {size.name}")
                 axis = self.index(owner.shape.index(size))
@@ -112,16 +114,23 @@ class Printer:
         else:
             text = self.luminal_op(tensor)
         self.names[tensor] = self.define(text)
+        self.phases[tensor] = max((self.phases[each] for each in tensor.operands), default=0)
 
     def finish(self, name: str, results: Sequence[Tensor]) -> str:
-        parameters = []
-        for each in self.arguments:
-            result = each.attributes["donated_to"]
-            donation = "" if result is None else f" {{luminal.donated_to = {result} : i64}}"
-            parameters.append(f"{self.names[each]}: {each.type}{donation}")
+        def typed(tensor: Tensor, donated_to: int | None = None) -> str:
+            numbers = {"donated_to": donated_to, "phase": self.phases[tensor] or None}
+            marks = join(
+                f"luminal.{key} = {n} : i64" for key, n in numbers.items() if n is not None
+            )
+            return tensor.type + f" {{{marks}}}" * bool(marks)
+
+        parameters = [
+            f"{self.names[each]}: {typed(each, each.attributes['donated_to'])}"
+            for each in self.arguments
+        ]
         types = join(each.type for each in results)
         lines = [
-            f"func.func @{name}({join(parameters)}) -> ({types}) {{",
+            f"func.func @{name}({join(parameters)}) -> ({join(map(typed, results))}) {{",
             *self.lines,
             f"  return {join(self.names[each] for each in results)} : {types}",
             "}",

@@ -1,6 +1,6 @@
 """A tensor is a node of a graph: an op, its operands and a type. It holds no values.
 
-The 24 ops come first, under the dialect's names or as operators. Unlike the dialect, an operator
+The 25 ops come first, under the dialect's names or as operators. Unlike the dialect, an operator
 broadcasts a number, a missing leading axis or an axis of size 1, by writing the `expand`.
 """
 
@@ -118,6 +118,10 @@ class Tensor:
 
     # Movement. `iota` and `concat` are functions.
 
+    def random(self, shape: Sequence[Size]) -> Tensor:
+        """This tensor is the seed."""
+        return self._apply("random", shape=shape, dtype=i32)
+
     def cast(self, dtype: DType) -> Tensor:
         return self if dtype == self.dtype else self._apply("cast", dtype=dtype)
 
@@ -232,6 +236,7 @@ def argument(
     dtype: DType = f32,
     *,
     donated_to: int | None = None,
+    phase: int = 0,
     scale: float = 1,
     between: tuple[int, int] = (-100, 100),
     values: ArrayLike | None = None,
@@ -239,10 +244,10 @@ def argument(
     """An argument of a program.
 
     `Program.random_inputs` gives it `values`, or else normal floats times `scale`, or integers
-    from the half-open range `between`.
+    from the half-open range `between`. A result has the latest `phase` of those that it needs.
     """
     attributes = {"donated_to": donated_to, "scale": scale, "between": between, "values": values}
-    return Tensor("argument", (), tuple(shape), dtype, attributes)
+    return Tensor("argument", (), tuple(shape), dtype, {**attributes, "phase": phase})
 
 
 def constant(values: ArrayLike, dtype: DType = f32, *, resource: bool = False) -> Tensor:

@@ -61,7 +61,9 @@ def _compile(module: Module, device: str, options: CompileOptions) -> Executable
 
 def _split(module: Module, device: str, options: Mapping[str, Any], budget: float) -> bytes:
     chip = options.get("chip")
-    if "chip" not in options and isinstance(target := choose_device(device, "cpu", "emulator"), Gpu):
+    if "chip" not in options and isinstance(
+        target := choose_device(device, "cpu", "emulator"), Gpu
+    ):
         chip = target.chip
     flags = {"chip": chip, "allow_tf32": options["allow_tf32"], "memory_budget": budget}
     return module._compile({"emit": "phases", **flags})
@@ -98,7 +100,9 @@ def autograd_settings(
     def settings_for(graph: torch.fx.Graph, budget: float = 1) -> Settings:
         own = _device_of(graph)
         device = own if chosen is None or (chosen == "cuda" and own != "cpu") else chosen
-        flags: Any = given if "allow_tf32" in given else given | {"allow_tf32": precision.apply(graph)}
+        flags: Any = (
+            given if "allow_tf32" in given else given | {"allow_tf32": precision.apply(graph)}
+        )
         return Settings(
             lambda module: compile_module(module, device, flags),
             lambda module: _split(module, device, flags, budget),

@@ -51,7 +51,9 @@ def _leaves_checkpoint(node: Node) -> bool:
     return any(
         _leaves_checkpoint(user)
         if user.target is operator.getitem
-        else user.op != "output" and not is_backward(user) and user.meta.get("ac_graph_id") != region
+        else user.op != "output"
+        and not is_backward(user)
+        and user.meta.get("ac_graph_id") != region
         for user in node.users
     )
 

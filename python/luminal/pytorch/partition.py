@@ -112,14 +112,18 @@ def _as_graph(call: CompiledPass, inputs: list[Any], outputs: list[Any], root: A
     results = graph.call_function(call, given)
     graph.output(
         [
-            each if each is None else like(graph.call_function(operator.getitem, (results, n)), each)
+            each
+            if each is None
+            else like(graph.call_function(operator.getitem, (results, n)), each)
             for n, each in enumerate(outputs)
         ]
     )
     return GraphModule(root, graph)
 
 
-def partition(joint: GraphModule, count: int, settings: Settings) -> tuple[GraphModule, GraphModule]:
+def partition(
+    joint: GraphModule, count: int, settings: Settings
+) -> tuple[GraphModule, GraphModule]:
     """The first `count` outputs are the forward pass's."""
     graph = joint.graph
     drop_gradients_of_shifts(graph)
@@ -131,7 +135,9 @@ def partition(joint: GraphModule, count: int, settings: Settings) -> tuple[Graph
     is_forward = _find_forward(graph, results).__contains__
     first = list(filter(is_forward, graph.nodes))
     second = [node for node in graph.nodes if not is_forward(node) and node.op != "output"]
-    used = {base_of(each) for node in second if not is_number(node) for each in node.all_input_nodes}
+    used = {
+        base_of(each) for node in second if not is_number(node) for each in node.all_input_nodes
+    }
 
     planner = Planner(joint, settings)
     forward = planner.add_pass(first, results, used)

@@ -109,7 +109,11 @@ class Recording:
         whole = Module._trusted(text, _SOURCE_NAME)
         ports = [entry.port for entry in inputs + results]
         if not phases:
-            return {0: self._segment(whole, ports[: len(inputs)], ports[len(inputs) :], {*self._updates})}
+            return {
+                0: self._segment(
+                    whole, ports[: len(inputs)], ports[len(inputs) :], {*self._updates}
+                )
+            }
         listed = json.loads(split(whole))["phases"]
         return {
             number: self._listed_segment(phase, ports)
@@ -133,7 +137,9 @@ class Recording:
         names = self.importer.sizes.names
         carried = {each: len(names[each]) for each in arguments if not isinstance(each, Port)}
         given = arguments[: len(arguments) - len(carried)]
-        return Segment(module, given, carried, results[: len(results) - len(overwritten)], overwritten)
+        return Segment(
+            module, given, carried, results[: len(results) - len(overwritten)], overwritten
+        )
 
     def _listed_segment(self, phase: Any, ports: list[Any]) -> Segment:
         def port_of(entry: Any) -> Any:
@@ -151,6 +157,10 @@ class Recording:
 
     def blank(self, shape: list[int], dtype: torch.dtype, device: Any = "cpu") -> torch.Tensor:
         """A tensor without values, like those that the graph was traced with."""
-        traced = (getattr(example(node), "fake_mode", None) for node in self.given if isinstance(node, Node))
+        traced = (
+            getattr(example(node), "fake_mode", None)
+            for node in self.given
+            if isinstance(node, Node)
+        )
         with next(filter(None, traced), None) or FakeTensorMode():
             return torch.empty(shape, dtype=dtype, device=device)

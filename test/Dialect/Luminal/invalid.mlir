@@ -448,3 +448,42 @@ func.func @check_shows_another_shape(%ok: tensor<3xi1>, %ids: tensor<4xi32>) {
   luminal.check %ok, "no", %ids : tensor<3xi1>, tensor<4xi32>
   return
 }
+
+// -----
+
+func.func @seed(%seed: tensor<i32>) {
+  // expected-error @below {{needs a seed of type tensor<i64>, but has 'tensor<i32>'}}
+  %0 = luminal.random %seed : tensor<i32> -> tensor<4xi32>
+  return
+}
+
+// -----
+
+func.func @random_floats(%seed: tensor<i64>) {
+  // expected-error @below {{gives i32, not 'f32'; use luminal.cast for another type}}
+  %0 = luminal.random %seed : tensor<i64> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @stays_wide(%x: tensor<4xbf16>) {
+  // expected-error @below {{luminal.may_stay_wide belongs on a luminal.cast of f32 to 16 bits}}
+  %0 = luminal.cast %x {luminal.may_stay_wide} : tensor<4xbf16> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @less_maximum(%x: tensor<4xf32>) {
+  // expected-error @below {{luminal.less_maximum belongs on a luminal.add, with no value}}
+  %0 = luminal.mul %x, %x {luminal.less_maximum} : tensor<4xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{luminal.phase is -1 : i64; expected an i64 from 0 to 1048576}}
+func.func @phase(%x: tensor<4xf32> {luminal.phase = -1}) {
+  return
+}

@@ -364,3 +364,11 @@ func.func @main(%y: tensor<8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @hash(%seed: tensor<4xi32>, %position: tensor<4xi32>) {
+  // expected-error @below {{gives i32 for a seed of i64 and positions of i32 or i64}}
+  %0 = luminal_tile.hash %seed, %position : (tensor<4xi32>, tensor<4xi32>) -> tensor<4xi32>
+  return
+}

@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from .cases import Case, for_metal, generate
+from .cases import Case, for_metal, generate, generate_gradients
 from .checker import PATHS, Checker, Failure
 from .shrinker import shrink
 
@@ -49,14 +49,16 @@ def main() -> int:
     parser.add_argument("--failures", type=Path, default=BUILD / "fuzz", help="where to save them")
     parser.add_argument("--megakernel", choices=["auto", "on", "off"], help="for every graph")
     parser.add_argument("--metal", action="store_true", help="run those without f64 on metal-host")
+    parser.add_argument("--gradients", action="store_true", help="add their gradients to them")
     flags = parser.parse_args()
+    make = generate_gradients if flags.gradients else generate
 
     kinds: Counter[str] = Counter()
     skipped = 0
     with tempfile.TemporaryDirectory() as scratch:
         checker = Checker(flags.tools.resolve(), Path(scratch), STUCK_SECONDS)
         for seed in range(flags.seed, flags.seed + flags.count):
-            case, before = generate(seed, flags.megakernel), processor_seconds()
+            case, before = make(seed, flags.megakernel), processor_seconds()
             if flags.metal:
                 if (portable := for_metal(case)) is None:
                     skipped += 1

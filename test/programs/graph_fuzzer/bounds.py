@@ -11,7 +11,14 @@ from functools import cache
 import numpy as np
 from luminal._graphs import DType, Program, Tensor, f32, f64, i1
 from luminal._graphs.dtypes import Array
-from luminal._graphs.evaluator import Evaluator, cast, gather, is_product, without_repeats
+from luminal._graphs.evaluator import (
+    Evaluator,
+    cast,
+    gather,
+    is_product,
+    sum_of_products,
+    without_repeats,
+)
 
 from . import intervals, sums
 from .chains import VIEWS, Chains, holds_sum, is_link
@@ -153,6 +160,10 @@ class Bounds:
         match op:
             case "contiguous":
                 return self.compact(operands[0])
+            case "random":
+                seed = self.compact(operands[0])
+                bits = Interval.exactly(self.mover.move_or_reduce(tensor, [seed.low]))
+                return choose(seed.is_point, bits, Interval.anything(dtype))
             case "cast":
                 return self.cast(tensor)
             case "select":
@@ -165,6 +176,8 @@ class Bounds:
                 total = self.sum(operands[0], axes)
                 if holds_sum(operands[0]):
                     total = self.chains.in_any_order(tensor, total, self.allow_tf32)
+                if tensor in self.softmaxes.gradients and dtype.is_float:
+                    total = self.from_forward_result(tensor, total)
                 return rounded_or_wider(total, dtype) if dtype.is_float else total
             case "scatter":
                 target, indices, updates = map(self.full, operands)
@@ -256,6 +269,38 @@ class Bounds:
         if any(map(self.is_short_sum, tensor.operands)):
             result = self.chains.in_any_order(tensor, result, self.allow_tf32)
         return rounded_or_wider(result, tensor.dtype)
+
+    def from_forward_result(self, tensor: Tensor, total: Interval) -> Interval:
+        """A gradient's sum of weights times a matmul may use their rounded sum with its factor."""
+        found: list[Tensor] = []
+
+        def size(x: Tensor) -> Array:
+            if (
+                x.op == "sum_reduce"
+                and is_product(x.operands[0])
+                and x not in self.softmaxes.gradients
+            ):
+                found.append(x)
+                factors = (self.full(each).magnitude for each in x.operands[0].operands)
+                return sum_of_products(*factors, x.attributes["axes"])
+            if x.op == "mul":
+                return np.asarray(size(x.operands[0]) * size(x.operands[1]))
+            if x.op == "select":
+                return np.maximum(size(x.operands[1]), size(x.operands[2]))
+            if x.op == "cast" and x.operands[0].dtype.is_float:
+                return size(x.operands[0])
+            if x.op in ("permute", "reshape"):
+                return self.mover.move_or_reduce(x, [size(x.operands[0])])
+            return self.full(x).magnitude
+
+        sizes = size(tensor.operands[0]).sum(tuple(tensor.attributes["axes"]))
+        if found:
+            types = {each.dtype for each in self.softmaxes.ops if each.dtype.is_float}
+            error = 4 * max(map(ROUNDOFF.get, types)) + 2**-10 * self.allow_tf32
+            error += 1024 * ROUNDOFF[working_type(tensor.dtype)]
+            total = total.widened(0, error * np.where(np.isfinite(sizes), sizes, 0))
+        # A weight that a mask hides is 0, even in a row whose others are NaN.
+        return choose(total.nan, Interval.anything(tensor.dtype), total)
 
     def is_short_sum(self, tensor: Tensor) -> bool:
         if not is_link(tensor) or tensor.op == "mul":

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from luminal._graphs import Program, Symbol, Tensor, argument, f64, i8
+from luminal._graphs import Program, Symbol, Tensor, argument, f64, i8, i64
 from luminal._graphs.dtypes import Array
 from luminal._graphs.sizes import Formula
 
 from .builder import Builder
+from .gradients import differentiate
 from .motifs import MOTIFS
 
 
@@ -23,6 +24,8 @@ class Options:
     choices: int = 0
     runs_ptxas: bool = False
     megakernel: str = "auto"
+    # With one, the program is cut into its phases, and those run one after the other.
+    memory_budget: float | None = None
 
     def flags(self) -> list[str]:
         flags = [f"--chip={self.chip}", f"--sm-count={self.multiprocessors}"]
@@ -80,7 +83,7 @@ class Case:
         arguments = [tensor for tensor in nodes if tensor.op == "argument"]
         # A size can only come from an argument's shape.
         for symbol in dict.fromkeys(symbols_in([(t.shape, *t.attributes.values()) for t in nodes])):
-            if all(symbol not in each.shape for each in arguments):
+            if all(symbol not in each.shape or each.attributes["phase"] for each in arguments):
                 values = np.zeros(self.symbols[symbol.name], np.int8)
                 arguments.append(argument([symbol], i8, values=values))
         return Program(arguments, case.results)
@@ -109,7 +112,30 @@ def for_metal(case: Case) -> Case | None:
 
 def generate(seed: int, megakernel: str | None = None) -> Case:
     """Unless `megakernel` is given, every fifth case is one."""
+    return draw(Builder(seed), seed, megakernel)
+
+
+def generate_gradients(seed: int, megakernel: str | None = None) -> Case:
+    """The same graph, perhaps with dropout, and the gradients of its float arguments."""
     build = Builder(seed)
+    case = draw(build, seed, megakernel)
+    results = [dropout(build, x) if build.chance(0.2) else x for x in case.results]
+    tangents = {
+        x: argument(x.shape, x.dtype, phase=1, values=build.data(x.shape, x.dtype))
+        for x in results
+        if x.dtype.is_float
+    }
+    gradients = differentiate(Case(results, {}).nodes(), tangents, through_maxima=build.chance(0.3))
+    options = replace(case.options, memory_budget=build.pick([None, 1, 1, 0.5, 0]))
+    return Case([*results, *gradients.values()], build.symbols, options)
+
+
+def dropout(build: Builder, x: Tensor) -> Tensor:
+    seed = argument((), i64, values=build.between(-(2**63), 2**63 - 1))
+    return (seed.random(x.shape) < build.between(-(2**31), 2**31 - 1)).select(x, 0)
+
+
+def draw(build: Builder, seed: int, megakernel: str | None) -> Case:
     options = Options(
         chip=build.pick(["sm_80", "sm_86", "sm_90a"]),
         multiprocessors=build.pick([1, 2, 7, 28, 108, 132]),

@@ -1,5 +1,6 @@
 """Runs a case on the emulator, on the CPU and in NumPy, and holds each to the language's bounds."""
 
+import json
 import os
 import re
 import resource
@@ -58,25 +59,45 @@ class Checker:
             if path == "numpy":
                 results = program.evaluate(inputs)
             else:
-                results = self.run(case, path, len(inputs))
+                files = [f"in{number}.npy" for number in range(len(inputs))]
+                outputs = [f"{path}{number}.npy" for number in range(len(case.results))]
+                if case.options.memory_budget is None:
+                    self.run(case, path, "program", files, outputs)
+                else:
+                    self.run_phases(case, path, files + outputs)
+                results = [np.load(self.folder / name) for name in outputs]
             for number, (result, bound) in enumerate(zip(results, bounds, strict=True)):
                 compare(path, number, result, bound)
         return bounds
 
-    def run(self, case: Case, device: str, inputs: int) -> list[Array]:
-        file = "program.mlir"
+    def run_phases(self, case: Case, device: str, files: list[str]) -> None:
+        """`files` are those of the slots of the arguments and the results."""
+        words = ["luminal-compile", "program.mlir", *case.options.flags(), "--emit=phases"]
+        words += [f"--memory-budget={case.options.memory_budget}", "-o", "phases.json"]
+        self.call(device, words, {"LUMINAL_CACHE_DIR": ""})
+
+        def file_of(port: dict[str, int]) -> str:
+            return files[port["slot"]] if port["slot"] < len(files) else f"saved{port['slot']}.npy"
+
+        phases = json.loads((self.folder / "phases.json").read_text())["phases"]
+        for number, phase in enumerate(phases):
+            (self.folder / f"phase{number}.mlir").write_text(phase["program"])
+            inputs, outputs = (list(map(file_of, phase[side])) for side in ("arguments", "results"))
+            self.run(case, device, f"phase{number}", inputs, outputs)
+
+    def run(
+        self, case: Case, device: str, name: str, inputs: list[str], outputs: list[str]
+    ) -> None:
+        file = f"{name}.mlir"
         if kind := COMPILED.get(device):
             words = ["luminal-compile", file, *case.options.flags(), f"--emit={kind}"]
-            words += ["-o", f"program.{kind}"]
+            words += ["-o", f"{name}.{kind}"]
             settings = {} if case.options.runs_ptxas else {"LUMINAL_PTXAS": ""}
             self.call(device, words, {"LUMINAL_CACHE_DIR": "", **settings})
             file = words[-1]
-        outputs = [f"{device}{number}.npy" for number in range(len(case.results))]
         words = ["luminal-run", file, f"--device={device}"]
-        words += [f"--input=in{number}.npy" for number in range(inputs)]
-        words += [f"--output={name}" for name in outputs]
+        words += [f"--input={each}" for each in inputs] + [f"--output={each}" for each in outputs]
         self.call(device, words, {"LUMINAL_EMULATOR_SEED": str(case.options.choices + 1)})
-        return [np.load(self.folder / name) for name in outputs]
 
     def call(self, path: str, words: list[str], settings: dict[str, str]) -> None:
         with (self.folder / "run.sh").open("a") as script:

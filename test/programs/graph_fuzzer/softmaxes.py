@@ -36,6 +36,13 @@ class Softmaxes:
             lambda tensor: tensor.op == "exp2" and tensor.operands[0] in shifted,
             {"add", "mul", "select"},
         )
+        # What is computed from the weights of a softmax that has a gradient in the program.
+        later = {each for each in program.arguments if each.attributes["phase"]}
+        weighted = set(powers)
+        for tensor in self.ops:
+            for found in (later, weighted):
+                found.update([tensor] * bool(found.intersection(tensor.operands)))
+        self.gradients = later & weighted
         # Those that only go into sums, and linearly.
         self.weights: set[Tensor] = set()
         for tensor in reversed(self.ops):

@@ -1,0 +1,150 @@
+"""Attention's gradients, however it is written: right, repeatable, and without a stored square."""
+
+import math
+from functools import partial
+
+import luminal
+import pytest
+import torch
+import torch.nn.functional as F
+from comparing import luminal_compile, relative_error
+from torch.utils.checkpoint import checkpoint
+
+
+def distances(q, k):
+    return torch.arange(q.size(-2), device=q.device)[:, None] - torch.arange(
+        k.size(-2), device=q.device
+    )
+
+
+def scores(q, k):
+    return q @ k.mT / math.sqrt(q.size(-1))
+
+
+def added_mask(q, k, v):
+    mask = torch.where(distances(q, k) < 0, torch.finfo(torch.bfloat16).min, 0).to(q.dtype)
+    wide = torch.promote_types(q.dtype, torch.float32)
+    return (scores(q, k) + mask).softmax(-1, dtype=wide).to(q.dtype) @ v
+
+
+def capped_window(q, k, v):
+    is_seen = (distances(q, k) >= 0) & (distances(q, k) < q.size(-2) // 4)
+    return ((scores(q, k) / 3).tanh() * 3).where(is_seen, -math.inf).softmax(-1) @ v
+
+
+def spelled_out(q, k, v):
+    s = scores(q, k).masked_fill(distances(q, k) < 0, -math.inf)
+    powers = (s - s.amax(-1, keepdim=True)).exp()
+    return powers / powers.sum(-1, keepdim=True) @ v
+
+
+def by_logsumexp(q, k, v):
+    s = scores(q, k)
+    return (s - s.logsumexp(-1, keepdim=True)).exp() @ v
+
+
+def repeated_heads(q, k, v):
+    return added_mask(q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1))
+
+
+def learned_bias(q, k, v, bias):
+    return (scores(q, k) + bias).softmax(-1) @ v
+
+
+def documents(q, k, v):
+    number = torch.arange(q.size(-2), device=q.device) * 7 // q.size(-2)
+    return scores(q, k).masked_fill(number[:, None] != number, -math.inf).softmax(-1) @ v
+
+
+VARIANTS = {
+    "causal": partial(F.scaled_dot_product_attention, is_causal=True),
+    "grouped": partial(F.scaled_dot_product_attention, is_causal=True, enable_gqa=True),
+    "checkpointed": partial(checkpoint, added_mask, use_reentrant=False),
+    **{
+        each.__name__: each
+        for each in (
+            *(added_mask, capped_window, spelled_out, by_logsumexp),
+            *(repeated_heads, learned_bias, documents),
+        )
+    },
+}
+
+
+def operands(name, batch, length, **settings):
+    groups = 1 if name in ("grouped", "repeated_heads") else 2
+    shapes = [(batch, heads, length, 64) for heads in (2, groups, groups)]
+    shapes += [(2, length, length)] * (name == "learned_bias")
+    return [torch.randn(shape, **settings).bfloat16().requires_grad_() for shape in shapes]
+
+
+def with_gradients(function, arguments, tangent):
+    result = function(*arguments)
+    return [result, *torch.autograd.grad(result, arguments, tangent.to(result.dtype))]
+
+
+def assert_right(got, function, arguments, tangent):
+    exact = with_gradients(
+        function, [x.detach().double().requires_grad_() for x in arguments], tangent
+    )
+    for ours, theirs in zip(got, exact, strict=True):
+        assert relative_error(ours.double(), theirs) < 2e-2
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_the_gradients_are_right_in_any_order_of_threads(name, monkeypatch):
+    chip = "sm_80" if name in ("causal", "spelled_out", "documents") else "sm_90a"
+    function = luminal_compile(lambda *x: VARIANTS[name](*x), "emulator", chip=chip, sm_count=2)
+    arguments = operands(name, 2, 200)
+    tangent, runs = torch.randn_like(arguments[0]), []
+    for seed in "12":
+        monkeypatch.setenv("LUMINAL_EMULATOR_SEED", seed)
+        runs.append(with_gradients(function, arguments, tangent))
+    assert all(map(torch.equal, *runs))
+    assert_right(runs[0], VARIANTS[name], arguments, tangent)
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_no_square_is_stored(name):
+    arguments = operands(name, 16, 4096, device="meta")
+    plan = luminal.plan(VARIANTS[name], *arguments, fullgraph=True)
+    square = 16 * 2 * 4096 * 4096 * 2
+    assert plan.extra_bytes < square / 8
+
+
+def test_hidden_tiles_are_skipped():
+    def backward_seconds(is_causal):
+        attention = partial(F.scaled_dot_product_attention, is_causal=is_causal)
+        plan = luminal.plan(attention, *operands("", 16, 8192, device="meta"))
+        return sum(launch.modelled_seconds for launch in plan.launches if launch.is_backward)
+
+    assert backward_seconds(True) < 0.6 * backward_seconds(False)
+
+
+def test_lengths_known_only_at_run_time(device, compiled):
+    function = luminal_compile(lambda *x: VARIANTS["causal"](*x), device, dynamic=True)
+    for length in (37, 130):
+        arguments = operands("", 3, length)
+        tangent = torch.randn_like(arguments[0])
+        got = with_gradients(function, arguments, tangent)
+        assert_right(got, VARIANTS["causal"], arguments, tangent)
+    assert len(compiled) == 2
+
+
+def as_jax_writes_it(q, k, v, tangent):
+    """One program with the result and the gradients, and nothing to say that it is a step."""
+    s = scores(q, k).float().masked_fill(distances(q, k) < 0, -math.inf)
+    p = s.softmax(-1)
+    dp = (tangent @ v.mT).float()
+    ds = (p * (dp - (p * dp).sum(-1, keepdim=True))).to(q.dtype) / math.sqrt(q.size(-1))
+    return p.to(q.dtype) @ v, ds @ k, ds.mT @ q, p.to(q.dtype).mT @ tangent
+
+
+def test_a_gradient_that_another_tool_wrote():
+    arguments = operands("", 1, 200)
+    tangent = torch.randn_like(arguments[0])
+    with torch.no_grad():
+        got = luminal_compile(as_jax_writes_it, "emulator", chip="sm_90a")(*arguments, tangent)
+        large = operands("", 16, 4096, device="meta")
+        plan = luminal.plan(as_jax_writes_it, *large, torch.empty_like(large[0]))
+    assert_right(got, VARIANTS["causal"], arguments, tangent)
+    assert plan.extra_bytes < 16 * 2 * 4096 * 4096 * 2 / 8

@@ -1,0 +1,146 @@
+"""What a training step saves, its loss, and its optimiser."""
+
+import luminal
+import pytest
+import torch
+import torch.nn.functional as F
+from comparing import luminal_compile, meta
+from torch import nn, optim
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+MIB = 1 << 20
+
+
+def block(x, up, down):
+    return x + F.gelu(x @ up) @ down
+
+
+def blocks(x, *weights, call=block):
+    for up, down in zip(weights[::2], weights[1::2], strict=True):
+        x = call(x, up, down)
+    return x
+
+
+def checkpointed(*arguments):
+    return blocks(*arguments, call=lambda *x: checkpoint(block, *x, use_reentrant=False))
+
+
+def operands(make, rows, width, count=6):
+    shapes = [(rows, width), *[(width, 4 * width), (4 * width, width)] * count]
+    return [make(*shape).requires_grad_() for shape in shapes]
+
+
+def budget(share):
+    return torch._functorch.config.patch(activation_memory_budget=share)
+
+
+def assert_eagers_gradients(function, compiled, arguments):
+    ours, theirs = (each(*arguments) for each in (compiled, function))
+    assert_close(*([y, *torch.autograd.grad(y.sum(), arguments)] for y in (ours, theirs)))
+
+
+def saved_bytes(function, arguments, **options):
+    sizes = {}
+
+    def pack(x):
+        sizes[x.data_ptr()] = x.nbytes * all(x.data_ptr() != y.data_ptr() for y in arguments)
+        return x
+
+    torch.compiler.reset()
+    compiled = luminal_compile(function, **options)
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+        compiled(*arguments)
+    return sum(sizes.values())
+
+
+def small(*shape):
+    return torch.randn(shape, dtype=torch.float64) / 8
+
+
+def test_checkpoints_trade_time_for_memory():
+    plain, lean = (
+        luminal.plan(each, *operands(meta, 8192, 1024)) for each in (blocks, checkpointed)
+    )
+    assert lean.extra_bytes < 0.5 * plain.extra_bytes
+    assert plain.modelled_seconds < lean.modelled_seconds < 1.4 * plain.modelled_seconds
+    assert_eagers_gradients(blocks, luminal_compile(checkpointed), operands(small, 9, 8, 2))
+
+
+def test_the_memory_budget_is_kept():
+    arguments = operands(small, 64, 320, 3)
+    most = saved_bytes(blocks, arguments)
+    assert most > 0
+    for share in (0.5, 0):
+        with budget(share):
+            assert saved_bytes(blocks, arguments) <= share * most
+            assert_eagers_gradients(blocks, luminal_compile(blocks), arguments)
+
+
+def test_an_op_that_pytorch_runs_in_both_passes():
+    def function(x):
+        return torch.lgamma(x.exp() * 2).sin() * x
+
+    compiled = luminal_compile(function, fallback=True)
+    assert_eagers_gradients(function, compiled, [small(5, 7).requires_grad_()])
+
+
+def loss(x, head, labels):
+    return F.cross_entropy(F.linear(x, head).float(), labels)
+
+
+def test_the_logits_are_held_once():
+    x, head = (meta(rows, 2048).requires_grad_() for rows in (8192, 65536))
+    plan = luminal.plan(loss, x, head, meta(8192, dtype=torch.int64))
+    assert plan.extra_bytes <= 8192 * 65536 * 2 + MIB
+
+
+def test_a_second_backward_pass_finds_its_logits(device):
+    x, head = (torch.randn(rows, 320).div(4).requires_grad_() for rows in (24, 512))
+    labels = torch.randint(512, (24,)).index_fill(0, torch.tensor(3), -100)
+    want = torch.autograd.grad(loss(x, head, labels), (x, head))
+    y = luminal_compile(loss, device)(x, head, labels)
+    for retain_graph in (True, False):
+        assert_close(torch.autograd.grad(y, (x, head), retain_graph=retain_graph), want)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("kind", "settings", "device"),
+    [
+        (optim.Adam, {"foreach": False}, "cpu"),
+        (optim.AdamW, {"foreach": False, "amsgrad": True}, "emulator"),
+        (optim.AdamW, {"foreach": True}, "emulator"),
+        (optim.RMSprop, {"foreach": False, "centered": True, "momentum": 0.9}, "cpu"),
+        (optim.SGD, {"momentum": 0.9, "nesterov": True}, "cpu"),
+    ],
+)
+def test_an_optimiser_with_clipping(kind, settings, device):
+    def train(wrap):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 40), nn.Linear(40, 3))
+        optimiser = kind(model.parameters(), lr=0.01, **settings)
+
+        @wrap
+        def step():
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1, foreach=settings.get("foreach"))
+            optimiser.step()
+
+        for _ in range(3):
+            optimiser.zero_grad()
+            model(torch.randn(5, 4)).square().sum().backward()
+            step()
+        return list(model.parameters())
+
+    ours = train(torch.compile(backend="luminal", options={"device": device}))
+    assert_close(ours, train(lambda step: step))
+
+
+def test_many_updates_take_one_launch_and_no_memory():
+    def step(*tensors):
+        for parameter, mean, gradient in zip(*(tensors[n::3] for n in range(3)), strict=True):
+            parameter.sub_(mean.lerp_(gradient, 0.1), alpha=0.01)
+
+    tensors = [meta(256 << n // 3 % 4, 768, dtype=torch.float32) for n in range(300)]
+    plan = luminal.plan(step, *tensors)
+    assert len(plan.launches) == 1 and plan.extra_bytes < MIB
