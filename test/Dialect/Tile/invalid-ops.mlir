@@ -367,8 +367,9 @@ func.func @main(%y: tensor<8xf32>) {
 
 // -----
 
-func.func @hash(%seed: tensor<4xi32>, %position: tensor<4xi32>) {
+!tile = tensor<8xi32, #luminal_tile.axes<[d0]>>
+func.func @hash(%seed: !tile, %position: !tile) {
   // expected-error @below {{gives i32 for a seed of i64 and positions of i32 or i64}}
-  %0 = luminal_tile.hash %seed, %position : (tensor<4xi32>, tensor<4xi32>) -> tensor<4xi32>
+  %0 = luminal_tile.hash %seed, %position : (!tile, !tile) -> !tile
   return
 }
