@@ -46,5 +46,8 @@ def eager_mib(case: Case) -> float:
         with _FlashAttention():
             return case.function(*arguments)
 
-    plan = luminal.plan(lambda *given: run(*given), *case.make_arguments("meta"), chip=CHIP.name)
+    def traced(*arguments: torch.Tensor) -> torch.Tensor:
+        return run(*arguments)
+
+    plan = luminal.plan(traced, *case.make_arguments("meta"), chip=CHIP.name)
     return round(plan.extra_bytes / 2**20, 1)

@@ -1,7 +1,7 @@
 """The kernel benchmarks: programs for which a library or Triton has a tuned kernel."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 

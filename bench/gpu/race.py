@@ -10,7 +10,6 @@ import measurements
 import torch
 from cases import Benchmark, Case, is_uncovered
 from luminal.pytorch.compiler import Compiled, observing
-from programs import Kernel
 
 from gpu.contestants import COPY, OURS, SELF_TUNING, Contestants, Recipe
 from gpu.isolation import Row

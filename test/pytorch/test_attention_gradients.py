@@ -93,7 +93,7 @@ def assert_right(got, function, arguments, tangent):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_the_gradients_are_right_in_any_order_of_threads(name, monkeypatch):
     chip = "sm_80" if name in ("causal", "spelled_out", "documents") else "sm_90a"
-    function = luminal_compile(lambda *x: VARIANTS[name](*x), "emulator", chip=chip, sm_count=2)
+    function = luminal_compile(VARIANTS[name], "emulator", chip=chip, sm_count=2)
     arguments = operands(name, 2, 200)
     tangent, runs = torch.randn_like(arguments[0]), []
     for seed in "12":
@@ -121,7 +121,7 @@ def test_hidden_tiles_are_skipped():
 
 
 def test_lengths_known_only_at_run_time(device, compiled):
-    function = luminal_compile(lambda *x: VARIANTS["causal"](*x), device, dynamic=True)
+    function = luminal_compile(VARIANTS["causal"], device, dynamic=True)
     for length in (37, 130):
         arguments = operands("", 3, length)
         tangent = torch.randn_like(arguments[0])

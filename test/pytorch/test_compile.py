@@ -19,7 +19,9 @@ from torch.testing import assert_close
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tensors.md", "docs/pytorch.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tensors.md", "docs/pytorch.md", "docs/training.md"]
+)
 def test_the_documented_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert any("assert" in example for example in examples)

@@ -41,18 +41,18 @@ def test_neighbours_calls_and_ops_are_independent():
     ("draw", "law"), [(torch.rand_like, "uniform"), (torch.randn_like, "norm")]
 )
 def test_distributions(draw, law, dtype):
-    drawn = luminal_compile(lambda x: draw(x))(torch.empty(200_000, dtype=dtype))
+    drawn = luminal_compile(draw)(torch.empty(200_000, dtype=dtype))
     assert scipy.stats.kstest(drawn, law).pvalue > LEAST_P
 
 
 def test_a_narrow_uniform_number_stays_below_one():
-    drawn = luminal_compile(lambda x: torch.rand_like(x))(torch.empty(10_000).bfloat16())
+    drawn = luminal_compile(torch.rand_like)(torch.empty(10_000).bfloat16())
     assert (drawn.min(), drawn.max()) == (0, 1 - 2**-8)
 
 
 def test_a_seed_gives_the_same_noise_on_every_device():
     x = torch.ones(7, 300)
-    cpu, emulator = (luminal_compile(lambda x: F.dropout(x), each) for each in ("cpu", "emulator"))
+    cpu, emulator = (luminal_compile(F.dropout, each) for each in ("cpu", "emulator"))
     assert torch.equal(seeded(cpu, x), seeded(emulator, x))
     assert not torch.equal(seeded(cpu, x), seeded(cpu, x, seed=1))
 

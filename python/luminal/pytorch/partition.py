@@ -1,7 +1,7 @@
 """Cuts a training step into its forward and its backward pass.
 
-The compiler sees both as one program, and chooses what to save. AOTAutograd gets two graphs, each of
-which is one call of a `CompiledPass`.
+The compiler sees both as one program, and chooses what to save. AOTAutograd gets two graphs, each
+of which is one call of a `CompiledPass`.
 """
 
 import functools

@@ -119,7 +119,7 @@ class Planner:
     def add_pass(
         self, nodes: Sequence[Node], outputs: Sequence[Any], saved: Container[Node] = ()
     ) -> Pass:
-        """Autograd itself would keep the memory of the `saved` nodes, and so forbids changing it."""
+        """Autograd would keep the memory of the `saved` nodes, and so forbids changing it."""
         recording = self._recording
         self._passes.append(Pass(self._constants))
         recording.given |= {node: recording.phase for node in nodes if node.op == "placeholder"}
