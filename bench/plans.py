@@ -41,13 +41,14 @@ class _FlashAttention(torch.overrides.TorchFunctionMode):
 def eager_mib(case: Case) -> float:
     """What `extra_mib` is for eager PyTorch, from the tensors that it would allocate."""
 
-    @torch.compiler.disable
     def run(*arguments: torch.Tensor) -> torch.Tensor:
         with _FlashAttention():
             return case.function(*arguments)
 
-    def traced(*arguments: torch.Tensor) -> torch.Tensor:
-        return run(*arguments)
+    eager = torch.compiler.disable(run)
+
+    def traced(*arguments: torch.Tensor) -> Any:
+        return eager(*arguments)
 
     plan = luminal.plan(traced, *case.make_arguments("meta"), chip=CHIP.name)
     return round(plan.extra_bytes / 2**20, 1)

@@ -134,7 +134,7 @@ def parse(arguments: list[str]) -> tuple[Tensor, argparse.Namespace]:
 
 def main() -> None:
     text, options = parse(sys.argv[1:])
-    losses = []
+    losses: list[float] = []
     with tqdm(train(text, options), "Training", options.steps, unit="step") as progress:
         for loss in progress:
             if not math.isfinite(loss):

@@ -39,3 +39,19 @@ func.func @softmax_sum(%x: !matrix) -> tensor<f32> {
   %sum = luminal.sum_reduce %powers axes [0, 1] : !matrix -> tensor<f32>
   return %sum : tensor<f32>
 }
+
+// The batch is summed last, with the rows' sums.
+// NESTED-LABEL: func.func @weighted_sum_of_a_batch(
+// NESTED: %[[TERMS:.*]] = luminal.mul %{{.*}}, %{{.*}} : tensor<4x64x512xf32>
+// NESTED-NEXT: %[[ROWS:.*]] = luminal.sum_reduce %[[TERMS]] axes [2]
+// NESTED-NEXT: luminal.sum_reduce %[[ROWS]] axes [0, 1]
+!batch = tensor<4x64x512xf32>
+func.func @weighted_sum_of_a_batch(%x: !batch, %w: !matrix) -> tensor<f32> {
+  %totals = luminal.sum_reduce %x axes [2] : !batch -> tensor<4x64xf32>
+  %spread = luminal.expand %totals axes [0, 1] : tensor<4x64xf32> -> !batch
+  %terms = luminal.add %x, %spread : !batch
+  %square = luminal.sum_reduce %terms axes [0] : !batch -> !matrix
+  %weighted = luminal.mul %square, %w : !matrix
+  %sum = luminal.sum_reduce %weighted axes [0, 1] : !matrix -> tensor<f32>
+  return %sum : tensor<f32>
+}

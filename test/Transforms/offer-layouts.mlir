@@ -38,3 +38,12 @@ func.func @returned_channels_last(%x: tensor<2x8x5x5xf32>) -> (tensor<2x5x5x8xf3
   %root = luminal.sqrt %image : tensor<2x8x5x5xf32>
   return %last, %root : tensor<2x5x5x8xf32>, tensor<2x8x5x5xf32>
 }
+
+// CHECK-LABEL: @rows_read_across
+// CHECK:         luminal.permute {{.*}} axes [1, 0] {luminal.relaid}
+func.func @rows_read_across(%table: tensor<8x4xf32>, %ids: tensor<64xi32>) -> tensor<4x64xf32> {
+  %rows = luminal.gather %table, %ids axis 0 : tensor<8x4xf32>, tensor<64xi32> -> tensor<64x4xf32>
+  %across = luminal.permute %rows axes [1, 0] : tensor<64x4xf32> -> tensor<4x64xf32>
+  %root = luminal.sqrt %across : tensor<4x64xf32>
+  return %root : tensor<4x64xf32>
+}

@@ -43,8 +43,8 @@ def test_the_present_versions_have_their_files():
 
 def test_they_hold_every_op():
     ops = re.findall(r"^#### `(luminal\.\w+)`", (ROOT / "docs/reference.md").read_text(), re.M)
-    assert len(ops) == 25
-    texts = print_program(TEXT) + print_program(OTHERS / "check-1.mlirbc")
+    assert len(ops) == 26
+    texts = "".join(map(print_program, [TEXT, *OTHERS.glob("*.mlirbc")]))
     assert set(ops) == set(re.findall(r"(?:= |  )(luminal\.\w+)", texts))
     assert print_program(BYTECODE) == print_program(TEXT)
 
@@ -86,6 +86,11 @@ def test_a_check(tmp_path):
     assert_same(run(program, np.array([True, True]), np.int32([3, 7])), [3, 7])
     with pytest.raises(RunError, match="there is no token 7"):
         run(program, np.array([True, False]), np.int32([3, 7]))
+
+
+def test_random_bits(tmp_path):
+    bits = Runner("emulator", tmp_path)(OTHERS / "random-1.mlirbc", np.int64(0))
+    assert_same(bits, [102718491, -1685161514, 2030683823])
 
 
 def test_a_metal_manifest_of_version_1(tmp_path, rng):

@@ -52,8 +52,8 @@ def test_it_has_no_variables_but_the_known_ones():
     # The parsed table of rules, that LLVM's NVPTX target is registered, and an empty map.
     set_once = {"kSides", "registered", "none"}
     # An atomic serial number, a cache of polynomials with its lock, and what Python sets: a hook,
-    # and a flag of the thread.
-    of_the_frontend = {"count", "known", "mutex", "locator", "isTf32Allowed"}
+    # and the thread's liberties.
+    of_the_frontend = {"count", "known", "mutex", "locator", "allowed"}
     assert own == set_once | of_the_frontend
 
 

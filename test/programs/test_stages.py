@@ -205,6 +205,14 @@ def two_attentions(rng):
     return [(first.cast(bf16) + second.cast(bf16) * 0.5) @ (v * v)]
 
 
+def masked_rows_of_all_heads(rng):
+    length = 130
+    positions = iota([3, length, 40], 1, i32), iota([3, length, 40], 2, i32) * 3
+    weights = (positions[0] < positions[1]).select(0, plain(rng, 3, length, 40, dtype=bf16))
+    rows = plain(rng, 3 * length, 16, dtype=bf16)
+    return [weights.reshape(3 * length, 40).transpose() @ rows]
+
+
 def transposed_convolution(rng, width=4, steps=(2, 2), dilation=1, batch=2):
     x = spread(spread(special(rng, batch, 8, 5, 6), 2, steps[0]), 3, steps[1])
     taps = [(width, 1, dilation, 2, 1)] * 2
@@ -297,6 +305,7 @@ PROPERTIES = {
     ],
     "separate-loops": [two_attentions],
     "split-by-phase": [transposed_convolution, phases_with_different_taps, phases_without_any_tap],
+    "split-by-period": [masked_rows_of_all_heads],
     "repack": [odd_rows, filters_with_channels_first, bias_with_heads_last],
     "share-operand": [projections, ragged_projections],
     "unpack": [packed_weights, grouped_scales_under_a_maximum],

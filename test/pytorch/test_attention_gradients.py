@@ -51,6 +51,26 @@ def learned_bias(q, k, v, bias):
     return (scores(q, k) + bias).softmax(-1) @ v
 
 
+def grouped_by_einsum(q, k, v):
+    s = torch.einsum("bhid,bjd->bhij", q, k[:, 0]) / math.sqrt(q.size(-1))
+    weights = s.masked_fill(distances(q, k) < 0, -math.inf).softmax(-1)
+    return torch.einsum("bhij,bjd->bhid", weights, v[:, 0])
+
+
+def learned_slopes(q, k, v, slopes):
+    bias = slopes.float()[:, None, None] * distances(q, k).abs() / -256
+    return (scores(q, k) + bias).softmax(-1).to(q.dtype) @ v
+
+
+def learned_logarithm(q, k, v, rates):
+    bias = (1 + rates.float().square().view(1, -1, 1, 1) * distances(q, k).abs()).log()
+    return (scores(q, k) - bias).softmax(-1).to(q.dtype) @ v
+
+
+def learned_table(q, k, v, table):
+    return learned_bias(q, k, v, F.embedding(distances(q, k).clamp(0, 7), table).permute(2, 0, 1))
+
+
 def documents(q, k, v):
     number = torch.arange(q.size(-2), device=q.device) * 7 // q.size(-2)
     return scores(q, k).masked_fill(number[:, None] != number, -math.inf).softmax(-1) @ v
@@ -64,16 +84,19 @@ VARIANTS = {
         each.__name__: each
         for each in (
             *(added_mask, capped_window, spelled_out, by_logsumexp),
-            *(repeated_heads, learned_bias, documents),
+            *(repeated_heads, grouped_by_einsum, documents),
+            *(learned_bias, learned_slopes, learned_logarithm, learned_table),
         )
     },
 }
 
 
-def operands(name, batch, length, **settings):
-    groups = 1 if name in ("grouped", "repeated_heads") else 2
-    shapes = [(batch, heads, length, 64) for heads in (2, groups, groups)]
-    shapes += [(2, length, length)] * (name == "learned_bias")
+def operands(name, batch, length, heads=2, **settings):
+    groups = 1 if name in ("grouped", "repeated_heads", "grouped_by_einsum") else heads
+    shapes = [(batch, each, length, 64) for each in (heads, groups, groups)]
+    if name.startswith("learned"):
+        sizes = {"learned_bias": (heads, length, length), "learned_table": (8, heads)}
+        shapes.append(sizes.get(name, heads))
     return [torch.randn(shape, **settings).bfloat16().requires_grad_() for shape in shapes]
 
 
@@ -108,7 +131,9 @@ def test_no_square_is_stored(name):
     arguments = operands(name, 16, 4096, device="meta")
     plan = luminal.plan(VARIANTS[name], *arguments, fullgraph=True)
     square = 16 * 2 * 4096 * 4096 * 2
-    assert plan.extra_bytes < square / 8
+    # A bias that is slow to compute is stored, but once for the whole batch.
+    bias = 2 * 4096 * 4096 * 4 * (name in ("learned_table", "learned_logarithm"))
+    assert plan.extra_bytes < square / 8 + bias
 
 
 def test_hidden_tiles_are_skipped():
@@ -120,13 +145,32 @@ def test_hidden_tiles_are_skipped():
     assert backward_seconds(True) < 0.6 * backward_seconds(False)
 
 
-def test_lengths_known_only_at_run_time(device, compiled):
-    function = luminal_compile(VARIANTS["causal"], device, dynamic=True)
+def test_heads_that_share_a_sum_skip_hidden_tiles():
+    def seconds(name):
+        arguments = operands(name, 16, 8192, device="meta")
+        return luminal.plan(VARIANTS[name], *arguments).modelled_seconds
+
+    assert seconds("grouped_by_einsum") < 1.15 * seconds("grouped")
+
+
+def test_a_tables_bias_is_not_transposed_for_each_kernel():
+    def launches(name):
+        return len(
+            luminal.plan(VARIANTS[name], *operands(name, 2, 2048, 32, device="meta")).launches
+        )
+
+    # A look-up for each pass, and three launches that add into the table.
+    assert launches("learned_table") <= launches("learned_bias") + 5
+
+
+@pytest.mark.parametrize("name", ["causal", "grouped_by_einsum", "learned_logarithm"])
+def test_lengths_known_only_at_run_time(name, device, compiled):
+    function = luminal_compile(VARIANTS[name], device, dynamic=True)
     for length in (37, 130):
-        arguments = operands("", 3, length)
+        arguments = operands(name, 3, length)
         tangent = torch.randn_like(arguments[0])
         got = with_gradients(function, arguments, tangent)
-        assert_right(got, VARIANTS["causal"], arguments, tangent)
+        assert_right(got, VARIANTS[name], arguments, tangent)
     assert len(compiled) == 2
 
 

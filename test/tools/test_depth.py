@@ -1,23 +1,26 @@
 """Repeated layers are searched and compiled once. These tests count, and time nothing."""
 
+import operator
+
 import pytest
 from deep_model import KINDS, Model, Shapes
 from luminal._graphs import Program, argument, layers
 from program_runner import assert_close
 
 
-def stack_of(count):
+def stack_of(count, join=operator.add):
     x = first = argument((24, 32))
     weights = [argument((32, 32), scale=0.2) for _ in range(count)]
     for weight in weights:
-        x = x + layers.softmax(layers.linear(x, weight))
+        x = join(x, layers.softmax(layers.linear(x, weight)))
     return Program([first, *weights], [x])
 
 
-def test_the_ptx_does_not_grow_with_depth(tools):
+@pytest.mark.parametrize("join", [operator.add, operator.mul])
+def test_the_ptx_does_not_grow_with_depth(tools, join):
     def compile_stack(count):
         flags = ("--emit=ptx", "--search=greedy", "--report=report.json")
-        ptx = tools.compile(stack_of(count).mlir(), *flags).read_text()
+        ptx = tools.compile(stack_of(count, join).mlir(), *flags).read_text()
         return ptx.count(".entry"), len(tools.report["launches"])
 
     (shallow, few), (deep, many) = compile_stack(12), compile_stack(36)

@@ -72,7 +72,8 @@ def LuminalNestReductions : Pass<"luminal-nest-reductions", "::mlir::ModuleOp"> 
   let description = [{
     A kernel runs a reduction over several axes along one merged axis, and so cannot tell rows apart.
     A loss over a softmax becomes a sum of each row, which shares the softmax's pass, and a sum of
-    those. An op that a block op's pattern matches stays.
+    those. A sum over a batch moves outside such a sum that follows it: Σ w·(Σ t) = Σ w·t. An op that a
+    block op's pattern matches stays.
   }];
 }
 
@@ -82,6 +83,7 @@ def LuminalOfferLayouts : Pass<"luminal-offer-layouts", "::mlir::ModuleOp"> {
     Where a matmul sums over an axis that lies before its rows, or windows slide along the axes after
     it, the tensor is permuted and permuted back. The first `permute` has `luminal.relaid`. If the
     search stores that one, whatever makes the tensor writes it channels last. If not, the two cancel.
+    A `permute` that moves the last axis of a `gather` gets the attribute too.
   }];
 }
 

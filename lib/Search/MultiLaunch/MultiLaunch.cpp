@@ -19,6 +19,7 @@ constexpr std::array kRules = {
     MultiLaunchRule{"unpack", unpackSums},
     MultiLaunchRule{"separate-loops", separateLoops},
     MultiLaunchRule{"split-by-phase", splitByPhase},
+    MultiLaunchRule{"split-by-period", splitByPeriod},
     MultiLaunchRule{"repack", repackOperands},
 };
 

@@ -24,6 +24,8 @@ Offers unpackSums(const Kernel &form, const Kernel &source);
 Offers separateLoops(const Kernel &form, const Kernel &source);
 /// Leaves out the zeros that a sum's factor was spread with, a phase of the result at a time.
 Offers splitByPhase(const Kernel &form, const Kernel &source);
+/// Cuts a sum where its positions start again, so that a mask of them can hide tiles in each part.
+Offers splitByPeriod(const Kernel &form, const Kernel &source);
 /// Copies a matmul's operands into aligned rows along the sum.
 Offers repackOperands(const Kernel &form, const Kernel &source);
 

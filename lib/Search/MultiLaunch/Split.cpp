@@ -2,12 +2,15 @@
 
 #include "Algebra/Constants.h"
 #include "Algebra/Variance.h"
+#include "Rules.h"
 
 namespace luminal::search {
 namespace {
 
 /// Parts are whole tiles of any usual size, and start at aligned addresses.
 constexpr int kPartMultiple = 64;
+/// A shorter period has no tiles to skip.
+constexpr int kShortestPeriod = 2 * kPartMultiple;
 
 /// The reductions over `axis` that wait for no other one over it, and that are not computed anew
 /// for each position of another reduction.
@@ -126,7 +129,39 @@ private:
   bool everyResultHasParts = true;
 };
 
+/// The lengths after which an `iota` starts again along `axis`.
+std::set<Index> findPeriods(const Kernel &kernel, int axis) {
+  std::set<Index> periods;
+  for (TermId id = 0; id < kernel.size(); ++id) {
+    if (kernel[id].op != Op::Position)
+      continue;
+    const Index &position = kernel.accessOf(kernel[id]).offset;
+    for (const auto &term : position.terms())
+      for (const auto &[unused, quotient] : term.first)
+        if (quotient && quotient->dividend == Index::variable(axis) &&
+            position == kernel.ranges().mod(quotient->dividend, quotient->divisor))
+          periods.insert(quotient->divisor);
+  }
+  return periods;
+}
+
 } // namespace
+
+Offers splitByPeriod(const Kernel &form, const Kernel &) {
+  Offers offers;
+  for (int axis : form.reducedAxes())
+    for (const Index &period : findPeriods(form, axis)) {
+      const Index &extent = form.axes()[axis].extent;
+      int64_t parts = form.ranges().floorDiv(extent, period).asConstant().value_or(0);
+      std::vector<TermId> reductions = firstReductions(form, axis);
+      if (parts < 2 || period * parts != extent || form.estimate(period) < kShortestPeriod ||
+          form.axes()[axis].limit != 0 || reductions.empty() || form.rank() >= kMaxKernelAxes)
+        continue;
+      if (std::optional<SplitKernels> split = Splitter(form, axis, period, parts).run(reductions))
+        offers.push_back({std::move(split->partial), std::move(split->rest)});
+    }
+  return offers;
+}
 
 std::optional<int> findSplitAxis(const Kernel &kernel) {
   std::optional<int> longest;

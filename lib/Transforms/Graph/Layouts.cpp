@@ -162,7 +162,17 @@ llvm::MapVector<Value, int64_t> findImages(func::FuncOp function,
 
 namespace {
 
+/// Rows of a table that are only read across, as a bias for each head is, may be stored that way.
+void offerTransposedRows(GatherOp gather) {
+  auto permute = gather->hasOneUse() ? dyn_cast<PermuteOp>(*gather->user_begin()) : PermuteOp();
+  if (permute && permute.getAxes().back() != permute.getType().getRank() - 1)
+    permute->setDiscardableAttr(search::relaidAttrName, UnitAttr::get(gather.getContext()));
+}
+
 void offerLayouts(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  for (GatherOp gather : function.getOps<GatherOp>())
+    if (!fixed.contains(gather))
+      offerTransposedRows(gather);
   llvm::MapVector<Value, int64_t> images = findImages(function, fixed);
   // An image that is returned with its channels last has that buffer anyway.
   SmallVector<PermuteOp> returned;

@@ -3,6 +3,7 @@
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 namespace luminal {
 #define GEN_PASS_DEF_LUMINALNESTREDUCTIONS
@@ -38,12 +39,13 @@ SmallVector<int64_t> axesOfTotal(Operation *op) {
   });
 }
 
-/// The axes of a total that the terms of `reduction` need, if they are some of its own.
-SmallVector<int64_t> findRowAxes(Operation *reduction) {
-  ArrayRef<int64_t> all = reducedAxesOf(reduction), shape = shapeOf(reduction->getOperand(0));
+/// The axes of a total that `terms` need, if they are some of `all`.
+SmallVector<int64_t> findRowAxes(Value terms, ArrayRef<int64_t> all) {
+  ArrayRef<int64_t> shape = shapeOf(terms);
   auto isSpanning = [&](int64_t axis) { return shape[axis] != 1; };
   auto isReduced = [&](int64_t axis) { return llvm::is_contained(all, axis); };
-  SetVector<Value> sources(llvm::from_range, reduction->getOperands());
+  SetVector<Value> sources;
+  sources.insert(terms);
   for (size_t next = 0; next < std::min(sources.size(), kMostVisited); ++next) {
     Operation *op = sources[next].getDefiningOp();
     if (!op || isa<PermuteOp, SliceOp, WindowOp, GatherOp, ScatterOp>(op))
@@ -61,8 +63,9 @@ SmallVector<int64_t> findRowAxes(Operation *reduction) {
 
 template <typename Reduction>
 void nest(Reduction reduction) {
-  SmallVector<int64_t> rowAxes =
-      reduction.getAxes().size() > 1 ? findRowAxes(reduction) : SmallVector<int64_t>();
+  if (reduction.getAxes().size() < 2)
+    return;
+  SmallVector<int64_t> rowAxes = findRowAxes(reduction.getInput(), reduction.getAxes());
   if (rowAxes.empty())
     return;
   SmallVector<int64_t> rest;
@@ -80,7 +83,109 @@ void nest(Reduction reduction) {
   reduction.erase();
 }
 
+SmallVector<int64_t> spanningAxes(Value tensor) {
+  ArrayRef<int64_t> shape = shapeOf(tensor);
+  return llvm::filter_to_vector(llvm::seq(std::ssize(shape)),
+                                [&](int64_t axis) { return shape[axis] != 1; });
+}
+
+/// Whether the op has the operand's elements as factors, at their own places.
+bool isLinearIn(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  Value input = operand.get(), result = op->getResult(0);
+  if (auto product = dyn_cast<MulOp>(op))
+    return !product.getExact() || operand.getOperandNumber() == 0;
+  if (auto cast = dyn_cast<CastOp>(op))
+    return !cast.getBits() && getElementTypeOrSelf(input).isFloat() &&
+           (op->hasAttr(mayStayWideAttrName) ||
+            bytesOf(elementOf(result.getType())) > bytesOf(elementOf(input.getType())));
+  auto spans = [](Value tensor) {
+    return llvm::filter_to_vector(shapeOf(tensor), [](int64_t size) { return size != 1; });
+  };
+  // Two run-time sizes might be regrouped.
+  return isa<ReshapeOp>(op) && operand.getOperandNumber() == 0 && spans(input) == spans(result) &&
+         llvm::count_if(shapeOf(input), ShapedType::isDynamic) < 2;
+}
+
+/// Σ w·(Σ t) = Σ w·t, where the outer sum runs over rows of t that need a total, and over more.
+/// The gradient of a bias's parameter has this form, and its inner sum is as large as the bias.
+class SumMerger {
+public:
+  SumMerger(SumReduceOp outer, const DenseSet<Operation *> &fixed) : outer(outer), fixed(fixed) {}
+
+  void run(ImplicitLocOpBuilder &builder, SizeResolver &resolver) {
+    if (!findInner(outer.getInput()))
+      return;
+    Type own = outer.getType().getElementType(), wide = own.isF64() ? own : builder.getF32Type();
+    auto reshape = [&](Value tensor, Value like) {
+      auto [shape, dynamic] = decomposeMixedValues(resolver.getSizes(like));
+      return builder.createOrFold<ReshapeOp>(
+          RankedTensorType::get(shape, getElementTypeOrSelf(tensor)), tensor, dynamic);
+    };
+    Value terms = castTo(builder, inner.getInput(), wide);
+    for (OpOperand *step : path) {
+      auto product = dyn_cast<MulOp>(step->getOwner());
+      if (!product)
+        continue;
+      Value other = sourcesOf(product)[1 - step->getOperandNumber()];
+      other = builder.createOrFold<ExpandOp>(
+          terms.getType(), reshape(castTo(builder, other, wide), inner), keptAxes(),
+          decomposeMixedValues(resolver.getSizes(inner.getInput())).second);
+      if (product.getExact())
+        other = RecipOp::create(builder, other.getType(), other);
+      terms = MulOp::create(builder, terms.getType(), terms, other, product.getExact());
+    }
+    llvm::append_range(axes, inner.getAxes());
+    llvm::sort(axes);
+    auto merged = SumReduceOp::create(builder, terms, axes);
+    outer.replaceAllUsesWith(reshape(castTo(builder, merged, own), outer));
+  }
+
+private:
+  SmallVector<int64_t> keptAxes() {
+    return llvm::filter_to_vector(llvm::seq(std::ssize(shapeOf(inner.getInput()))), [&](int64_t a) {
+      return !llvm::is_contained(inner.getAxes(), a);
+    });
+  }
+
+  bool findInner(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!isLuminalOp(op) || fixed.contains(op) || ++visited > kMostVisited)
+      return false;
+    if ((inner = dyn_cast<SumReduceOp>(op))) {
+      axes.clear();
+      for (auto [mine, theirs] : llvm::zip(spanningAxes(outer.getInput()), spanningAxes(inner)))
+        if (llvm::is_contained(outer.getAxes(), mine))
+          axes.push_back(keptAxes()[theirs]);
+      return !findRowAxes(inner.getInput(), axes).empty();
+    }
+    for (OpOperand &operand : op->getOpOperands())
+      if (isLinearIn(operand) && findInner(operand.get())) {
+        path.push_back(&operand);
+        return true;
+      }
+    return false;
+  }
+
+  SumReduceOp outer, inner;
+  const DenseSet<Operation *> &fixed;
+  /// From the inner sum to the outer one's terms.
+  SmallVector<OpOperand *> path;
+  /// The outer sum's, among those of the inner one's terms.
+  SmallVector<int64_t> axes;
+  size_t visited = 0;
+};
+
 void reduceRowsFirst(func::FuncOp function, const DenseSet<Operation *> &fixed) {
+  ImplicitLocOpBuilder builder(function.getLoc(), function.getContext());
+  SizeResolver resolver(builder);
+  for (SumReduceOp sum : llvm::to_vector(function.getOps<SumReduceOp>()))
+    if (sum.getAxes().size() > 1 && getElementTypeOrSelf(sum).isFloat() && !fixed.contains(sum)) {
+      builder.setInsertionPoint(sum);
+      builder.setLoc(sum.getLoc());
+      SumMerger(sum, fixed).run(builder, resolver);
+    }
+  eraseDeadOps(function.front());
   for (Operation &op : llvm::make_early_inc_range(function.front())) {
     if (fixed.contains(&op))
       continue;

@@ -35,12 +35,25 @@ OpSet findUsers(ValueRange values) {
   return users;
 }
 
+/// The sums that have a weight in every term. A residual stream that only adds weights has none.
+OpSet findWeightedSums(AddOp difference) {
+  OpSet weighted(difference->user_begin(), difference->user_end()), sums;
+  auto isWeighted = [&](Value value) { return weighted.contains(value.getDefiningOp()); };
+  for (size_t next = 0; next < std::min(weighted.size(), kMostOps); ++next)
+    for (Operation *user : weighted[next]->getUsers())
+      if (isa<SumReduceOp>(user))
+        sums.insert(user);
+      else if (isa<AddOp>(user) ? llvm::all_of(user->getOperands(), isWeighted)
+                                : isElementwise(user))
+        weighted.insert(user);
+  return sums;
+}
+
 /// The sums of the weights that another one waits for. Their plain sum does not count.
 SmallVector<Operation *> findEarlySums(AddOp difference) {
   OpSet sums, plain;
-  for (Operation *user : findUsers(difference.getResult()))
-    if (isa<SumReduceOp>(user))
-      (user->getOperand(0).getDefiningOp<Exp2Op>() ? plain : sums).insert(user);
+  for (Operation *sum : findWeightedSums(difference))
+    (sum->getOperand(0).getDefiningOp<Exp2Op>() ? plain : sums).insert(sum);
   auto isAwaited = [&](Operation *sum) {
     OpSet later(sum->user_begin(), sum->user_end());
     for (size_t next = 0; next < later.size(); ++next) {
@@ -56,6 +69,22 @@ SmallVector<Operation *> findEarlySums(AddOp difference) {
   if (!early.empty())
     llvm::append_range(early, plain);
   return early;
+}
+
+/// A run-time size counts as long.
+double elementsOf(Value tensor) {
+  double elements = 1;
+  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
+    elements *= ShapedType::isDynamic(size) ? 4 * kMostDepth : static_cast<double>(size);
+  return elements;
+}
+
+/// Scores that are no larger than a factor cost little to store.
+bool outgrowsFactors(Operation *op) {
+  MulOp terms = termsOfContraction(op);
+  return terms && llvm::all_of(terms->getOperands(), [&](Value factor) {
+           return elementsOf(stripExpand(factor)) < elementsOf(op->getResult(0));
+         });
 }
 
 /// From the matmuls to the scores. Empty unless there is a matmul, and all are shallow.
@@ -137,7 +166,8 @@ void widenNeededAgain(func::FuncOp function, const DenseSet<Operation *> &fixed)
 void recomputeScores(func::FuncOp function, const DenseSet<Operation *> &fixed) {
   widenNeededAgain(function, fixed);
   for (MaxReduceOp maximum : findNeededAgain(function, fixed))
-    copyForLaterUsers(maximum, findDifferences(maximum)[0]);
+    if (llvm::any_of(findMatmulsAndAfter(maximum), outgrowsFactors))
+      copyForLaterUsers(maximum, findDifferences(maximum)[0]);
   eraseDeadOps(function.front());
 }
 

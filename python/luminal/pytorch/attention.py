@@ -62,7 +62,7 @@ class _Scores(torch.autograd.Function):
         return scores if is_seen is None else torch.where(is_seen, scores, -math.inf)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:
         a, b = ctx.saved_tensors
         rounded = gradient.to(a.dtype)
         by_a, by_b = _wide_product(rounded, b.mT), _wide_product(rounded.mT, a).mT
@@ -86,11 +86,11 @@ def attention_scores(
     if is_causal:
         sizes = query.size(-2), key.size(-2)
         attn_mask = torch.ones(sizes, dtype=torch.bool, device=query.device).tril()
-    is_bias = attn_mask is not None and attn_mask.dtype != torch.bool
+    is_seen = attn_mask if attn_mask is not None and attn_mask.dtype == torch.bool else None
     scale = max(query.size(-1), 1) ** -0.5 if scale is None else scale
     keys = _for_each_query_head(key, query, enable_gqa).mT
-    scores: Tensor = _Scores.apply(query, keys, scale, None if is_bias else attn_mask)  # type: ignore[no-untyped-call]
-    return scores + attn_mask if is_bias else scores
+    scores: Tensor = _Scores.apply(query, keys, scale, is_seen)
+    return scores if attn_mask is None or is_seen is not None else scores + attn_mask
 
 
 def traced_attention(

@@ -137,7 +137,7 @@ def dry_run(
 
     def compile_graph(traced: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
         runner = settings["fw_compiler"](traced, examples)
-        runners = [runner, *(each.runner for each in passes_in(traced))]
+        runners: list[Any] = [runner, *(each.runner for each in passes_in(traced))]
         for segment in (segment for each in runners for segment in each.segments):
             segment.launch = functools.partial(segment.executable.launch, segment)
         return runner

@@ -31,9 +31,9 @@ def _uniform(seed: Tensor, shape: Any, dtype: str, /, **given: Any) -> Tensor:
 
 
 def _normal(seed: Tensor, shape: Any, dtype: str, /, **given: Any) -> Tensor:
-    return _graph.random_normal(seed, shape, wide(dtype)) * given.get("std", 1) + given.get(
-        "mean", 0
-    )
+    mean: float = given.get("mean", 0)
+    spread: float = given.get("std", 1)
+    return _graph.random_normal(seed, shape, wide(dtype)) * spread + mean
 
 
 def _bernoulli(seed: Tensor, shape: Any, _: str, /, p: float, **__: Any) -> Tensor:

@@ -92,7 +92,7 @@ def _find_saved(
 
 def _find_sizes(nodes: Iterable[Node], symbols: set[Any]) -> list[Any]:
     """Those of the symbols that these nodes know, as PyTorch's numbers."""
-    found = {}
+    found: dict[Any, Any] = {}
     for value in tree_leaves(list(map(example, nodes))):
         numbers = (*value.shape, *value.stride()) if isinstance(value, torch.Tensor) else (value,)
         found |= {n.node.expr: n for n in numbers if isinstance(n, SYMBOLIC)}

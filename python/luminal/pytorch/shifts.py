@@ -82,7 +82,7 @@ _LINEAR = {
 def _is_linear_in(node: Node, zeros: set[Node]) -> bool:
     if node.target is aten.scatter.src:
         blank = node.all_input_nodes[0]
-        return blank.target is aten.full.default and blank.args[1] == 0
+        return blank.target is aten.full.default and bool(blank.args[1] == 0)
     return node.target is aten.mul.Tensor or node.args[0] in zeros
 
 
