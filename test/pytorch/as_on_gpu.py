@@ -1,5 +1,6 @@
 """Runs on the CPU path what PyTorch traces for CUDA tensors, so that its values can be checked."""
 
+import contextlib
 import functools
 
 import torch
@@ -8,6 +9,10 @@ from torch._functorch.aot_autograd import aot_function
 from torch.utils._pytree import tree_map_only
 
 CPU = torch.device("cpu")
+
+
+class Traced(Exception):
+    """Ends the call that only traces."""
 
 
 def move_to_cpu(traced):
@@ -28,15 +33,19 @@ def traced_as_on_gpu(function, tensors, settings):
 
         def run(arguments):
             if is_tracing:
-                return traced(*arguments)
+                raise Traced
             return compiled()(arguments)
 
         run._boxed_call = True
         return run
 
-    result = aot_function(function, **settings | {"fw_compiler": compile_at_first_real_call})
+    def cut(joint, *arguments, **keywords):
+        return settings["partition_fn"](move_to_cpu(joint), *arguments, **keywords)
+
+    own = {"fw_compiler": compile_at_first_real_call, "partition_fn": cut}
+    result = aot_function(function, **settings | own)
     gpu, is_tracing = FakeGpu(), True
-    with gpu.current():
+    with gpu.current(), contextlib.suppress(Traced):
         result(*map(gpu.move, tensors))
     is_tracing = False
     return result

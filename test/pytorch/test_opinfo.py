@@ -26,6 +26,13 @@ def test_a_sample_of_each_op(name):
     assert [kind for kind, _ in outcomes["f32"]] == ["passed"]
 
 
+@pytest.mark.parametrize("name", ["nn.functional.layer_norm", "softmax"])
+def test_every_column_can_be_run(name):
+    outcomes = check_op(name)
+    assert not mistakes_in(outcomes)
+    assert {kind for kind, _ in outcomes["CUDA gradient"]} == {"passed"}
+
+
 def test_the_comparison_can_fail():
     want = torch.tensor([1.0, float("nan")])
     assert agrees(want.clone(), want, want.double)
