@@ -166,9 +166,11 @@ private:
     auto choice = dyn_cast_if_present<SelectOp>(op);
     if (std::optional<APFloat> number = numberIn(value)) {
       product.number *= number->convertToDouble();
-    } else if (!op || product.factors.size() > kMostFactors || ++steps > kMostVisited * 8) {
-      add(value, Factor::Plain);
-    } else if (isFloatCast(op)) {
+      return;
+    }
+    if (!op || product.factors.size() > kMostFactors || ++steps > kMostVisited * 8)
+      return add(value, Factor::Plain);
+    if (isFloatCast(op)) {
       takeApart(op->getOperand(0), at, product);
     } else if (isa<CastOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isInteger(1)) {
       add(op->getOperand(0), Factor::Holds);

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from graph_fuzzer.cases import Case, Options
+from graph_fuzzer.spellings import decayed
 from luminal._graphs import (
     DTYPES,
     Program,
@@ -18,8 +19,9 @@ from luminal._graphs import (
     i1,
     i32,
     i64,
+    iota,
 )
-from program_runner import BUILD, RunError, assert_same
+from program_runner import BUILD, RunError, assert_close, assert_same
 
 
 def given(values, dtype=f32):
@@ -185,3 +187,14 @@ def test_a_masked_factor_has_room_to_change_its_layout_inside_a_loop(emulator):
     inputs = program.random_inputs(n=5)
     got = emulator(program.mlir(), *inputs, flags=["--chip=sm_86", "--sm-count=2"])
     assert_same(got, program.evaluate(inputs)[0])
+
+
+def test_a_load_that_is_rounded_to_tf32_has_room_for_its_stages(emulator):
+    q, k, v = (argument((200, 32)) for _ in range(3))
+    distances = (iota((200, 200), 0) - iota((200, 200), 1)).cast(f32)
+    y = decayed(q @ k.transpose(), distances * -0.01, masks_first=False) @ v
+    program = Program([q, k, v], [y.expand((200, 3, 32), [0, 2])])
+    inputs = [np.sign(each) for each in program.random_inputs()]
+    flags = ["--chip=sm_90a", "--sm-count=132", "--allow-tf32", "--random-choices=9799323"]
+    got, [want] = emulator(program.mlir(), *inputs, flags=flags), program.evaluate(inputs)
+    assert_close(got, want, 2e-3)

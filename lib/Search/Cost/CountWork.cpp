@@ -481,8 +481,15 @@ void CostModel::countOperand(const BlockPlan::Operand &operand, int scope, Stora
     else if (isWritten)
       holdShared(bytes, own, false);
   } else {
+    // A load that threads only round on its way is fetched ahead like any other.
+    auto isLoaded = [&](const Step &step) {
+      return step.kind == Step::Load && step.term == operand.term && step.loop == own &&
+             step.layout == operand.writing;
+    };
     if (isWritten)
-      holdShared(bytes, own, false);
+      holdShared(bytes, own,
+                 own != kOutside && term.op == Op::Load &&
+                     std::ranges::any_of(plan->steps, isLoaded));
     // Outside loops both operands are there at once. A producer's buffers are counted already.
     bool isByTma = std::ranges::any_of(plan->steps, [&](const Step &step) {
       return !operand.writing && step.term == operand.term && step.transport == Transport::Tma;

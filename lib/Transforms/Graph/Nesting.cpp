@@ -152,7 +152,8 @@ private:
     Operation *op = value.getDefiningOp();
     if (!isLuminalOp(op) || fixed.contains(op) || ++visited > kMostVisited)
       return false;
-    if ((inner = dyn_cast<SumReduceOp>(op))) {
+    if (auto sum = dyn_cast<SumReduceOp>(op)) {
+      inner = sum;
       axes.clear();
       for (auto [mine, theirs] : llvm::zip(spanningAxes(outer.getInput()), spanningAxes(inner)))
         if (llvm::is_contained(outer.getAxes(), mine))
