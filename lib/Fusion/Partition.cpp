@@ -25,6 +25,8 @@ constexpr unsigned kStepsOfSeries = 64;
 constexpr size_t kMostSearched = 32;
 /// Until this many kernels have been planned, every gain that a fusion changes is found again.
 constexpr size_t kMostEagerEstimates = 800;
+/// A value is large if it has this many times the elements of what comes before and after it.
+constexpr double kLargeValueRatio = 8;
 
 double cyclesOf(const Groups &groups) {
   double cycles = 0;
@@ -54,6 +56,9 @@ public:
 
   std::vector<Group> run(std::vector<PassedOver> *passedOver) {
     fuseGreedily(false);
+    for (const Group *group : grouping.current())
+      if (grouping.groupOf(group->roots[0]) == group)
+        makeRoomFor(group->roots[0]);
     fuseGreedily(true);
     std::vector<Kernel> kernels;
     for (const Group *group : grouping.current())
@@ -146,6 +151,38 @@ private:
         }
       }
     }
+  }
+
+  /// Small fusions on both sides of a large value may leave no room to fuse it. One may give way.
+  void makeRoomFor(Value value) {
+    Move fusion{Move::Recompute, value};
+    if (grouping.findObstacle(fusion))
+      return;
+    Groups around = grouping.groupsChangedBy(fusion);
+    auto isFarSmaller = [&](Value other) {
+      auto elements = [&](Value each) { return Kernel().estimate(product(graph.sizesOf(each))); };
+      return elements(other) * kLargeValueRatio <= elements(value);
+    };
+    if (around.size() != 2 || !llvm::all_of(around[0]->roots, isFarSmaller) ||
+        !llvm::all_of(around[1]->inputs, isFarSmaller))
+      return;
+    std::vector<Change> best;
+    double most = 0;
+    for (const Group *group : around)
+      for (const Move &cut : Grouping::cutsOf(group)) {
+        Change first = grouping.changeOf(cut);
+        if (!std::isfinite(first.gain))
+          continue;
+        grouping.apply(first);
+        Change second = grouping.changeOf(fusion);
+        grouping.apply(first.inverse());
+        if (first.gain + second.gain > most) {
+          most = first.gain + second.gain;
+          best = {first, second};
+        }
+      }
+    for (const Change &change : best)
+      grouping.apply(change);
   }
 
   /// The moves with which a series may begin: the fusions that lose least, and then the cuts.

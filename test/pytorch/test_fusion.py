@@ -2,10 +2,12 @@
 
 import math
 
+import luminal
 import pytest
 import torch
 import torch.nn.functional as F
-from comparing import luminal_compile, relative_error
+import transformers
+from comparing import luminal_compile, meta, relative_error
 
 
 def masked_by_hand(q, k, v):
@@ -87,3 +89,12 @@ def test_a_sum_over_several_axes_walks_them_as_they_lie(compiled):
     (program,) = compiled
     assert b"cp.async.cg" in program.module._compile({"emit": "ptx", "sm_count": 2})
     assert len(program.executable.report["launches"]) == 1
+
+
+def test_narrow_projections_leave_room_for_the_scores():
+    """The first stage has one head of depth 32. Only a large graph fuses in the unlucky order."""
+    with torch.device("meta"):
+        model = transformers.SegformerModel(transformers.SegformerConfig())
+    model = model.bfloat16().eval().requires_grad_(False)
+    plan = luminal.plan(model, meta(16, 3, 512, 512), chip="sm_90a", search_steps=0)
+    assert plan.extra_bytes < 16 * 128**2 * 256 * 4
