@@ -229,9 +229,13 @@ Tensor putSlice(const Tensor &x, const Tensor &values, int axis, const Size &sta
   if (source == Op::Input || source == Op::Scatter || step != 1)
     return scatter(x, iota({count}, 0, type) * step + start, rows, axis, false);
   Shape none(x.rank());
+  // The gradient of a slice is written into zeros.
+  bool isZeros = isFloat(x.dtype()) && uniformValue(x) == 0.0 && !std::signbit(*uniformValue(x));
   Tensor placed = resize(pad(rows, replaced(none, axis, 1, {start}),
                              replaced(none, axis, 1, {size - start - count}), 0),
                          x.shape());
+  if (isZeros)
+    return placed;
   Tensor position = iota(x.shape(), axis, type);
   return where(position < start || position >= start + count, x, placed);
 }

@@ -118,6 +118,28 @@ static Tensor underGuards(Tensor x) {
   return x;
 }
 
+static bool areAlike(const Tensor &a, const Tensor &b) {
+  std::optional<double> number = uniformValue(a);
+  return number ? number == uniformValue(b) : &underViews(a).node() == &underViews(b).node();
+}
+
+/// Whether `bound` is the maximum of `x`, or the larger of a maximum and a value, where either is of `x`.
+static bool isBoundOf(const Tensor &bound, const Tensor &x) {
+  Tensor bare = underGuards(bound);
+  if (OptionalTensor under = operandOf(Op::Max, bare))
+    return areAlike(*under, x);
+  if (bare.node().op != Op::Select)
+    return false;
+  const std::vector<Tensor> &choice = bare.node().operands;
+  const Node &less = operandOf(Op::Add, choice[0]).value_or(choice[0]).node();
+  return less.op == Op::LessThan && areAlike(less.operands[0], choice[2]) &&
+         areAlike(less.operands[1], choice[1]) &&
+         std::ranges::any_of(std::array{1, 2}, [&](int side) {
+           return isBoundOf(choice[side], x) ||
+                  (areAlike(choice[side], x) && operandOf(Op::Max, underViews(choice[3 - side])));
+         });
+}
+
 bool isLessItsMaximum(const Tensor &x) {
   Tensor difference = underViews(x);
   if (difference.node().op != Op::Add)
@@ -126,8 +148,7 @@ bool isLessItsMaximum(const Tensor &x) {
   Tensor negated = underViews(terms[1]);
   if (negated.node().op != Op::Mul || uniformValue(negated.node().operands[1]) != -1)
     return false;
-  OptionalTensor under = operandOf(Op::Max, underGuards(negated.node().operands[0]));
-  return under && &underViews(*under).node() == &underViews(terms[0]).node();
+  return isBoundOf(negated.node().operands[0], terms[0]);
 }
 
 OptionalTensor asNormalisedPowers(const Tensor &x) {

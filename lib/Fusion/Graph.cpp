@@ -200,6 +200,10 @@ void Graph::openRepeatedStarts(Block &body) {
   }
 }
 
+double Graph::estimateElements(Value tensor) const {
+  return Kernel().estimate(product(sizesOf(tensor)));
+}
+
 Index Graph::startOf(SliceOp slice, size_t axis) {
   if (auto open = openStarts.find({slice, axis}); open != openStarts.end())
     return open->second;
@@ -388,15 +392,14 @@ void Graph::markAroundMaxima(Block &body) {
 }
 
 void Graph::markSizedAsScores(Block &body) {
-  auto elements = [&](Value value) { return Kernel().estimate(product(sizesOf(value))); };
   // The result's elements over the larger factor's, if the matmul is shallow.
   auto growthOf = [&](SumReduceOp sum) -> double {
     constexpr double kMostDepth = 256;
     auto terms = sum.getInput().getDefiningOp<MulOp>();
-    if (!terms || isEmpty(terms) || elements(terms) > kMostDepth * elements(sum))
+    if (!terms || isEmpty(terms) || estimateElements(terms) > kMostDepth * estimateElements(sum))
       return 0;
-    return elements(sum) /
-           std::max(elements(stripExpand(terms.getLhs())), elements(stripExpand(terms.getRhs())));
+    return estimateElements(sum) /
+           std::max(estimateElements(stripExpand(terms.getLhs())), estimateElements(stripExpand(terms.getRhs())));
   };
   auto keepsSize = [](Operation *op) {
     return op && (isPointwise(op) || isa<PermuteOp, ReshapeOp>(op));
@@ -435,16 +438,19 @@ void Graph::markSizedAsScores(Block &body) {
       if (!isa_and_present<ExpandOp>(op))
         for (Operation *user : llvm::make_filter_range(same[next].getUsers(), keepsSize))
           same.insert(user->getResult(0));
+      // And its gradient.
+      for (Operation *user : same[next].getUsers())
+        if (auto sum = dyn_cast<SumReduceOp>(user);
+            sum && !sum.getAxes().empty() &&
+            sum.getAxes().back() < sum.getInput().getType().getRank() - 2)
+          biases.insert(sum);
     }
     for (size_t next = 0; next < biases.size(); ++next)
-      if (Operation *op = biases[next].getDefiningOp(); keepsSize(op))
+      if (Operation *op = biases[next].getDefiningOp(); keepsSize(op) || isa_and_present<ExpandOp>(op))
         biases.insert_range(sourcesOf(op));
-    // Looking one up in a table is too slow to repeat.
-    if (llvm::any_of(biases, [](Value value) { return value.getDefiningOp<GatherOp>(); }))
-      biases.clear();
     for (Value value : llvm::concat<const Value>(same, biases))
       if (ratio > 0)
-        scoreGrowths[value] = ratio * elements(value) / elements(difference);
+        scoreGrowths[value] = ratio * estimateElements(value) / estimateElements(difference);
   }
 }
 

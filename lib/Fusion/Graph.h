@@ -74,6 +74,8 @@ public:
   llvm::ArrayRef<mlir::Value> needsOf(mlir::Value value) const { return needs.at(value); }
 
   const std::vector<Index> &sizesOf(mlir::Value tensor) const { return sizes.at(tensor); }
+  /// A run-time size is guessed.
+  double estimateElements(mlir::Value tensor) const;
   Index indexOf(mlir::OpFoldResult size);
   /// The size variable that holds an `index` value, whatever that value is.
   int variableOf(mlir::Value number);

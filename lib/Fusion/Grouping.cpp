@@ -32,8 +32,8 @@ double smallestOf(ArrayRef<const Group *> groups, const Chip &chip) {
   return cycles - chip.rates->launchCycles;
 }
 
-double cyclesToCopy(const std::vector<Index> &sizes, Type type, const Chip &chip) {
-  double bytes = 2 * Kernel().estimate(product(sizes)) * bytesOf(elementOf(type));
+double cyclesToCopy(const Graph &graph, Value value, const Chip &chip) {
+  double bytes = 2 * graph.estimateElements(value) * bytesOf(elementOf(value.getType()));
   return chip.rates->launchCycles + bytes / (chip.multiprocessors * chip.memoryBytesPerCycle());
 }
 
@@ -101,12 +101,12 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
       group.inputs.push_back(target);
     else if (!Graph::isGiven(target))
       group.extraCycles =
-          cyclesToCopy(graph.sizesOf(target), target.getType(), planner.options.chip);
+          cyclesToCopy(graph, target, planner.options.chip);
   }
   for (Value root : roots)
     if (!graph.mustBeStored(root))
       group.extraCycles += kCopiesForScores * graph.growthOfScores(root) *
-                           cyclesToCopy(graph.sizesOf(root), root.getType(), planner.options.chip);
+                           cyclesToCopy(graph, root, planner.options.chip);
   return &(entry->second = std::move(group));
 }
 
@@ -199,7 +199,8 @@ Change Grouping::recompute(Value value) {
   const Group *own = groups.lookup(value);
   Change change{llvm::to_vector(llvm::make_second_range(readers[value]))};
   for (const Group *reader : change.removed)
-    change.added.push_back(evaluate(reader->roots, reader->cycles + own->cycles, value));
+    change.added.push_back(
+        evaluate(reader->roots, reader->cycles + own->cycles + own->extraCycles, value));
   change.removed.push_back(own);
   SmallVector<Value> others = own->roots;
   llvm::erase(others, value);

@@ -3,6 +3,7 @@
 #include "Extensions/Rewrite.h"
 #include "Views.h"
 
+#include "Luminal/Kernel/LiveTiles.h"
 #include "Luminal/Search/RunTimeSizes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -19,6 +20,8 @@ constexpr int kMaxTerms = 1000, kMaxLoads = 64, kMaxQuotients = 64;
 /// An element of a tensor. Its coordinates are in range where no condition of `guard` is negative.
 struct Place {
   std::vector<Index> at, guard;
+  /// Whether any value will do where the guard fails. Else a load must give zero there.
+  bool isLoose = false;
   auto operator<=>(const Place &) const = default;
 };
 
@@ -65,24 +68,30 @@ private:
   Access accessTo(Value tensor, const Place &place) {
     if (buffers.insert(tensor))
       kernel.buffers.push_back({elementOf(tensor.getType()), product(graph.sizesOf(tensor))});
+    // A factor without the padded axis must not gain it, or it would be no matrix.
+    bool isSafe =
+        place.isLoose && llvm::all_of(llvm::zip(place.at, graph.sizesOf(tensor)), [&](auto each) {
+          auto [at, size] = each;
+          return kernel.ranges().isNonNegative(at) && kernel.ranges().isNonNegative(size - 1 - at);
+        });
     return {static_cast<int>(llvm::find(buffers, tensor) - buffers.begin()),
-            linearize(place.at, graph.sizesOf(tensor)), place.guard};
+            linearize(place.at, graph.sizesOf(tensor)),
+            isSafe ? std::vector<Index>() : place.guard};
   }
 
   void store(Value tensor, const Place &target, const Place &source, TermId value,
-             bool accumulates) {
+             Label label = {Op::Store}) {
     Access access = accessTo(tensor, target);
     for (const Index &coordinate : source.at)
       access.domain = access.domain + coordinate;
-    ElementType type = elementOf(tensor.getType());
+    label.type = elementOf(tensor.getType());
     kernel.stores.push_back(
-        kernel.addAccess({.op = Op::Store, .type = type, .accumulates = accumulates}, access,
-                         indices, kernel.cast(value, type)));
+        kernel.addAccess(label, access, indices, kernel.cast(value, label.type)));
   }
 
   void importRoot(Value root) {
     Place place = freshPlace(root);
-    store(root, place, place, term(root, place), false);
+    store(root, place, place, term(root, place));
   }
 
   void importScatter(ScatterOp scatter) {
@@ -97,7 +106,7 @@ private:
       target = indirect(scatter, scatter.getIndices(), axis, source);
       target.guard.push_back(target.at[axis]);
     }
-    store(scatter, target, source, term(scatter.getUpdates(), source), scatter.getAccumulate());
+    store(scatter, target, source, term(scatter.getUpdates(), source), {.op = Op::Store, .accumulates = scatter.getAccumulate(), .isOrdered = scatter->hasAttr(inOrderAttrName)});
   }
 
   /// `place`, with the coordinates from `axis` on that select an index replaced by that index. It
@@ -143,6 +152,7 @@ private:
     for (const Index &condition : conditions)
       if (!kernel.ranges().isNonNegative(condition))
         place.guard.push_back(condition);
+    place.isLoose = false;
     TermId inside = term(value, place), source = inside;
     // A load gives zero where its guard fails.
     while (kernel[source].op == Op::Cast)
@@ -187,6 +197,8 @@ private:
   }
 
   TermId compute(Operation *op, const Place &place) {
+    if (!place.guard.empty() && !place.isLoose && isa<AddOp, MulOp>(op))
+      return compute(op, {place.at, place.guard, true});
     auto pointwise = [&](Op kind) {
       std::vector<TermId> operands =
           mapToVector(sourcesOf(op), [&](Value source) { return wide(term(source, place)); });
@@ -194,8 +206,10 @@ private:
                                   : kernel.apply(kind, operands[0], operands[1]);
     };
     return llvm::TypeSwitch<Operation *, TermId>(op)
-        .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp, ModOp, LessThanOp>(
+        .Case<Exp2Op, Log2Op, SinOp, SqrtOp, RecipOp>(
             [&](auto) { return pointwise(opNamed(op->getName().stripDialect())); })
+        .Case<ModOp, LessThanOp>(
+            [&](auto) { return ofPositions(pointwise(opNamed(op->getName().stripDialect()))); })
         .Case([&](AddOp sum) {
           TermId lhs = wide(term(sum.getLhs(), place)), rhs = wide(term(sum.getRhs(), place));
           return kernel.add({.op = Op::Add,
@@ -214,7 +228,7 @@ private:
               ConcatOp, GatherOp>([&](auto typed) { return importOp(typed, place); })
         .Default([&](Operation *view) {
           return term(view->getOperand(0),
-                      {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard});
+                      {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard, place.isLoose});
         });
   }
 
@@ -238,6 +252,22 @@ private:
     ElementType type =
         kernel.ranges().bounds(position).fitsInt32() ? ElementType::I32 : ElementType::I64;
     return kernel.addAccess({Op::Position, type}, {-1, position}, indices);
+  }
+
+  /// A remainder of positions is a position too, so `iota % n` is the same as a repeated `iota`. A
+  /// comparison that their ranges decide is a constant.
+  TermId ofPositions(TermId id) {
+    if (std::optional<bool> holds = decide(kernel, id))
+      return kernel.number(ElementType::I1, *holds);
+    const Term term = kernel[id];
+    const Ranges &ranges = kernel.ranges();
+    if (term.op != Op::Mod || isFloat(term.type))
+      return id;
+    std::optional<Index> a = indexOf(kernel, term.operands[0], ranges),
+                         b = indexOf(kernel, term.operands[1], ranges);
+    return a && b && b->asConstant() > 0 && ranges.isNonNegative(*a)
+               ? kernel.cast(positionTerm(ranges.mod(*a, *b)), term.type)
+               : id;
   }
 
   TermId importOp(IotaOp iota, const Place &place) {

@@ -160,8 +160,7 @@ private:
       return;
     Groups around = grouping.groupsChangedBy(fusion);
     auto isFarSmaller = [&](Value other) {
-      auto elements = [&](Value each) { return Kernel().estimate(product(graph.sizesOf(each))); };
-      return elements(other) * kLargeValueRatio <= elements(value);
+      return graph.estimateElements(other) * kLargeValueRatio <= graph.estimateElements(value);
     };
     if (around.size() != 2 || !llvm::all_of(around[0]->roots, isFarSmaller) ||
         !llvm::all_of(around[1]->inputs, isFarSmaller))

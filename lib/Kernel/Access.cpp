@@ -59,6 +59,10 @@ AccessPattern AccessPattern::analyze(const Index &offset, std::vector<Index> con
       pattern.vector = vector;
     }
   }
+  for (int down : axes - indirect)
+    for (int up : axes - indirect)
+      if (offset.strideOf(down) == -1 && offset.strideOf(up) == 1)
+        pattern.diagonal = {down, up};
   return pattern;
 }
 
@@ -102,6 +106,9 @@ bool AccessPattern::needsStaging(const Layout &layout, const Schedule &schedule,
       elements * elementBytes >= kLineBytes)
     return true;
   if (spannedAxes(axes, tile).size() < 2 || elements < schedule.threads())
+    return false;
+  // No vector is aligned there, and the first-level cache holds the whole row.
+  if (isLoad && isFragment(layout) && spannedAxes(axes, tile) == diagonal)
     return false;
   // A tile that many threads read, as a matmul's operands are, is fetched once and ahead of time.
   int64_t registers = layout.countRegisters(axes, tile);

@@ -201,6 +201,18 @@ std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &rang
   return index && holdsExactly(term.type, ranges.bounds(*index)) ? index : std::nullopt;
 }
 
+std::optional<bool> decide(const Kernel &kernel, TermId id) {
+  const Term &term = kernel[id];
+  const Ranges &ranges = kernel.ranges();
+  if (term.op != Op::LessThan || isFloat(kernel[term.operands[0]].type))
+    return std::nullopt;
+  std::optional<Index> a = indexOf(kernel, term.operands[0], ranges),
+                       b = a ? indexOf(kernel, term.operands[1], ranges) : a;
+  if (a && b && ranges.isNonNegative(*a - *b))
+    return false;
+  return a && b && ranges.isNonNegative(*b - *a - 1) ? std::optional(true) : std::nullopt;
+}
+
 MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
   for (int size : kernel.sizeVariables())
     modestSizes.setExtent(size, kModestNumber);

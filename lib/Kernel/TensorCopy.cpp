@@ -38,6 +38,8 @@ public:
                                     rest.strideOf(axis)};
     if (dimension.stride == 0)
       return !spanned.contains(axis);
+    if (dimension.stride.asConstant().value_or(0) < 0 && !spanned.contains(axis))
+      return shiftRows(dimension);
     auto bound = std::ranges::find_if(conditions, [&](const Index &condition) {
       return condition.strideOf(axis) == -1 && (condition.axes() & spanned).without(axis).empty();
     });
@@ -46,6 +48,7 @@ public:
       dimension.coordinate = dimension.size - 1 - *bound;
       // Other conditions that say the same are met with it.
       std::erase(conditions, Index(*bound));
+      areRowsCut |= copy.dimensions.empty();
     }
     rest = rest - dimension.coordinate * dimension.stride;
     copy.dimensions.push_back(dimension);
@@ -63,6 +66,17 @@ public:
   }
 
 private:
+  /// No stride may be negative, so such an axis moves the box along longer rows.
+  bool shiftRows(const TensorCopy::Dimension &backwards) {
+    TensorCopy::Dimension &rows = copy.dimensions[0];
+    Index reach = (Index(1) - backwards.size) * backwards.stride,
+          shift = reach + backwards.coordinate * backwards.stride;
+    rest = rest - shift;
+    rows.coordinate = rows.coordinate + shift;
+    rows.size = rows.size + reach;
+    return !areRowsCut && isCount(rows.size);
+  }
+
   /// Whether it is never negative, and coordinates up to a tile past it fit 32 bits. The launch
   /// checks that of a run-time size.
   bool isCount(const Index &size) const {
@@ -86,6 +100,8 @@ private:
   AxisSet spanned;
   Ranges ranges;
   TensorCopy copy;
+  /// Whether the end of the contiguous dimension stands for a condition.
+  bool areRowsCut = false;
 };
 
 } // namespace

@@ -28,6 +28,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
   passes.addPass(createLuminalOutline());
   passes.addPass(createLuminalPrepare());
   passes.addPass(createLuminalNormalize(limits));
+  passes.addPass(createLuminalSimplifySoftmax());
   passes.addPass(createLuminalWidenScores());
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalReuseContractions());
@@ -39,6 +40,7 @@ void addGraphPasses(OpPassManager &passes, const CompileOptions &options) {
 
 void addPhasePasses(OpPassManager &passes, const CompileOptions &options, double memoryBudget) {
   passes.addPass(createLuminalPrepare());
+  passes.addPass(createLuminalSimplifySoftmax());
   passes.addPass(createLuminalWidenScores());
   passes.addPass(createLuminalGatherScales());
   passes.addPass(createLuminalReuseContractions());

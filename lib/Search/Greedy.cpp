@@ -16,8 +16,7 @@ namespace {
 
 /// Launches are taken apart again, this many times.
 constexpr int kMaxMultiLaunchDepth = 3;
-/// Makes work that is quadratic in a run-time size the last resort.
-constexpr double kQuadraticPenalty = 1000;
+constexpr double kLastResortPenalty = 1000;
 /// Where one launch has a block for each multiprocessor, a split must gain more than the model errs
 /// by. So must blocks that wait for one another.
 constexpr double kSplitMargin = 1.08;
@@ -35,7 +34,7 @@ Plan planBestLaunch(const Kernel &kernel, const Options &options, double toBeat)
 Plan planLaunch(const Kernel &kernel, const Options &options, double toBeat = INFINITY) {
   Plan plan = options.randomSeed ? planLaunchAtRandom(kernel, options)
                                  : planBestLaunch(kernel, options, toBeat);
-  plan.cycles *= hidesQuadraticWork(kernel) ? kQuadraticPenalty : 1;
+  plan.cycles *= isLastResort(kernel) ? kLastResortPenalty : 1;
   return plan;
 }
 
@@ -57,7 +56,7 @@ bool looksBack(const Plan &plan) {
 
 bool isWorthWeighing(const Plan &plan) {
   return std::isfinite(plan.cycles) &&
-         std::ranges::none_of(plan.launches, hidesQuadraticWork, &Launch::kernel);
+         std::ranges::none_of(plan.launches, isLastResort, &Launch::kernel);
 }
 
 class Greedy {

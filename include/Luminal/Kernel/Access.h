@@ -26,6 +26,9 @@ struct AccessPattern {
   /// and under the same conditions.
   int inner = -1;
   int vector = 1;
+  /// The two axes of a row that is read at their distance, so that a tile has few different
+  /// elements. Else empty.
+  AxisSet diagonal;
 
   /// `conditions` must all be non-negative for the access to happen. `indirect` are the axes that
   /// its indices from tensors vary along.

@@ -101,6 +101,8 @@ struct Label {
   bool comesFromMaximum = false;
   /// Of a `Store`: it adds atomically.
   bool accumulates = false;
+  /// Of such a store: a plan that adds in a fixed order comes first, if there is one.
+  bool isOrdered = false;
   /// Of a `Store`: later blocks of the same launch read it. Of a `Load`: it waits for such a store.
   bool isLookBack = false;
   /// Of a sum of products: its f32 factors may be rounded to TF32, whatever the options say.

@@ -76,6 +76,8 @@ private:
 std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &ranges,
                              const std::function<std::optional<Index>(TermId)> &given = {},
                              int depth = 0);
+/// The outcome of a comparison of integers, if their ranges decide it.
+std::optional<bool> decide(const Kernel &kernel, TermId id);
 
 } // namespace luminal
 

@@ -18,6 +18,14 @@ def LuminalNormalize : Pass<"luminal-normalize", "::mlir::ModuleOp"> {
   let dependentDialects = ["::luminal::plan::PlanDialect"];
 }
 
+def LuminalSimplifySoftmax : Pass<"luminal-simplify-softmax", "::mlir::ModuleOp"> {
+  let summary = "Have a matmul's scores subtract their own maximum, once";
+  let description = [{
+    [The search](search.md#spellings-of-a-softmax) lists the rewrites. An op that a block op's pattern
+    matches stays.
+  }];
+}
+
 def LuminalWidenScores : Pass<"luminal-widen-scores", "::mlir::ModuleOp"> {
   let summary = "Compute in f32 the scores of a softmax whose weights are needed twice";
   let description = [{

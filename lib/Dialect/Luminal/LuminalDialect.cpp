@@ -196,6 +196,11 @@ LogicalResult LuminalDialect::verifyOperationAttribute(Operation *op, NamedAttri
       !(isa<AddOp>(op) && isa<UnitAttr>(attribute.getValue())))
     return emitError(op->getLoc())
            << lessMaximumAttrName << " belongs on a luminal.add, with no value";
+  if (auto scatter = dyn_cast<ScatterOp>(op);
+      attribute.getName() == inOrderAttrName &&
+      !(scatter && scatter.getAccumulate() && isa<UnitAttr>(attribute.getValue())))
+    return emitError(op->getLoc())
+           << inOrderAttrName << " belongs on a luminal.scatter that accumulates, with no value";
   return rejectMisplacedDonation(op, attribute);
 }
 

@@ -72,6 +72,50 @@ bool rearranges(Operation *op) {
   return isa_and_present<PermuteOp, ExpandOp, ReshapeOp, SliceOp, WindowOp, ContiguousOp>(op);
 }
 
+bool isWidening(Operation *op) {
+  return isa_and_present<CastOp>(op) && isHalf(elementOf(op->getOperand(0).getType())) &&
+         getElementTypeOrSelf(op->getResult(0)).isF32();
+}
+
+SmallVector<int64_t> spanningAxes(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  return llvm::filter_to_vector(llvm::seq(type.getRank()),
+                                [&](int64_t axis) { return type.getDimSize(axis) != 1; });
+}
+
+/// What resolving the operand's sizes has to compute is left before the op, without a use.
+static bool keepsDynamicSizes(ReshapeOp reshape) {
+  ImplicitLocOpBuilder builder(reshape.getLoc(), reshape);
+  SizeResolver resolver(builder);
+  return llvm::equal(dynamicSizes(builder, resolver, reshape.getInput()), reshape.getSizes());
+}
+
+bool keepsSpanningAxes(Operation *op) {
+  auto reshape = dyn_cast_if_present<ReshapeOp>(op);
+  if (!reshape)
+    return false;
+  auto spansOf = [](RankedTensorType type) {
+    return llvm::filter_to_vector(type.getShape(), [](int64_t size) { return size != 1; });
+  };
+  // Two run-time sizes might be regrouped, unless they are the operand's own.
+  RankedTensorType from = reshape.getInput().getType();
+  return spansOf(from) == spansOf(reshape.getType()) &&
+         (from.getNumDynamicDims() < 2 || keepsDynamicSizes(reshape));
+}
+
+ArrayRef<int64_t> reducedAxesOf(Operation *op) {
+  if (auto sum = dyn_cast<SumReduceOp>(op))
+    return sum.getAxes();
+  auto maximum = dyn_cast<MaxReduceOp>(op);
+  return maximum ? maximum.getAxes() : ArrayRef<int64_t>();
+}
+
+Value scalarOf(ImplicitLocOpBuilder &builder, Type element, double number) {
+  return arith::ConstantOp::create(builder,
+                                   DenseElementsAttr::get(RankedTensorType::get({}, element),
+                                                          builder.getFloatAttr(element, number)));
+}
+
 Value castTo(ImplicitLocOpBuilder &builder, Value value, Type element) {
   Type type = cast<ShapedType>(value.getType()).clone(element);
   return type == value.getType() ? value : CastOp::create(builder, type, value, false);

@@ -41,6 +41,22 @@ void appendScaled(std::vector<Fact> &known, const std::vector<Fact> &others, dou
   }
 }
 
+/// Whether an exponent is the distance from a maximum to another value of its row. The power then
+/// only takes terms from one maximum to another, and they were in range without it.
+bool isGap(const TermGraph &graph, int exponent) {
+  auto isDifference = [&](const TermGraph::Node &node) {
+    return node.label.op == Op::Add && !node.label.isLessMaximum &&
+           std::ranges::none_of(node.operands,
+                                [&](int each) { return graph.facts(each).constant.has_value(); });
+  };
+  const Facts &facts = graph.facts(exponent);
+  return facts.normalisers.empty() &&
+         (std::ranges::any_of(graph.nodes(exponent), isDifference) ||
+          std::ranges::any_of(facts.multiples, [&](const Multiple &multiple) {
+            return std::ranges::any_of(graph.nodes(multiple.base), isDifference);
+          }));
+}
+
 class Analyzer {
 public:
   Analyzer(const TermGraph &graph, const TermGraph::Node &node, Facts &facts)
@@ -267,6 +283,8 @@ Facts analyze(const Kernel &kernel, const TermGraph &graph, const TermGraph::Nod
   else
     facts.comesFromMaximum = std::ranges::any_of(
         node.operands, [&](int operand) { return graph.facts(operand).comesFromMaximum; });
+  if (label.op == Op::Exp2 && isGap(graph, node.operands[0]))
+    facts.comesFromMaximum = false;
   facts.exactIn = label.type;
   if (isFloat(label.type))
     Analyzer(graph, node, facts).run();

@@ -113,7 +113,7 @@ private:
   }
 
   /// `id` without its masks. The scores are `scale` times it, and perhaps more.
-  TermId strip(TermId id, double scale) {
+  TermId strip(TermId id, double scale, bool isAdded = false) {
     Term term = draft[id];
     if (!isFloat(term.type) || !term.axes.contains(axis) || !isPointwise(term))
       return id;
@@ -126,17 +126,17 @@ private:
         if (double fill = numberOf(draft[term.operands[side]]).value_or(0);
             fill * scale <= kHighestFill) {
           masks.push_back({term.operands[0], side == 1, fill});
-          hasSoftMask |= std::isfinite(fill);
-          return strip(term.operands[3 - side], scale);
+          hasSoftMask |= isAdded || std::isfinite(fill);
+          return strip(term.operands[3 - side], scale, isAdded);
         }
     if (term.op == Op::Cast && isFloat(draft[term.operands[0]].type)) {
-      TermId inner = strip(term.operands[0], scale);
+      TermId inner = strip(term.operands[0], scale, isAdded);
       return inner == term.operands[0] ? id : draft.cast(inner, term.type, term.rounding);
     }
     for (int i = 0; i < 2 && (term.op == Op::Add || term.op == Op::Mul); ++i) {
       double factor = term.op == Op::Add ? 1 : numberOf(draft[term.operands[1 - i]]).value_or(0);
       if (factor > 0 && std::isfinite(factor))
-        term.operands[i] = strip(term.operands[i], scale * factor);
+        term.operands[i] = strip(term.operands[i], scale * factor, isAdded || term.op == Op::Add);
     }
     for (int i = 0; i < 2 && term.op == Op::Add; ++i)
       if (numberOf(draft[term.operands[i]]) == 0.0)

@@ -231,6 +231,8 @@ void CostModel::countCacheBytes(TermId id, int scope, double share) {
   double elements = 1, run = each;
   for (int axis : pattern.axes)
     elements *= extents[axis] / tiles[axis];
+  if (AxisSet both = pattern.diagonal; spannedAxes(both, tile).size() == 2)
+    elements *= 1.0 / tile[both.first()] + 1.0 / tile[both.last()];
   for (AxisSet left = spannedAxes(pattern.axes, tile), last; left != last;) {
     last = left;
     for (int axis : last)

@@ -21,6 +21,8 @@ constexpr std::array kRules = {
     MultiLaunchRule{"split-by-phase", splitByPhase},
     MultiLaunchRule{"split-by-period", splitByPeriod},
     MultiLaunchRule{"repack", repackOperands},
+    MultiLaunchRule{"store-diagonals", storeDiagonals},
+    MultiLaunchRule{"sum-in-order", sumInOrder},
 };
 
 /// Whether each kernel has room for its axes, and each sum that a maximum depends on has one place.
@@ -33,7 +35,7 @@ bool mayRun(const std::vector<Kernel> &kernels) {
 
 std::vector<MultiLaunch> findMultiLaunches(const Kernel &form, const Kernel &source) {
   std::vector<MultiLaunch> found;
-  if (form.reducedAxes().empty())
+  if (form.reducedAxes().empty() && !addsOutOfOrder(form))
     return found;
   for (const MultiLaunchRule &rule : kRules)
     for (std::vector<Kernel> &kernels : rule.offer(form, source))

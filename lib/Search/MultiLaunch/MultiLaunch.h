@@ -23,6 +23,14 @@ bool hasUnboundedScan(const Kernel &form);
 /// The model's guess of that size cannot price this.
 bool hidesQuadraticWork(const Kernel &form);
 
+/// Whether it adds atomically for an ordered scatter, where launches could add in a fixed order.
+bool addsOutOfOrder(const Kernel &form);
+
+/// Whether a plan should have it only if there is no other.
+inline bool isLastResort(const Kernel &form) {
+  return hidesQuadraticWork(form) || addsOutOfOrder(form);
+}
+
 } // namespace luminal::search
 
 #endif // LUMINAL_LIB_SEARCH_MULTILAUNCH_MULTILAUNCH_H

@@ -28,6 +28,10 @@ Offers splitByPhase(const Kernel &form, const Kernel &source);
 Offers splitByPeriod(const Kernel &form, const Kernel &source);
 /// Copies a matmul's operands into aligned rows along the sum.
 Offers repackOperands(const Kernel &form, const Kernel &source);
+/// Stores slow work on the distance of a matmul's row and column once for each distance.
+Offers storeDiagonals(const Kernel &form, const Kernel &source);
+/// Turns the atomic additions of an ordered scatter into a sum for each row.
+Offers sumInOrder(const Kernel &form, const Kernel &source);
 
 /// Whether blocks along an unbounded axis all compute one reduction over another such axis, and no
 /// other work of the same results runs over the two together.

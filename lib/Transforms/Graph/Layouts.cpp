@@ -2,7 +2,9 @@
 
 #include "Layouts.h"
 
+#include "Luminal/Dialect/Luminal/Checks.h"
 #include "Luminal/Fusion/Fusion.h"
+#include "Luminal/Kernel/Access.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -25,7 +27,7 @@ constexpr int kMostViews = 64;
 enum class Role : uint8_t { Kept, Slides, Summed };
 
 /// A tensor under the views of a reduction's terms.
-struct Source {
+struct Viewed {
   Value value;
   SmallVector<Role> roles;
 };
@@ -50,7 +52,7 @@ SmallVector<Role> beforeReshape(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
   return before;
 }
 
-Source findSource(Source source) {
+Viewed findSource(Viewed source) {
   auto &[value, roles] = source;
   for (int depth = 0; depth < kMostViews; ++depth) {
     Operation *op = value.getDefiningOp();
@@ -77,7 +79,7 @@ Source findSource(Source source) {
 }
 
 /// The axis that should be last, if the source is an image whose channels come first.
-std::optional<int64_t> findChannels(const Source &source, bool isMatmul) {
+std::optional<int64_t> findChannels(const Viewed &source, bool isMatmul) {
   ArrayRef<int64_t> shape = shapeOf(source.value);
   ArrayRef<Role> roles = source.roles;
   const Role *slides = llvm::find(roles, Role::Slides);
@@ -95,7 +97,7 @@ std::optional<int64_t> findChannels(const Source &source, bool isMatmul) {
 }
 
 /// Whether the product is a matmul, whose other factor is the same for all pixels of `factor`.
-bool hasPixelsAsRows(MulOp product, Value factor, const Source &source, int64_t channels) {
+bool hasPixelsAsRows(MulOp product, Value factor, const Viewed &source, int64_t channels) {
   auto own = factor.getDefiningOp<ExpandOp>();
   auto other =
       (factor == product.getLhs() ? product.getRhs() : product.getLhs()).getDefiningOp<ExpandOp>();
@@ -133,6 +135,28 @@ PermuteOp passChannelsLast(Value image, int64_t channels) {
   return relaid;
 }
 
+PadOp passAlignedRows(Value matrix) {
+  constexpr int64_t kShortestRow = 1024;
+  ArrayRef<int64_t> shape = shapeOf(matrix);
+  int64_t bytes = bytesOf(elementOf(matrix.getType()));
+  if (shape.size() < 2 || shape.back() < kShortestRow || shape.back() * bytes % kVectorBytes == 0)
+    return {};
+  ImplicitLocOpBuilder builder(matrix.getLoc(), matrix.getContext());
+  builder.setInsertionPointAfterValue(matrix);
+  SizeResolver resolver(builder);
+  SmallVector<int64_t> zeros(shape.size()), high = zeros;
+  high.back() = llvm::alignTo(shape.back(), kLineBytes / bytes) - shape.back();
+  auto pad = PadOp::create(builder, matrix, scalarOf(builder, getElementTypeOrSelf(matrix), 0),
+                           ValueRange(), ValueRange(), zeros, high);
+  Value rows =
+      SliceOp::create(builder, matrix.getType(), pad, {}, zeros,
+                      SmallVector<int64_t>(shape.size(), 1), dynamicSizes(builder, resolver, matrix));
+  matrix.replaceUsesWithIf(rows, [&](OpOperand &use) {
+    return use.getOwner() != pad && !needsOwnOrder(use.getOwner());
+  });
+  return pad;
+}
+
 llvm::MapVector<Value, int64_t> findImages(func::FuncOp function,
                                            const DenseSet<Operation *> &fixed) {
   llvm::MapVector<Value, int64_t> images;
@@ -147,7 +171,7 @@ llvm::MapVector<Value, int64_t> findImages(func::FuncOp function,
       roles[axis] = shapeOf(terms)[axis] == 1 ? Role::Kept : Role::Summed;
     auto product = terms.getDefiningOp<MulOp>();
     for (Value factor : product ? sourcesOf(product) : SmallVector<Value>{terms}) {
-      Source source = findSource({factor, roles});
+      Viewed source = findSource({factor, roles});
       bool isMatmul = llvm::is_contained(source.roles, Role::Summed);
       if (std::optional<int64_t> channels = findChannels(source, isMatmul);
           channels &&

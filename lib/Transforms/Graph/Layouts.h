@@ -13,6 +13,10 @@ llvm::MapVector<mlir::Value, int64_t> findImages(mlir::func::FuncOp function,
 /// Has the image's users read it through a permutation that puts its channels last. Gives that one.
 PermuteOp passChannelsLast(mlir::Value image, int64_t channels);
 
+/// Has the users read a matrix through a pad that makes its rows whole lines. Gives that one, or
+/// null if the rows are short, aligned already, or of run-time length.
+PadOp passAlignedRows(mlir::Value matrix);
+
 } // namespace luminal
 
 #endif // LUMINAL_LIB_TRANSFORMS_GRAPH_LAYOUTS_H

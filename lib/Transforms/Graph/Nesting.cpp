@@ -1,5 +1,6 @@
 // --luminal-nest-reductions: a reduction over several axes reduces each row first.
 
+#include "Luminal/Dialect/Luminal/Checks.h"
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"
@@ -17,14 +18,6 @@ namespace {
 
 /// Keeps the time linear in the graph.
 constexpr size_t kMostVisited = 128;
-
-/// Empty if the op is no reduction.
-ArrayRef<int64_t> reducedAxesOf(Operation *op) {
-  if (auto sum = dyn_cast<SumReduceOp>(op))
-    return sum.getAxes();
-  auto maximum = dyn_cast<MaxReduceOp>(op);
-  return maximum ? maximum.getAxes() : ArrayRef<int64_t>();
-}
 
 ArrayRef<int64_t> shapeOf(Value tensor) { return cast<ShapedType>(tensor.getType()).getShape(); }
 
@@ -83,12 +76,6 @@ void nest(Reduction reduction) {
   reduction.erase();
 }
 
-SmallVector<int64_t> spanningAxes(Value tensor) {
-  ArrayRef<int64_t> shape = shapeOf(tensor);
-  return llvm::filter_to_vector(llvm::seq(std::ssize(shape)),
-                                [&](int64_t axis) { return shape[axis] != 1; });
-}
-
 /// Whether the op has the operand's elements as factors, at their own places.
 bool isLinearIn(OpOperand &operand) {
   Operation *op = operand.getOwner();
@@ -99,12 +86,12 @@ bool isLinearIn(OpOperand &operand) {
     return !cast.getBits() && getElementTypeOrSelf(input).isFloat() &&
            (op->hasAttr(mayStayWideAttrName) ||
             bytesOf(elementOf(result.getType())) > bytesOf(elementOf(input.getType())));
-  auto spans = [](Value tensor) {
-    return llvm::filter_to_vector(shapeOf(tensor), [](int64_t size) { return size != 1; });
-  };
-  // Two run-time sizes might be regrouped.
-  return isa<ReshapeOp>(op) && operand.getOperandNumber() == 0 && spans(input) == spans(result) &&
-         llvm::count_if(shapeOf(input), ShapedType::isDynamic) < 2;
+  if (auto choice = dyn_cast<SelectOp>(op))
+    return operand.getOperandNumber() > 0 &&
+           numberIn(choice->getOperand(3 - operand.getOperandNumber()))
+               .value_or(APFloat(1.0))
+               .isZero();
+  return operand.getOperandNumber() == 0 && keepsSpanningAxes(op);
 }
 
 /// Σ w·(Σ t) = Σ w·t, where the outer sum runs over rows of t that need a total, and over more.
@@ -122,15 +109,23 @@ public:
       return builder.createOrFold<ReshapeOp>(
           RankedTensorType::get(shape, getElementTypeOrSelf(tensor)), tensor, dynamic);
     };
+    auto spread = [&](Value tensor) {
+      return builder.createOrFold<ExpandOp>(
+          inner.getInput().getType().clone(getElementTypeOrSelf(tensor)), reshape(tensor, inner),
+          keptAxes(), dynamicSizes(builder, resolver, inner.getInput()));
+    };
     Value terms = castTo(builder, inner.getInput(), wide);
     for (OpOperand *step : path) {
+      if (auto choice = dyn_cast<SelectOp>(step->getOwner())) {
+        SmallVector<Value> operands(3, expandLike(builder, resolver, scalarOf(builder, wide, 0), terms));
+        operands[0] = spread(choice.getMask());
+        operands[step->getOperandNumber()] = terms;
+        terms = SelectOp::create(builder, terms.getType(), operands);
+      }
       auto product = dyn_cast<MulOp>(step->getOwner());
       if (!product)
         continue;
-      Value other = sourcesOf(product)[1 - step->getOperandNumber()];
-      other = builder.createOrFold<ExpandOp>(
-          terms.getType(), reshape(castTo(builder, other, wide), inner), keptAxes(),
-          decomposeMixedValues(resolver.getSizes(inner.getInput())).second);
+      Value other = spread(castTo(builder, sourcesOf(product)[1 - step->getOperandNumber()], wide));
       if (product.getExact())
         other = RecipOp::create(builder, other.getType(), other);
       terms = MulOp::create(builder, terms.getType(), terms, other, product.getExact());

@@ -40,6 +40,7 @@ void widenAccumulation(ScatterOp scatter, func::FuncOp function) {
         updates = castTo(builder, scatter.getUpdates(), wide);
   Value sum = ScatterOp::create(builder, target.getType(), target, scatter.getIndices(), updates,
                                 scatter.getAxis(), true);
+  sum.getDefiningOp()->setDiscardableAttrs(scatter->getDiscardableAttrDictionary());
   scatter.replaceAllUsesWith(castTo(builder, sum, scatter.getType().getElementType()));
   scatter.erase();
 }

@@ -1,5 +1,6 @@
 #include "PhaseWriter.h"
 
+#include "../Graph/Layouts.h"
 #include "Saving.h"
 
 #include "Luminal/Dialect/Luminal/Checks.h"
@@ -24,6 +25,11 @@ std::optional<Dimension> asDimension(Value size) {
   if (!argument)
     return std::nullopt;
   return Dimension{argument.getArgNumber(), dim.getConstantIndex().value_or(0)};
+}
+
+int64_t rowLengthOf(Value tensor) {
+  auto type = cast<ShapedType>(tensor.getType());
+  return type.getRank() > 0 ? type.getShape().back() : 1;
 }
 
 /// What all phases share. They are written from the last, and each asks earlier ones for more.
@@ -183,6 +189,8 @@ private:
     int owner = argument ? phases.ofArgument(argument) : cut.saved[phase].lookup(value);
     Value own = withSizes(exchange.slotIn(exchange.exports[owner], value), value);
     ownSaved.push_back(cast<BlockArgument>(own));
+    if (cut.aligned.contains(value))
+      padded.insert(own);
     return own;
   }
 
@@ -273,19 +281,30 @@ private:
     double total = 0;
     for (Value saved : ownSaved)
       total += estimateBytes(saved);
-    for (BlockArgument saved : ownSaved)
-      if (Value successor = 8 * estimateBytes(saved) > total ? findSuccessor(saved) : Value();
-          successor && !llvm::is_contained(llvm::map_range(results,
-                                                           [](const Result &each) {
-                                                             return stripReshapes(each.value);
-                                                           }),
-                                           successor))
-        results.push_back({successor, exchange.slots++, saved});
+    for (BlockArgument saved : ownSaved) {
+      auto users = llvm::filter_to_vector(
+          saved.getUsers(), [](Operation *user) { return !isa<tensor::DimOp>(user); });
+      bool isPadded = users.size() == 1 && isa<SliceOp>(users[0]) && padded.contains(saved);
+      Value successor = 8 * estimateBytes(saved) > total
+                            ? findSuccessor(isPadded ? users[0]->getResult(0) : Value(saved))
+                            : Value();
+      if (!successor ||
+          (isPadded && rowLengthOf(successor) != rowLengthOf(users[0]->getResult(0))) ||
+          llvm::any_of(results, [&](const Result &each) {
+            return stripReshapes(each.value) == successor;
+          }))
+        continue;
+      results.push_back(
+          {isPadded ? passAlignedRows(successor) : successor, exchange.slots++, saved});
+    }
   }
 
   /// The phase's own arguments come last, and so do the results that take over an argument.
   func::FuncOp finish() {
-    std::ranges::stable_partition(results, [](const Result &each) { return !each.donor; });
+    auto isDonated = [](const Result &each) { return each.donor != nullptr; };
+    auto donated = llvm::filter_to_vector(results, isDonated);
+    llvm::erase_if(results, isDonated);
+    results.append(donated);
     auto values = llvm::map_to_vector(results, [](const Result &each) { return each.value; });
     func::ReturnOp::create(builder, whole.getLoc(), values);
     auto numbered = [&](StringRef name, int64_t number) {
@@ -300,9 +319,10 @@ private:
     }
     unsigned unordered = body.getNumArguments();
     SmallVector<std::pair<int64_t, BlockArgument>> ordered(arguments.begin(), arguments.end());
-    std::ranges::stable_partition(ordered, [&](const auto &entry) {
-      return entry.first >= whole.getNumArguments() ||
-             phases.ofArgument(whole.getArgument(entry.first)) < phase;
+    std::ranges::sort(ordered, {}, [&](const auto &entry) {
+      return std::pair(entry.first < whole.getNumArguments() &&
+                           phases.ofArgument(whole.getArgument(entry.first)) >= phase,
+                       entry.first);
     });
     for (auto [slot, argument] : ordered) {
       NamedAttrList list(ArrayRef(numbered(slotAttrName, slot)));
@@ -333,6 +353,7 @@ private:
   std::map<int64_t, BlockArgument> arguments;
   /// The saved values that no caller sees.
   SmallVector<BlockArgument> ownSaved;
+  DenseSet<Value> padded;
   SmallVector<Result> results;
 };
 

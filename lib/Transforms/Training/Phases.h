@@ -2,7 +2,7 @@
 #ifndef LUMINAL_LIB_TRANSFORMS_TRAINING_PHASES_H
 #define LUMINAL_LIB_TRANSFORMS_TRAINING_PHASES_H
 
-#include "Scores.h"
+#include "../Softmax/Scores.h"
 
 namespace luminal {
 

@@ -1,6 +1,6 @@
 // --luminal-widen-scores and --luminal-recompute-scores. In a gradient of attention the weights are
 // summed with the values, and needed again once that sum is known.
-#include "Scores.h"
+#include "../Softmax/Scores.h"
 
 #include "Luminal/Fusion/Fusion.h"
 #include "Luminal/Transforms/Passes.h"

@@ -36,11 +36,6 @@ double estimateElements(Value tensor) {
   return elements;
 }
 
-bool isWidening(Operation *op) {
-  return isa<CastOp>(op) && isHalf(elementOf(op->getOperand(0).getType())) &&
-         getElementTypeOrSelf(op->getResult(0)).isF32();
-}
-
 /// What a kernel would load for it.
 Value underViews(Value value) {
   for (Operation *op = value.getDefiningOp();
@@ -124,13 +119,38 @@ private:
     // Another rounding of these would move the scores away from their maximum.
     for (auto maximum : body.getOps<MaxReduceOp>())
       if (isEarlier(maximum) && !findDifferences(maximum).empty())
-        for (Operation *op : findScoreOps(maximum.getInput(), [](Operation *) { return true; }))
-          if (MulOp terms = termsOfContraction(op)) {
-            stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
-            scores.insert(op->getResult(0));
-          } else if (llvm::any_of(op->getOperands(), [&](Value v) { return scores.contains(v); })) {
-            scores.insert(op->getResult(0));
-          }
+        findScores(maximum);
+  }
+
+  void findScores(MaxReduceOp maximum) {
+    auto isScore = [&](Value value) { return scores.contains(value); };
+    for (Operation *op : findScoreOps(maximum.getInput(), [](Operation *) { return true; })) {
+      MulOp terms = termsOfContraction(op);
+      if (terms || llvm::any_of(op->getOperands(), isScore))
+        scores.insert(op->getResult(0));
+      if (!terms)
+        continue;
+      stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
+      if (isLookedUpLast(op->getResult(0)))
+        logits.insert(op->getResult(0));
+    }
+  }
+
+  /// Whether a gather reads it, and no later matmul of its phase needs it. It then has a buffer
+  /// while all that the phase saves has one too.
+  bool isLookedUpLast(Value value) const {
+    OpSet later(value.user_begin(), value.user_end());
+    bool isLookedUp = false;
+    for (size_t next = 0; next < later.size(); ++next) {
+      Operation *op = later[next];
+      if (!givesTensor(op) || !isEarlier(op->getResult(0)))
+        continue;
+      if (termsOfContraction(op))
+        return false;
+      isLookedUp |= isa<GatherOp>(op);
+      later.insert_range(op->getUsers());
+    }
+    return isLookedUp;
   }
 
   double costOfMatmul(Operation *sum, MulOp terms) const {
@@ -160,7 +180,8 @@ private:
 
   double costToRecompute(Operation *op) const {
     Value value = op->getResult(0);
-    double cost = stored.contains(value) ? 2 * estimateBytes(value) : 0;
+    // Logits that are computed again are first stored in f32.
+    double cost = stored.contains(value) || logits.contains(value) ? 2 * estimateBytes(value) : 0;
     if (MulOp terms = termsOfContraction(op))
       cost += costOfMatmul(op, terms) + costToRemake(terms);
     else if (isa<SumReduceOp, MaxReduceOp>(op))
@@ -190,7 +211,9 @@ private:
       return INFINITY;
     // A value that dwarfs every argument and result is what would exhaust the memory.
     double cost =
-        bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
+        logits.contains(value)
+            ? bytes * (1 + holding)
+            : bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
     return op && hasHint(op, kRecomputeHint) ? kForbidden * (cost + 1) : cost + 1;
   }
 
@@ -315,6 +338,8 @@ private:
   DenseSet<Value> stored;
   /// What lies between a matmul and a softmax.
   DenseSet<Value> scores;
+  /// The matmuls among those that a loss looks up.
+  DenseSet<Value> logits;
   /// These must not be computed again.
   DenseSet<Operation *> pinned;
 };

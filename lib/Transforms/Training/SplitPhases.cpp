@@ -91,6 +91,25 @@ void saveChannelsLast(const Phases &phases, ArrayRef<Operation *> holders) {
   }
 }
 
+/// A softmax's saved scores get aligned rows, since their gradient may take their place, and
+/// matmuls read that.
+void alignSavedScores(const Phases &phases, Operation *holder, Cut &cut) {
+  DenseSet<Value> scores;
+  for (auto maximum : func::FuncOp(phases.function).getOps<MaxReduceOp>())
+    for (Value value = maximum.getInput(); comesFromMatmul(value);) {
+      scores.insert(value);
+      if (!isa<CastOp, ReshapeOp>(value.getDefiningOp()))
+        break;
+      value = value.getDefiningOp()->getOperand(0);
+    }
+  for (OpOperand &saved : holder->getOpOperands())
+    if (scores.contains(saved.get()) && !phases.findKept(saved.get(), phases.count()))
+      if (PadOp aligned = passAlignedRows(saved.get())) {
+        saved.set(aligned);
+        cut.aligned.insert(aligned);
+      }
+}
+
 struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPhases> {
   using Base::Base;
 
@@ -124,8 +143,9 @@ struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPh
     for (int phase = 1; phase < phases.count(); ++phase)
       pinScores(function, Phases(function).dueIn(phase), holders[phase]);
     saveChannelsLast(Phases(function), holders);
-
     Cut cut;
+    for (Operation *holder : holders)
+      alignSavedScores(Phases(function), holder, cut);
     for (auto [holder, phasesOf] : llvm::zip(holders, owners)) {
       auto &saved = cut.saved.emplace_back();
       for (auto [value, owner] : llvm::zip(holder->getOperands(), phasesOf))

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from luminal import _graph
 from luminal._graph import Tensor
 from luminal.errors import Error
-from luminal.pytorch.hints import hints_for
+from luminal.pytorch.hints import hints_for, is_backward
 from luminal.pytorch.integers import check_divisor, narrow_operands
 from luminal.pytorch.lowerings import LOWERINGS, Call, name_of
 from luminal.pytorch.symbols import SYMBOLIC, SizeTable
@@ -104,7 +104,9 @@ def _bytes_as(x: Tensor, old: torch.Tensor, new: torch.Tensor) -> Tensor:
 def _may_stay_wide(node: Node) -> bool:
     """A gradient has many more steps, which need not round. A cast that someone wrote does."""
     source = getattr(node.meta.get("original_aten"), "overloadpacket", None)
-    return TRAINING in node.meta and source not in (None, *_CASTS)
+    # Autograd's own casts give a gradient its tensor's type, and have no source.
+    is_written = source in _CASTS and (not is_backward(node) or "source_fn_stack" in node.meta)
+    return TRAINING in node.meta and source is not None and not is_written
 
 
 class Importer:

@@ -15,6 +15,7 @@ from luminal.pytorch.importer import arguments_of, example, is_number
 aten = torch.ops.aten
 
 _KEEP_ELEMENTS = (aten.alias.default, aten.detach.default, aten._to_copy.default)
+_SOFTMAXES = (aten._softmax.default, aten._log_softmax.default)
 
 
 def _forward_users(node: Node) -> list[Node]:
@@ -38,9 +39,15 @@ def _is_over_rows(total: Node, shift: Node) -> bool:
 
 
 def _is_normalised(difference: Node) -> bool:
-    """Whether it only goes into e / e.sum(), with e its exponential."""
+    """Whether it only goes into a softmax, or into e / e.sum() with e its exponential."""
     users, shift = _forward_users(difference), difference.args[1]
-    if [user.target for user in users] != [aten.exp.default] or not isinstance(shift, Node):
+    if len(users) != 1 or not isinstance(shift, Node) or is_number(shift):
+        return False
+    if users[0].target in _SOFTMAXES:
+        axis = arguments_of(users[0])["dim"]
+        same_rank = example(shift).ndim == example(difference).ndim > 0
+        return same_rank and str(example(shift).size(axis)) == "1"
+    if users[0].target is not aten.exp.default:
         return False
     by_op = {user.target: user for user in _forward_users(users[0])}
     total, quotient = by_op.get(aten.sum.dim_IntList), by_op.get(aten.div.Tensor)

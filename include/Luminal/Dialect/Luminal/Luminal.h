@@ -25,6 +25,8 @@ inline constexpr llvm::StringLiteral tf32AttrName = "luminal.tf32";
 inline constexpr llvm::StringLiteral mayStayWideAttrName = "luminal.may_stay_wide";
 /// On an `add` of scores and their negated maximum: that maximum was taken of an equal value.
 inline constexpr llvm::StringLiteral lessMaximumAttrName = "luminal.less_maximum";
+/// On a `scatter` that accumulates: the search may spend time to add in a fixed order.
+inline constexpr llvm::StringLiteral inOrderAttrName = "luminal.in_order";
 /// On a function's argument or result: the phase from which it exists, or by which it must.
 inline constexpr llvm::StringLiteral phaseAttrName = "luminal.phase";
 /// On a result: its caller leaves it unchanged, so later phases may read it.

@@ -24,12 +24,22 @@ bool givesTensor(mlir::Operation *op);
 bool isPointwise(mlir::Operation *op);
 /// Whether the op only picks elements of its first operand, by their positions.
 bool rearranges(mlir::Operation *op);
+/// Whether it casts a float of 16 bits to f32.
+bool isWidening(mlir::Operation *op);
+/// Those whose size is not 1.
+llvm::SmallVector<int64_t> spanningAxes(mlir::Value tensor);
+/// Whether it is a reshape that only adds or drops axes of size 1.
+bool keepsSpanningAxes(mlir::Operation *op);
+/// Empty if the op is no reduction.
+llvm::ArrayRef<int64_t> reducedAxesOf(mlir::Operation *op);
 /// The tensors that computing the op's elements reads. A scatter only writes its first operand,
 /// and an exact product reads its divisor and not the reciprocal.
 llvm::SmallVector<mlir::Value> sourcesOf(mlir::Operation *op);
 llvm::SmallVector<mlir::Value> tensorOperandsOf(mlir::Value value);
 /// `value` itself if it has this element type.
 mlir::Value castTo(mlir::ImplicitLocOpBuilder &builder, mlir::Value value, mlir::Type element);
+/// A constant of rank 0.
+mlir::Value scalarOf(mlir::ImplicitLocOpBuilder &builder, mlir::Type element, double number);
 
 /// Erases the ops of `block`, nested ones too, that have no use and no effect.
 void eraseDeadOps(mlir::Block &block);

@@ -1,6 +1,6 @@
 // Scores that are computed again must meet their first maximum with the bits that it was taken of.
-#ifndef LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H
-#define LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H
+#ifndef LUMINAL_LIB_TRANSFORMS_SOFTMAX_SCORES_H
+#define LUMINAL_LIB_TRANSFORMS_SOFTMAX_SCORES_H
 
 #include "Luminal/Dialect/Luminal/Utils.h"
 
@@ -27,10 +27,13 @@ void markDifference(AddOp copy, bool areScoresFirst);
 llvm::SmallVector<mlir::Operation *>
 findScoreOps(mlir::Value scores, llvm::function_ref<bool(mlir::Operation *)> isTaken);
 
+/// Whether a matmul is among the nearest sums that lead to it.
+bool comesFromMatmul(mlir::Value scores);
+
 /// A kernel may keep a 16-bit value wide or round it, and two kernels may differ in that. So this
 /// moves the ops' 16-bit arithmetic to f32. The ops that it replaces are left without uses.
 void widenScores(llvm::ArrayRef<mlir::Operation *> ops);
 
 } // namespace luminal
 
-#endif // LUMINAL_LIB_TRANSFORMS_TRAINING_SCORES_H
+#endif // LUMINAL_LIB_TRANSFORMS_SOFTMAX_SCORES_H

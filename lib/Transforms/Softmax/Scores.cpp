@@ -71,6 +71,14 @@ SmallVector<Operation *> findScoreOps(Value scores, function_ref<bool(Operation 
   return inOrder(std::move(ops));
 }
 
+bool comesFromMatmul(Value scores) {
+  // Keeps the time linear in the graph.
+  constexpr size_t kMostOps = 128;
+  size_t count = 0;
+  auto isTaken = [&](Operation *op) { return !isa<ExpandOp>(op) && ++count < kMostOps; };
+  return llvm::any_of(findScoreOps(scores, isTaken), termsOfContraction);
+}
+
 namespace {
 
 bool hasHalves(Value value) {
@@ -139,8 +147,10 @@ private:
   void replace(Value narrow, Value wide) {
     builder.setInsertionPoint(narrow.getDefiningOp());
     builder.setLoc(narrow.getLoc());
+    // What meets a maximum of the rounded values must be rounded too.
+    bool isUnderMaximum = llvm::any_of(narrow.getUsers(), llvm::IsaPred<MaxReduceOp>);
     for (Operation *user : llvm::to_vector(narrow.getUsers()))
-      if (isa<CastOp>(user) && user->getResult(0).getType() == wide.getType())
+      if (!isUnderMaximum && isa<CastOp>(user) && user->getResult(0).getType() == wide.getType())
         user->getResult(0).replaceAllUsesWith(wide);
     narrow.replaceAllUsesWith(castTo(builder, wide, getElementTypeOrSelf(narrow)));
   }
