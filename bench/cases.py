@@ -73,6 +73,8 @@ class Case:
     is_noisy: bool = False
     # It adds floats with atomics, so its last bits may change from run to run.
     has_atomics: bool = False
+    # Else it has graph breaks.
+    is_one_graph: bool = True
     # What it must move, where that is not each argument and result once.
     least_bytes: int | None = None
     # The kind of kernel that libraries have for it, with its keywords.

@@ -33,10 +33,12 @@ class Machine:
         target = {"chip": self.chip, "sm_count": self.gpu.multiprocessors}
         return {"allow_tf32": False} | target | options
 
-    def compile(self, function: Any, dynamic: bool = False, **options: Any) -> Any:
+    def compile(
+        self, function: Any, dynamic: bool = False, fullgraph: bool = True, **options: Any
+    ) -> Any:
         """As a user would."""
         if self.gpu.emulated:
             options = self.options(**options, device="emulator")
         return torch.compile(
-            function, backend="luminal", fullgraph=True, dynamic=dynamic, options=options
+            function, backend="luminal", fullgraph=fullgraph, dynamic=dynamic, options=options
         )

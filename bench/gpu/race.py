@@ -47,7 +47,12 @@ def check(machine: Machine, benchmark: Benchmark[Case]) -> Iterator[Row]:
     inputs = Inputs.of(benchmark.small(), machine.device)
     reference = Reference(inputs)
     for options in _forms(inputs.case).values():
-        ours = machine.compile(inputs.case.function, sm_count=CHECK_MULTIPROCESSORS, **options)
+        ours = machine.compile(
+            inputs.case.function,
+            fullgraph=inputs.case.is_one_graph,
+            sm_count=CHECK_MULTIPROCESSORS,
+            **options,
+        )
         try:
             first = inputs.outcome(ours)
         except Exception as error:
@@ -81,7 +86,7 @@ class Race:
         self.calls[name] = call
 
     def _enter_ours(self, name: str, options: dict[str, Any]) -> None:
-        ours = self.machine.compile(self.case.function, **options)
+        ours = self.machine.compile(self.case.function, fullgraph=self.case.is_one_graph, **options)
         with observing() as self.programs[name]:
             first = self.inputs.outcome(ours)
         self.errors.append(self.reference.check(first))

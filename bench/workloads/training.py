@@ -1,6 +1,7 @@
 """Forward and backward passes together, and an optimiser's step."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -99,32 +100,40 @@ def strided_conv_batch_norm_and_gradients(images: int, channels: int, side: int)
     return Case(downsample, arguments, 3 * 2 * 9 * images * (channels * side // 2) ** 2)
 
 
+def clipped_adamw(*tensors: Tensor) -> Tensor:
+    """Takes the gradients, parameters, means and squares. Gives the gradients' norm."""
+    count = len(tensors) // 4
+    gradients, parameters, means, squares = (
+        list(tensors[first : first + count]) for first in range(0, len(tensors), count)
+    )
+    norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    clipped = list(torch._foreach_mul(gradients, torch.clamp(1 / (norm + 1e-6), max=1)))
+    torch._foreach_mul_(parameters, 1 - 1e-3)
+    torch._foreach_lerp_(means, clipped, 1 - 0.9)
+    torch._foreach_mul_(squares, 0.95)
+    torch._foreach_addcmul_(squares, clipped, clipped, value=1 - 0.95)
+    deviations = list(torch._foreach_sqrt(squares))
+    torch._foreach_add_(deviations, 1e-8)
+    torch._foreach_addcdiv_(parameters, means, deviations, value=-1e-3)
+    return norm
+
+
+def optimiser_state(shapes: list[tuple[int, ...]]) -> list[Argument]:
+    return [Argument(shape, F32, bounds=(0.1, 1), is_updated=True) for shape in shapes]
+
+
 @TRAINING.add(real=(48, 768), small=(2, 24))
 def adamw_over_many_tensors(blocks: int, width: int) -> Case:
-    """With the gradients clipped by their norm, which is the result."""
     shapes = [(width, 3 * width), (width,), (3 * width,)] * blocks
-
-    def step(*tensors: Tensor) -> Tensor:
-        gradients, parameters, means, squares = (
-            list(tensors[first : first + len(shapes)])
-            for first in range(0, len(tensors), len(shapes))
-        )
-        norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        clipped = list(torch._foreach_mul(gradients, torch.clamp(1 / (norm + 1e-6), max=1)))
-        torch._foreach_mul_(parameters, 1 - 1e-3)
-        torch._foreach_lerp_(means, clipped, 1 - 0.9)
-        torch._foreach_mul_(squares, 0.95)
-        torch._foreach_addcmul_(squares, clipped, clipped, value=1 - 0.95)
-        deviations = list(torch._foreach_sqrt(squares))
-        torch._foreach_add_(deviations, 1e-8)
-        torch._foreach_addcdiv_(parameters, means, deviations, value=-1e-3)
-        return norm
-
     gradients = [Argument(shape, F32) for shape in shapes]
-    state = [Argument(shape, F32, bounds=(0.1, 1), is_updated=True) for shape in shapes]
     # The gradients are read twice, and the rest is read and written.
     moved = 8 * F32.itemsize * sum(map(math.prod, shapes))
-    return Case(step, gradients + 3 * state, tolerance=TOLERANCES[F32], least_bytes=moved)
+    return Case(
+        clipped_adamw,
+        gradients + 3 * optimiser_state(shapes),
+        tolerance=TOLERANCES[F32],
+        least_bytes=moved,
+    )
 
 
 @TRAINING.add(real=(8, 1024, 12, 768, 50257), small=(2, 24, 1, 64, 99))
@@ -143,7 +152,32 @@ def gpt2_and_gradients(batch: int, length: int, blocks: int, width: int, vocabul
     flops = batch * length * (each_token + ATTENTION_MATMULS * blocks * length * width)
     loss = partial(layers.gpt2_loss, depth=min(64, width // 2))
     tolerance = TOLERANCES[torch.bfloat16]
-    return Case(loss, arguments, flops, tolerance=tolerance, has_atomics=True, peer="training_step")
+    return Case(loss, arguments, flops, tolerance=tolerance, has_atomics=True)
+
+
+@torch.compiler.disable
+def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [tensor.detach().requires_grad_() for tensor in tensors]
+
+
+@TRAINING.add(real=gpt2_and_gradients.real_sizes, small=gpt2_and_gradients.small_sizes)
+def gpt2_step(*sizes: int) -> Case:
+    """The same, and then clipping and AdamW. Autograd runs between two compiled graphs."""
+    passes = gpt2_and_gradients.make(*sizes)
+    tokens, *weights = passes.arguments
+
+    def step(tokens: Tensor, *state: Tensor) -> Tensor:
+        leaves = _leaves(state[: len(weights)])
+        with torch.enable_grad():
+            loss = passes.function(tokens, *leaves)
+        clipped_adamw(*torch.autograd.grad(loss, leaves), *state)
+        return loss.detach()
+
+    updated = [replace(each, needs_gradient=False, is_updated=True) for each in weights]
+    arguments = [tokens, *updated, *2 * optimiser_state([each.shape for each in weights])]
+    return replace(
+        passes, function=step, arguments=arguments, is_one_graph=False, peer="training_step"
+    )
 
 
 @TRAINING.add(real=(8192, 32, 8, 128, 14336), small=(70, 4, 2, 32, 160))

@@ -123,7 +123,8 @@ static bool areAlike(const Tensor &a, const Tensor &b) {
   return number ? number == uniformValue(b) : &underViews(a).node() == &underViews(b).node();
 }
 
-/// Whether `bound` is the maximum of `x`, or the larger of a maximum and a value, where either is of `x`.
+/// Whether `bound` is the maximum of `x`, or the larger of a maximum and a value, where either is
+/// of `x`.
 static bool isBoundOf(const Tensor &bound, const Tensor &x) {
   Tensor bare = underGuards(bound);
   if (OptionalTensor under = operandOf(Op::Max, bare))

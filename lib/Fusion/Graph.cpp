@@ -398,8 +398,8 @@ void Graph::markSizedAsScores(Block &body) {
     auto terms = sum.getInput().getDefiningOp<MulOp>();
     if (!terms || isEmpty(terms) || estimateElements(terms) > kMostDepth * estimateElements(sum))
       return 0;
-    return estimateElements(sum) /
-           std::max(estimateElements(stripExpand(terms.getLhs())), estimateElements(stripExpand(terms.getRhs())));
+    return estimateElements(sum) / std::max(estimateElements(stripExpand(terms.getLhs())),
+                                            estimateElements(stripExpand(terms.getRhs())));
   };
   auto keepsSize = [](Operation *op) {
     return op && (isPointwise(op) || isa<PermuteOp, ReshapeOp>(op));
@@ -419,7 +419,7 @@ void Graph::markSizedAsScores(Block &body) {
         llvm::none_of(difference->getOperands(), isSaved))
       continue;
     SetVector<Value> same(llvm::from_range, difference->getResults());
-    SetVector<Value> biases;
+    SetVector<Value> biases, gradients;
     double ratio = 0;
     for (size_t next = 0; next < same.size(); ++next) {
       Operation *op = same[next].getDefiningOp();
@@ -438,15 +438,23 @@ void Graph::markSizedAsScores(Block &body) {
       if (!isa_and_present<ExpandOp>(op))
         for (Operation *user : llvm::make_filter_range(same[next].getUsers(), keepsSize))
           same.insert(user->getResult(0));
-      // And its gradient.
       for (Operation *user : same[next].getUsers())
         if (auto sum = dyn_cast<SumReduceOp>(user);
             sum && !sum.getAxes().empty() &&
             sum.getAxes().back() < sum.getInput().getType().getRank() - 2)
-          biases.insert(sum);
+          gradients.insert(sum);
     }
+    // So is a bias's gradient, and what scatters it into a table.
+    for (size_t next = 0; next < gradients.size(); ++next)
+      for (Operation *user : gradients[next].getUsers())
+        if (keepsSize(user))
+          gradients.insert(user->getResult(0));
+        else if (auto scatter = dyn_cast<ScatterOp>(user))
+          biases.insert(scatter.getIndices());
+    biases.insert_range(gradients);
     for (size_t next = 0; next < biases.size(); ++next)
-      if (Operation *op = biases[next].getDefiningOp(); keepsSize(op) || isa_and_present<ExpandOp>(op))
+      if (Operation *op = biases[next].getDefiningOp();
+          keepsSize(op) || isa_and_present<ExpandOp>(op))
         biases.insert_range(sourcesOf(op));
     for (Value value : llvm::concat<const Value>(same, biases))
       if (ratio > 0)
@@ -536,6 +544,9 @@ void Graph::markUnderMaxima(Block &body) {
       repeatedScores.insert(op.getOperand(0));
     if (repeatedScores.contains(op.getResult(0)))
       repeatedScores.insert_range(sourcesOf(&op));
+    // An index may hang on a last bit, as a bucket of distances does.
+    if (auto gather = dyn_cast<GatherOp>(op); gather && feedsMaximum(gather))
+      underOtherMaximum.insert(gather.getIndices());
     bool isMaximum = isa<MaxReduceOp>(op);
     bool isOfSoftmax = isMaximum && isOnlyInExponents(cast<MaxReduceOp>(op));
     if (isMaximum || underMaximum.contains(op.getResult(0)))

@@ -100,8 +100,7 @@ const Group *Grouping::evaluate(SmallVector<Value> roots, double toBeat, Value t
     if (Value target = stripReshapes(scatter.getInput()); !llvm::is_contained(group.inputs, target))
       group.inputs.push_back(target);
     else if (!Graph::isGiven(target))
-      group.extraCycles =
-          cyclesToCopy(graph, target, planner.options.chip);
+      group.extraCycles = cyclesToCopy(graph, target, planner.options.chip);
   }
   for (Value root : roots)
     if (!graph.mustBeStored(root))

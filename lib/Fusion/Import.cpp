@@ -106,7 +106,10 @@ private:
       target = indirect(scatter, scatter.getIndices(), axis, source);
       target.guard.push_back(target.at[axis]);
     }
-    store(scatter, target, source, term(scatter.getUpdates(), source), {.op = Op::Store, .accumulates = scatter.getAccumulate(), .isOrdered = scatter->hasAttr(inOrderAttrName)});
+    store(scatter, target, source, term(scatter.getUpdates(), source),
+          {.op = Op::Store,
+           .accumulates = scatter.getAccumulate(),
+           .isOrdered = scatter->hasAttr(inOrderAttrName)});
   }
 
   /// `place`, with the coordinates from `axis` on that select an index replaced by that index. It
@@ -227,8 +230,8 @@ private:
         .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, RandomOp, CastOp, SelectOp, PadOp,
               ConcatOp, GatherOp>([&](auto typed) { return importOp(typed, place); })
         .Default([&](Operation *view) {
-          return term(view->getOperand(0),
-                      {sourceOfView(graph, kernel.ranges(), view, place.at), place.guard, place.isLoose});
+          return term(view->getOperand(0), {sourceOfView(graph, kernel.ranges(), view, place.at),
+                                            place.guard, place.isLoose});
         });
   }
 

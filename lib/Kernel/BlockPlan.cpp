@@ -394,7 +394,8 @@ BlockPlan::Operand BlockPlanner::visitOperand(TermId id, int loop, const Layout 
     write(operand, k, layout, mayTurn ? longestRunAxis(term.axes, layout, schedule.tile) : k);
   };
   if (operand.source == Source::Registers) {
-    visit(id, loop, fragments, /*mustStage=*/instruction.isAsync() || !patterns[id].diagonal.empty());
+    visit(id, loop, fragments,
+          /*mustStage=*/instruction.isAsync() || !patterns[id].diagonal.empty());
   } else if (isLoad && storage != Storage::Opaque) {
     stage(id, operand.loop, operand.source == Source::InPlace);
     operand.inner = patterns[id].stagingAxis(schedule.tile);

@@ -254,7 +254,8 @@ std::string Kernel::key() const {
     // Each op has at most one of these.
     append(term.op, term.type, term.payload,
            term.exclusiveId + static_cast<int>(term.rounding) + term.isUnfused +
-               term.isLessMaximum + term.comesFromMaximum + term.accumulates + 2 * term.isLookBack + 4 * term.isOrdered);
+               term.isLessMaximum + term.comesFromMaximum + term.accumulates + 2 * term.isLookBack +
+               4 * term.isOrdered);
     std::ranges::for_each(term.operands, append);
     text += term.mayUseTf32 ? "tf32;" : ";";
   }

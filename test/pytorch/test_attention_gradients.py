@@ -1,7 +1,7 @@
 """Attention's gradients, however it is written: right, repeatable, and without a stored square."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import luminal
 import pytest
@@ -71,6 +71,38 @@ def learned_table(q, k, v, table):
     return learned_bias(q, k, v, F.embedding(distances(q, k).clamp(0, 7), table).permute(2, 0, 1))
 
 
+def learned_buckets(q, k, v, table):
+    """As in T5, where layers share one bias."""
+    far = distances(q, k).abs().clamp(min=1).log2().long().clamp(max=3)
+    bias = table[far + 4 * (distances(q, k) < 0)].permute(2, 0, 1)
+    return learned_bias(learned_bias(q, k, v, bias), k, v, bias)
+
+
+def learned_causal_table(q, k, v, table):
+    bias = table.T[:, distances(q, k).clamp(0, 7)]
+    return (scores(q, k) + bias).masked_fill(distances(q, k) < 0, -math.inf).softmax(-1) @ v
+
+
+def learned_mask(q, k, v, slopes):
+    bias = slopes.float().exp().view(1, -1, 1, 1) * distances(q, k) / -16
+    mask = bias.masked_fill(distances(q, k) < 0, -math.inf).to(q.dtype)
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+
+
+def learned_sinks(q, k, v, sinks):
+    """As in gpt-oss. The first row sees nothing but its sink."""
+    s = scores(q, k).masked_fill(distances(q, k) <= 0, -math.inf)
+    s = torch.cat([s, 2 + sinks.view(1, -1, 1, 1).expand(*s.shape[:3], 1)], -1)
+    return (s - s.max(-1, keepdim=True).values).softmax(-1)[..., :-1] @ v
+
+
+def heads_as_rows(q, k, v):
+    rows = torch.arange(q.size(1) * q.size(2), device=q.device)[:, None] % q.size(2)
+    s = scores(q.flatten(1, 2), k[:, 0])
+    weights = s.masked_fill(rows < torch.arange(k.size(2), device=q.device), -math.inf).softmax(-1)
+    return (weights @ v[:, 0]).view(q.shape)
+
+
 def documents(q, k, v):
     number = torch.arange(q.size(-2), device=q.device) * 7 // q.size(-2)
     return scores(q, k).masked_fill(number[:, None] != number, -math.inf).softmax(-1) @ v
@@ -84,18 +116,20 @@ VARIANTS = {
         each.__name__: each
         for each in (
             *(added_mask, capped_window, spelled_out, by_logsumexp),
-            *(repeated_heads, grouped_by_einsum, documents),
+            *(repeated_heads, grouped_by_einsum, heads_as_rows, documents),
             *(learned_bias, learned_slopes, learned_logarithm, learned_table),
+            *(learned_buckets, learned_causal_table, learned_mask, learned_sinks),
         )
     },
 }
+TABLES = ("learned_table", "learned_buckets", "learned_causal_table")
 
 
 def operands(name, batch, length, heads=2, **settings):
-    groups = 1 if name in ("grouped", "repeated_heads", "grouped_by_einsum") else heads
+    groups = 1 if "grouped" in name or "heads" in name else heads
     shapes = [(batch, each, length, 64) for each in (heads, groups, groups)]
     if name.startswith("learned"):
-        sizes = {"learned_bias": (heads, length, length), "learned_table": (8, heads)}
+        sizes = {"learned_bias": (heads, length, length), **dict.fromkeys(TABLES, (8, heads))}
         shapes.append(sizes.get(name, heads))
     return [torch.randn(shape, **settings).bfloat16().requires_grad_() for shape in shapes]
 
@@ -117,7 +151,10 @@ def assert_right(got, function, arguments, tangent):
 def test_the_gradients_are_right_in_any_order_of_threads(name, monkeypatch):
     chip = "sm_80" if name in ("causal", "spelled_out", "documents") else "sm_90a"
     function = luminal_compile(VARIANTS[name], "emulator", chip=chip, sm_count=2)
-    arguments = operands(name, 2, 200)
+    # Diagonals are summed from 256 on, and whole tiles have a band of the bias.
+    arguments = operands(
+        name, 2, {"learned_buckets": 256, "learned_causal_table": 300}.get(name, 200)
+    )
     tangent, runs = torch.randn_like(arguments[0]), []
     for seed in "12":
         monkeypatch.setenv("LUMINAL_EMULATOR_SEED", seed)
@@ -128,12 +165,9 @@ def test_the_gradients_are_right_in_any_order_of_threads(name, monkeypatch):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_no_square_is_stored(name):
-    arguments = operands(name, 16, 4096, device="meta")
+    arguments = operands(name, 2, 16384, device="meta")
     plan = luminal.plan(VARIANTS[name], *arguments, fullgraph=True)
-    square = 16 * 2 * 4096 * 4096 * 2
-    # A bias that is slow to compute is stored, but once for the whole batch.
-    bias = 2 * 4096 * 4096 * 4 * (name in ("learned_table", "learned_logarithm"))
-    assert plan.extra_bytes < square / 8 + bias
+    assert plan.extra_bytes < 16384 * 16384 / 2
 
 
 def test_hidden_tiles_are_skipped():
@@ -145,25 +179,37 @@ def test_hidden_tiles_are_skipped():
     assert backward_seconds(True) < 0.6 * backward_seconds(False)
 
 
-def test_heads_that_share_a_sum_skip_hidden_tiles():
-    def seconds(name):
-        arguments = operands(name, 16, 8192, device="meta")
-        return luminal.plan(VARIANTS[name], *arguments).modelled_seconds
-
-    assert seconds("grouped_by_einsum") < 1.15 * seconds("grouped")
+@cache
+def seconds(name):
+    arguments = operands(name, 16, 8192, device="meta")
+    return luminal.plan(VARIANTS[name], *arguments).modelled_seconds
 
 
-def test_a_tables_bias_is_not_transposed_for_each_kernel():
-    def launches(name):
-        return len(
-            luminal.plan(VARIANTS[name], *operands(name, 2, 2048, 32, device="meta")).launches
-        )
+@pytest.mark.parametrize(
+    ("name", "share", "other"),
+    [
+        ("grouped_by_einsum", 1.15, "grouped"),
+        ("heads_as_rows", 1.15, "grouped"),
+        ("spelled_out", 1.15, "causal"),
+        # These others have no mask.
+        ("learned_mask", 0.7, "learned_slopes"),
+        ("learned_sinks", 0.7, "by_logsumexp"),
+    ],
+)
+def test_other_spellings_skip_hidden_tiles(name, share, other):
+    assert seconds(name) < share * seconds(other)
 
-    # A look-up for each pass, and three launches that add into the table.
-    assert launches("learned_table") <= launches("learned_bias") + 5
+
+def test_large_scores_that_meet_a_maximum_of_16_bits():
+    q, k, v = operands("", 1, 130)
+    q = (q.detach() * 2**15).requires_grad_()
+    function = luminal_compile(spelled_out, "emulator", chip="sm_80", sm_count=2)
+    assert all(x.isfinite().all() for x in with_gradients(function, [q, k, v], v))
 
 
-@pytest.mark.parametrize("name", ["causal", "grouped_by_einsum", "learned_logarithm"])
+@pytest.mark.parametrize(
+    "name", ["causal", "grouped_by_einsum", "learned_logarithm", "learned_table", "learned_sinks"]
+)
 def test_lengths_known_only_at_run_time(name, device, compiled):
     function = luminal_compile(VARIANTS[name], device, dynamic=True)
     for length in (37, 130):

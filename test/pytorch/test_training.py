@@ -89,15 +89,17 @@ def loss(x, head, labels):
     return F.cross_entropy(F.linear(x, head).float(), labels)
 
 
-def test_the_logits_are_held_once():
-    x, head = (meta(rows, 2048).requires_grad_() for rows in (8192, 65536))
+@pytest.mark.parametrize(("width", "words"), [(2048, 65536), (768, 50257), (128, 32000)])
+def test_the_logits_are_held_once(width, words):
+    x, head = (meta(rows, width).requires_grad_() for rows in (8192, words))
     plan = luminal.plan(loss, x, head, meta(8192, dtype=torch.int64))
-    assert plan.extra_bytes <= 8192 * 65536 * 2 + MIB
+    assert plan.extra_bytes <= 8192 * words * 2 * 1.02
 
 
-def test_a_second_backward_pass_finds_its_logits(device):
-    x, head = (torch.randn(rows, 320).div(4).requires_grad_() for rows in (24, 512))
-    labels = torch.randint(512, (24,)).index_fill(0, torch.tensor(3), -100)
+@pytest.mark.parametrize("words", [512, 1027])
+def test_a_second_backward_pass_finds_its_logits(words, device):
+    x, head = (torch.randn(rows, 320).div(4).requires_grad_() for rows in (24, words))
+    labels = torch.randint(words, (24,)).index_fill(0, torch.tensor(3), -100)
     want = torch.autograd.grad(loss(x, head, labels), (x, head))
     y = luminal_compile(loss, device)(x, head, labels)
     for retain_graph in (True, False):

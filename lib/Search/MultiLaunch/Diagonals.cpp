@@ -82,10 +82,9 @@ std::vector<TermId> Diagonals::findSlowTerms(const Kernel &form) const {
       return std::ranges::any_of(term.operands, [&](TermId each) { return flags[each]; });
     };
     hasSlow.push_back(isConstantAlong(id) && (isSlow(term) || isUnder(hasSlow)));
-    hasFill.push_back(
-        term.op == Op::Select && std::ranges::any_of(term.operands, [&](TermId each) {
-          return numberOf(form[each]) == -INFINITY && !hasSlow[term.operands[0]];
-        }));
+    hasFill.push_back(term.op == Op::Select && std::ranges::any_of(term.operands, [&](TermId each) {
+                        return numberOf(form[each]) == -INFINITY && !hasSlow[term.operands[0]];
+                      }));
     hasFill[id] = hasFill[id] || isUnder(hasFill);
   }
   std::vector<TermId> found;

@@ -23,10 +23,10 @@ public:
   explicit OrderedSum(const Kernel &form)
       : form(form), store(form[form.stores[0]]), updates(store.operands[0]),
         index(store.operands[1]), summed(form[index].axes), kept(store.axes - summed),
-        rows(form.ranges().floorDiv(
-            form.buffers[form.accessOf(store).buffer].elements,
-            product(mapToVector(inOrder({kept}),
-                                [&](int axis) { return form.axes()[axis].extent; })))) {
+        rows(form.ranges().floorDiv(form.buffers[form.accessOf(store).buffer].elements,
+                                    product(mapToVector(inOrder({kept}), [&](int axis) {
+                                      return form.axes()[axis].extent;
+                                    })))) {
     if (summed.size() == 2 && Diagonals::areLong(form, summed.first(), summed.last()))
       if (Diagonals found(form, summed.first(), summed.last()); found.isConstantAlong(index))
         diagonals = std::move(found);
@@ -94,9 +94,9 @@ private:
     terms = withoutDecidedMasks(draft, terms);
     if (numberOf(draft[terms]) == 0.0)
       return terms;
-    TermId band = draft.along(
-        Op::Sum, store, strip,
-        {draft.select(draft.holds(inside), terms, draft.number(store.type, 0))});
+    TermId band =
+        draft.along(Op::Sum, store, strip,
+                    {draft.select(draft.holds(inside), terms, draft.number(store.type, 0))});
     if (isSum)
       band = draft.along(Op::Sum, store, draft[updates].axis(), {band});
     // Without a mask on the strips, the updates alone might lack an axis.

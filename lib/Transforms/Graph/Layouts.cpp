@@ -148,9 +148,9 @@ PadOp passAlignedRows(Value matrix) {
   high.back() = llvm::alignTo(shape.back(), kLineBytes / bytes) - shape.back();
   auto pad = PadOp::create(builder, matrix, scalarOf(builder, getElementTypeOrSelf(matrix), 0),
                            ValueRange(), ValueRange(), zeros, high);
-  Value rows =
-      SliceOp::create(builder, matrix.getType(), pad, {}, zeros,
-                      SmallVector<int64_t>(shape.size(), 1), dynamicSizes(builder, resolver, matrix));
+  Value rows = SliceOp::create(builder, matrix.getType(), pad, {}, zeros,
+                               SmallVector<int64_t>(shape.size(), 1),
+                               dynamicSizes(builder, resolver, matrix));
   matrix.replaceUsesWithIf(rows, [&](OpOperand &use) {
     return use.getOwner() != pad && !needsOwnOrder(use.getOwner());
   });

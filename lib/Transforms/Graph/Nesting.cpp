@@ -117,7 +117,8 @@ public:
     Value terms = castTo(builder, inner.getInput(), wide);
     for (OpOperand *step : path) {
       if (auto choice = dyn_cast<SelectOp>(step->getOwner())) {
-        SmallVector<Value> operands(3, expandLike(builder, resolver, scalarOf(builder, wide, 0), terms));
+        SmallVector<Value> operands(
+            3, expandLike(builder, resolver, scalarOf(builder, wide, 0), terms));
         operands[0] = spread(choice.getMask());
         operands[step->getOperandNumber()] = terms;
         terms = SelectOp::create(builder, terms.getType(), operands);

@@ -138,9 +138,9 @@ private:
     // The gradient of a slice is a pad.
     if (auto pad = dyn_cast_if_present<PadOp>(op))
       if (auto own = findPart(pad.getMixedLow(), resolver.getSizes(pad.getInput())))
-        return *own == number ? Value(pad.getInput())
-                              : ExpandOp::create(builder, type, pad.getFill(), ArrayRef<int64_t>(),
-                                                 sizes);
+        return *own == number
+                   ? Value(pad.getInput())
+                   : ExpandOp::create(builder, type, pad.getFill(), ArrayRef<int64_t>(), sizes);
     SmallVector<OpFoldResult> starts(shape.size(), builder.getIndexAttr(0));
     starts[axis] = parts[number].start;
     auto [known, dynamic] = decomposeMixedValues(starts);

@@ -114,8 +114,10 @@ public:
   void factorOutLarger() {
     Operation *user = shift.difference->hasOneUse() ? *shift.difference->user_begin() : nullptr;
     std::optional<WithNumber> rate = asScaled(user);
-    auto power = dyn_cast_if_present<Exp2Op>(
-        !rate ? user : user->hasOneUse() && rate->number > 0 ? *user->user_begin() : nullptr);
+    auto power =
+        dyn_cast_if_present<Exp2Op>(!rate                                   ? user
+                                    : user->hasOneUse() && rate->number > 0 ? *user->user_begin()
+                                                                            : nullptr);
     if (!power || isHalf(elementOf(power.getType())))
       return;
     builder.setInsertionPoint(power);

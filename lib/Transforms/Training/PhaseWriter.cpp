@@ -290,9 +290,8 @@ private:
                             : Value();
       if (!successor ||
           (isPadded && rowLengthOf(successor) != rowLengthOf(users[0]->getResult(0))) ||
-          llvm::any_of(results, [&](const Result &each) {
-            return stripReshapes(each.value) == successor;
-          }))
+          llvm::any_of(results,
+                       [&](const Result &each) { return stripReshapes(each.value) == successor; }))
         continue;
       results.push_back(
           {isPadded ? passAlignedRows(successor) : successor, exchange.slots++, saved});

@@ -274,15 +274,16 @@ private:
   /// none.
   bool settleDecisions(const SetVector<Value> &saved) {
     OpSet ops = findOpsFor(phases.dueIn(phase), saved);
-    DenseSet<Operation *> doubtful, unsafe;
+    DenseSet<Operation *> doubtful, unsafe, indices = findIndicesOfScores(ops);
     size_t before = pinned.size();
     for (Operation *op : ops) {
       bool isOnDoubt = llvm::any_of(op->getOperands(), [&](Value operand) {
         return doubtful.contains(operand.getDefiningOp());
       });
       isOnDoubt &= !comparesScoresWithNumber(op);
+      bool mayDiffer = !isExact(op) && !indices.contains(op);
       if (hasHint(op, kDecidesHint) ? isOnDoubt
-                                    : phases.earliest(op) < phase && (isOnDoubt || !isExact(op)))
+                                    : phases.earliest(op) < phase && (isOnDoubt || mayDiffer))
         doubtful.insert(op);
       if (hasHint(op, kDecidesHint) && isOnDoubt)
         unsafe.insert(op);
@@ -298,6 +299,21 @@ private:
       }
     }
     return pinned.size() > before;
+  }
+
+  /// The work after the last sum on the indices of a table whose rows are added to scores that
+  /// `ops` compute again. Every kernel does that with the same bits.
+  DenseSet<Operation *> findIndicesOfScores(const OpSet &ops) const {
+    DenseSet<Operation *> found;
+    auto isRepeated = [&](Operation *op) { return ops.contains(op); };
+    for (auto maximum : func::FuncOp(phases.function).getOps<MaxReduceOp>())
+      if (isEarlier(maximum) && llvm::any_of(findDifferences(maximum), isRepeated))
+        for (Operation *op : findScoreOps(maximum.getInput(), isRepeated))
+          if (auto gather = dyn_cast<GatherOp>(op))
+            found.insert_range(findScoreOps(gather.getIndices(), [&](Operation *each) {
+              return isRepeated(each) && !isa<SumReduceOp>(each);
+            }));
+    return found;
   }
 
   /// Scores are computed again with the same bits, but for the order of their sum. That may move
