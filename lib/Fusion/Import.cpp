@@ -68,15 +68,22 @@ private:
   Access accessTo(Value tensor, const Place &place) {
     if (buffers.insert(tensor))
       kernel.buffers.push_back({elementOf(tensor.getType()), product(graph.sizesOf(tensor))});
-    // A factor without the padded axis must not gain it, or it would be no matrix.
-    bool isSafe =
-        place.isLoose && llvm::all_of(llvm::zip(place.at, graph.sizesOf(tensor)), [&](auto each) {
-          auto [at, size] = each;
-          return kernel.ranges().isNonNegative(at) && kernel.ranges().isNonNegative(size - 1 - at);
-        });
-    return {static_cast<int>(llvm::find(buffers, tensor) - buffers.begin()),
-            linearize(place.at, graph.sizesOf(tensor)),
-            isSafe ? std::vector<Index>() : place.guard};
+    Access access{static_cast<int>(llvm::find(buffers, tensor) - buffers.begin()),
+                  linearize(place.at, graph.sizesOf(tensor)), place.guard};
+    if (place.isLoose && isInRange(tensor, place))
+      std::erase_if(access.conditions, [&](const Index &condition) {
+        // Such a condition spares few loads. It would cost a factor its shape, or a row its vectors.
+        Interval range = kernel.ranges().bounds(condition);
+        return (condition.axes() & access.offset.axes()).empty() || -range.low < range.high / 8;
+      });
+    return access;
+  }
+
+  bool isInRange(Value tensor, const Place &place) const {
+    return llvm::all_of(llvm::zip(place.at, graph.sizesOf(tensor)), [&](auto each) {
+      auto [at, size] = each;
+      return kernel.ranges().isNonNegative(at) && kernel.ranges().isNonNegative(size - 1 - at);
+    });
   }
 
   void store(Value tensor, const Place &target, const Place &source, TermId value,

@@ -72,7 +72,7 @@ public:
     });
     int64_t step = tiled.strideOf(kFirstTile + axis).asConstant().value_or(0);
     Index along = Index::variable(kFirstTile + axis) * step, rest = tiled - along, start;
-    if (step == 0 || rest.variables().contains(kFirstTile + axis))
+    if ((step == 0 && margin.axes().contains(axis)) || rest.variables().contains(kFirstTile + axis))
       return std::nullopt;
     // Where a quotient changes within a tile, the tile's place tells nothing: keep only the
     // numbers.
@@ -95,7 +95,8 @@ public:
         return Index::variable(variable - kFirstScalar + kFirstOperand) + kModestNumber;
       return Index::variable(variable >= kFirstTile ? variable - kFirstTile : variable);
     });
-    return TileBound{edge + spread.high, edge + spread.low};
+    TileBound bound{edge + spread.high, edge + spread.low};
+    return step == 0 ? forWholeLoop(bound) : bound;
   }
 
   std::vector<TermId> scalars;
@@ -103,6 +104,18 @@ public:
 private:
   /// After the sizes come a variable for each axis's tile, and one for each scalar.
   static constexpr int kFirstTile = 2 * kFirstSize, kFirstScalar = kFirstTile + AxisSet::kCapacity;
+
+  /// A mask that is the same all through a loop of n tiles leaves all of them or none:
+  /// x >= 0 just where n x + n - 1 - tile >= 0.
+  std::optional<TileBound> forWholeLoop(TileBound bound) const {
+    Index count = whole.ceilDiv(kernel.axes()[axis].extent, tile[axis]);
+    for (Index *each : {&bound.live, &bound.full}) {
+      *each = (*each + 1) * count - 1 - Index::variable(axis);
+      if (*each->variables().rbegin() >= kFirstOperand || !whole.bounds(*each).fitsInt32())
+        return std::nullopt;
+    }
+    return bound;
+  }
 
   /// The variable for a number that is the same all over a block's loop.
   std::optional<Index> asScalar(TermId id) {
@@ -139,11 +152,21 @@ double sampleShare(const Kernel &kernel, int axis, const Point &tile,
   std::vector<double> counts, numbers(kernel.rank());
   for (const Axis &each : kernel.axes())
     counts.push_back(std::ceil(kernel.estimate(each.extent) / std::max(tile[counts.size()], 1)));
+  // Where a mask sets two other axes against each other, their diagonal would follow its edge.
+  AxisSet opposed;
+  for (const TileBound &bound : bounds)
+    if (AxisSet two = bound.live.axes().without(axis);
+        two.size() == 2 && kernel.estimate(bound.live.strideOf(two.first())) *
+                                   kernel.estimate(bound.live.strideOf(two.last())) <
+                               0)
+      opposed.insert(two.last());
   double live = 0;
   for (int sample = 0; sample < kSamples; ++sample) {
-    for (int other = 0; other < kernel.rank(); ++other)
+    for (int other = 0; other < kernel.rank(); ++other) {
+      int place = opposed.contains(other) ? kSamples - 1 - sample : sample;
       numbers[other] =
-          other == axis ? 0 : std::round(sample / (kSamples - 1.0) * (counts[other] - 1));
+          other == axis ? 0 : std::round(place / (kSamples - 1.0) * (counts[other] - 1));
+    }
     double begin = 0, end = counts[axis];
     for (const TileBound &bound : bounds) {
       double step = kernel.estimate(bound.live.strideOf(axis));
@@ -223,14 +246,18 @@ MaskAnalysis::MaskAnalysis(const Kernel &kernel) : kernel(kernel) {
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
     bool isLess = term.op == Op::LessThan && !isFloat(kernel[term.operands[0]].type);
+    // A mask of the results' rows and columns may hide whole blocks.
+    bool isOfBlocks = isLess && (term.axes & reduced).empty() && term.axes.size() == 2;
     if (!(isLess || (term.op == Op::Holds && term.operands.empty())) ||
-        (term.axes & reduced).empty() || ++tried > kMostComparisons)
+        ((term.axes & reduced).empty() && !isOfBlocks) || ++tried > kMostComparisons)
       continue;
     for (bool passing : {true, false})
       if (std::vector<TermId> silenced = findSilenced(kernel, id, !passing);
           !silenced.empty() && (passing || isLess)) {
-        masks.push_back({id, passing, std::move(silenced)});
         relevant |= term.varies;
+        for (TermId reduction : silenced)
+          relevant.insert(kernel[reduction].axis());
+        masks.push_back({id, passing, std::move(silenced)});
       }
   }
 }

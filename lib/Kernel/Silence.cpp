@@ -122,11 +122,13 @@ std::vector<TermId> findSilenced(const Kernel &kernel, TermId comparison, bool v
         (op == Op::Divide && has(operands[0])));
   }
 
+  bool isOfBlocks = (kernel[comparison].axes & kernel.reducedAxes()).empty();
   std::vector<TermId> silenced;
   for (TermId id = 0; id < kernel.size(); ++id) {
     const Term &term = kernel[id];
-    if (!isReduction(term.op) || !(kernel[comparison].axes - averaged).contains(term.axis()) ||
-        term.op == Op::FoldMax || (term.op == Op::Fold && moving.contains(term.axis())))
+    if (!isReduction(term.op) || averaged.contains(term.axis()) ||
+        !(isOfBlocks || kernel[comparison].axes.contains(term.axis())) || term.op == Op::FoldMax ||
+        (term.op == Op::Fold && moving.contains(term.axis())))
       continue;
     // The dialect lets a contraction drop a term that a mask made zero, whatever its other factor.
     if (term.op == Op::Max        ? isLowest(term.operands[0])

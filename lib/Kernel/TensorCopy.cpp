@@ -66,7 +66,8 @@ public:
   }
 
 private:
-  /// No stride may be negative, so such an axis moves the box along longer rows.
+  /// No stride may be negative, so such an axis moves the box along longer rows, if the array has
+  /// those.
   bool shiftRows(const TensorCopy::Dimension &backwards) {
     TensorCopy::Dimension &rows = copy.dimensions[0];
     Index reach = (Index(1) - backwards.size) * backwards.stride,
@@ -74,7 +75,8 @@ private:
     rest = rest - shift;
     rows.coordinate = rows.coordinate + shift;
     rows.size = rows.size + reach;
-    return !areRowsCut && isCount(rows.size);
+    return !areRowsCut && spanned.size() == 2 && isCount(rows.size) &&
+           ranges.isNonNegative(copy.dimensions[1].stride - rows.size);
   }
 
   /// Whether it is never negative, and coordinates up to a tile past it fit 32 bits. The launch

@@ -241,6 +241,31 @@ def bias_with_heads_last(rng):
     return [q @ k.transpose() + special(rng, 30, 30, 4, dtype=bf16).permute(2, 0, 1)]
 
 
+def distances(rows, columns):
+    return iota([rows, columns], 0, i32) - iota([rows, columns], 1, i32)
+
+
+def bias_from_a_table(rng, rows=256, columns=264):
+    """Most distances lie outside the table."""
+    q, k = (plain(rng, count, 16, dtype=bf16) for count in (rows, columns))
+    return [q @ k.transpose() + plain(rng, 90, dtype=bf16).gather(distances(rows, columns) + 30)]
+
+
+def bias_of_run_time_sizes(rng):
+    return bias_from_a_table(rng, Symbol("n"), Symbol("m"))
+
+
+def weights_by_distance(rng, sizes=None, index=distances):
+    rows, columns = sizes or map(Symbol, "nm")
+    q, k = (plain(rng, count, 16) for count in (rows, columns))
+    weights = layers.softmax(q @ k.transpose() * 0.25)
+    return [plain(rng, 40).scatter(index(rows, columns), weights, accumulate=True)]
+
+
+def weights_by_any_index(rng):
+    return weights_by_distance(rng, (20, 30), lambda *shape: plain(rng, *shape, dtype=i32))
+
+
 def projections(rng, widths=(96, 32, 32), dtype=bf16):
     x = special(rng, 12, 64, dtype=dtype)
     return [layers.linear(x, plain(rng, width, 64, dtype=dtype)) for width in widths]
@@ -307,6 +332,8 @@ PROPERTIES = {
     "split-by-phase": [transposed_convolution, phases_with_different_taps, phases_without_any_tap],
     "split-by-period": [masked_rows_of_all_heads],
     "repack": [odd_rows, filters_with_channels_first, bias_with_heads_last],
+    "store-diagonals": [bias_from_a_table, bias_of_run_time_sizes],
+    "sum-in-order": [weights_by_distance, weights_by_any_index],
     "share-operand": [projections, ragged_projections],
     "unpack": [packed_weights, grouped_scales_under_a_maximum],
 }

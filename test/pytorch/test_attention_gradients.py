@@ -51,6 +51,10 @@ def learned_bias(q, k, v, bias):
     return (scores(q, k) + bias).softmax(-1) @ v
 
 
+def learned_causal_bias(q, k, v, bias):
+    return (scores(q, k) + bias).masked_fill(distances(q, k) < 0, -math.inf).softmax(-1) @ v
+
+
 def grouped_by_einsum(q, k, v):
     s = torch.einsum("bhid,bjd->bhij", q, k[:, 0]) / math.sqrt(q.size(-1))
     weights = s.masked_fill(distances(q, k) < 0, -math.inf).softmax(-1)
@@ -79,8 +83,7 @@ def learned_buckets(q, k, v, table):
 
 
 def learned_causal_table(q, k, v, table):
-    bias = table.T[:, distances(q, k).clamp(0, 7)]
-    return (scores(q, k) + bias).masked_fill(distances(q, k) < 0, -math.inf).softmax(-1) @ v
+    return learned_causal_bias(q, k, v, table.T[:, distances(q, k).clamp(0, 7)])
 
 
 def learned_mask(q, k, v, slopes):
@@ -119,6 +122,7 @@ VARIANTS = {
             *(repeated_heads, grouped_by_einsum, heads_as_rows, documents),
             *(learned_bias, learned_slopes, learned_logarithm, learned_table),
             *(learned_buckets, learned_causal_table, learned_mask, learned_sinks),
+            learned_causal_bias,
         )
     },
 }
@@ -129,8 +133,8 @@ def operands(name, batch, length, heads=2, **settings):
     groups = 1 if "grouped" in name or "heads" in name else heads
     shapes = [(batch, each, length, 64) for each in (heads, groups, groups)]
     if name.startswith("learned"):
-        sizes = {"learned_bias": (heads, length, length), **dict.fromkeys(TABLES, (8, heads))}
-        shapes.append(sizes.get(name, heads))
+        size = (8, heads) if name in TABLES else heads
+        shapes.append((heads, length, length) if name.endswith("bias") else size)
     return [torch.randn(shape, **settings).bfloat16().requires_grad_() for shape in shapes]
 
 
@@ -190,8 +194,9 @@ def seconds(name):
     [
         ("grouped_by_einsum", 1.15, "grouped"),
         ("heads_as_rows", 1.15, "grouped"),
-        ("spelled_out", 1.15, "causal"),
+        ("spelled_out", 1.15, "added_mask"),
         # These others have no mask.
+        ("learned_causal_bias", 0.7, "learned_bias"),
         ("learned_mask", 0.7, "learned_slopes"),
         ("learned_sinks", 0.7, "by_logsumexp"),
     ],

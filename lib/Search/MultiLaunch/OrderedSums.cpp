@@ -22,7 +22,8 @@ class OrderedSum {
 public:
   explicit OrderedSum(const Kernel &form)
       : form(form), store(form[form.stores[0]]), updates(store.operands[0]),
-        index(store.operands[1]), summed(form[index].axes), kept(store.axes - summed),
+        index(store.operands[1]), kept(form.accessOf(store).offset.axes()),
+        summed(store.axes - kept),
         rows(form.ranges().floorDiv(form.buffers[form.accessOf(store).buffer].elements,
                                     product(mapToVector(inOrder({kept}), [&](int axis) {
                                       return form.axes()[axis].extent;
@@ -36,8 +37,9 @@ public:
     if (form.stores.size() != 1)
       return false;
     const Term &store = form[form.stores[0]];
-    return store.isOrdered && store.operands.size() == 2 && !isHalf(store.type) &&
-           store.axes == store.varies && !form[store.operands[1]].axes.empty();
+    return store.isOrdered && store.operands.size() == 2 && isFloat(store.type) &&
+           !isHalf(store.type) &&
+           (form[store.operands[1]].axes & form.accessOf(store).offset.axes()).empty();
   }
 
   bool isAffordable() const {
@@ -99,7 +101,6 @@ private:
                     {draft.select(draft.holds(inside), terms, draft.number(store.type, 0))});
     if (isSum)
       band = draft.along(Op::Sum, store, draft[updates].axis(), {band});
-    // Without a mask on the strips, the updates alone might lack an axis.
     TermId stored = draft.keep(band, inOrder({draft[band].axes & kept, {across}, {along}}),
                                skipped == 0 ? 0 : 1);
     Index position = lead - skipped + Index::variable(across);
@@ -129,7 +130,7 @@ private:
   const Kernel &form;
   const Term &store;
   TermId updates, index;
-  AxisSet summed, kept;
+  AxisSet kept, summed;
   Index rows;
   std::optional<Diagonals> diagonals;
   /// The draft's axis that has a position for each of them.

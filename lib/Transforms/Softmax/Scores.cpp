@@ -1,5 +1,6 @@
 #include "Scores.h"
 
+#include "Luminal/Kernel/Kernel.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
@@ -11,6 +12,13 @@ SmallVector<Operation *> inOrder(OpSet ops) {
   SmallVector<Operation *> ordered(ops.takeVector());
   llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
   return ordered;
+}
+
+double estimateElements(Value tensor) {
+  double elements = 1;
+  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
+    elements *= ShapedType::isDynamic(size) ? Kernel::kTypicalSize : static_cast<double>(size);
+  return elements;
 }
 
 MulOp termsOfContraction(Operation *op) {

@@ -11,6 +11,9 @@ using OpSet = llvm::SetVector<mlir::Operation *>;
 /// As they stand in their block.
 llvm::SmallVector<mlir::Operation *> inOrder(OpSet ops);
 
+/// A run-time size counts as the search takes it to be.
+double estimateElements(mlir::Value tensor);
+
 /// The product whose sum this is, if it repeats a factor as a matmul or a convolution does.
 MulOp termsOfContraction(mlir::Operation *op);
 inline bool areTerms(mlir::Operation *op) {

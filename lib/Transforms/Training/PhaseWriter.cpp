@@ -27,9 +27,10 @@ std::optional<Dimension> asDimension(Value size) {
   return Dimension{argument.getArgNumber(), dim.getConstantIndex().value_or(0)};
 }
 
+/// 1 unless it is a matrix.
 int64_t rowLengthOf(Value tensor) {
   auto type = cast<ShapedType>(tensor.getType());
-  return type.getRank() > 0 ? type.getShape().back() : 1;
+  return type.getRank() > 1 ? type.getShape().back() : 1;
 }
 
 /// What all phases share. They are written from the last, and each asks earlier ones for more.

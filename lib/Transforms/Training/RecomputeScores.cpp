@@ -71,19 +71,11 @@ SmallVector<Operation *> findEarlySums(AddOp difference) {
   return early;
 }
 
-/// A run-time size counts as long.
-double elementsOf(Value tensor) {
-  double elements = 1;
-  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
-    elements *= ShapedType::isDynamic(size) ? 4 * kMostDepth : static_cast<double>(size);
-  return elements;
-}
-
 /// Scores that are no larger than a factor cost little to store.
 bool outgrowsFactors(Operation *op) {
   MulOp terms = termsOfContraction(op);
   return terms && llvm::all_of(terms->getOperands(), [&](Value factor) {
-           return elementsOf(stripExpand(factor)) < elementsOf(op->getResult(0));
+           return estimateElements(stripExpand(factor)) < estimateElements(op->getResult(0));
          });
 }
 

@@ -7,7 +7,6 @@
 
 #include "MinCut.h"
 
-#include "Luminal/Kernel/Kernel.h"
 #include "Luminal/Target/Rates.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -28,13 +27,6 @@ constexpr double kExposed = 0.5;
 constexpr double kMostColumns = 256, kLeastShrinking = 8;
 /// Outweighs any real cost, and still leaves the cheapest of the forbidden cuts.
 constexpr double kForbidden = 0x1p30, kBeyondAnyBudget = 0x1p24;
-
-double estimateElements(Value tensor) {
-  double elements = 1;
-  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
-    elements *= ShapedType::isDynamic(size) ? Kernel::kTypicalSize : static_cast<double>(size);
-  return elements;
-}
 
 /// What a kernel would load for it.
 Value underViews(Value value) {
