@@ -41,7 +41,11 @@ def main() -> int:
     options = parser.parse_args()
     build = options.build.resolve()
 
+    plugin = build / "lib/libOwnCodeOnly.so"
+    if not plugin.exists():
+        sys.exit(f"clang-tidy needs {plugin}, which `./dev lint` builds")
     settings = output(options.clang_tidy, "--version") + (ROOT / ".clang-tidy").read_text()
+    settings += (ROOT / "utils/OwnCodeOnly.cpp").read_text()
     inputs = project_inputs(build)
     commands = {
         source: entry["command"]
@@ -60,7 +64,7 @@ def main() -> int:
         mark = PASSED / digest.hexdigest()
         if mark.exists():
             return True
-        command = [options.clang_tidy, "--quiet", f"-p={build}", str(source)]
+        command = [options.clang_tidy, "--quiet", f"--load={plugin}", f"-p={build}", str(source)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode == 0:
             mark.touch()

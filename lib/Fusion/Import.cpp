@@ -72,7 +72,8 @@ private:
                   linearize(place.at, graph.sizesOf(tensor)), place.guard};
     if (place.isLoose && isInRange(tensor, place))
       std::erase_if(access.conditions, [&](const Index &condition) {
-        // Such a condition spares few loads. It would cost a factor its shape, or a row its vectors.
+        // Such a condition spares few loads. It would cost a factor its shape, or a row its
+        // vectors.
         Interval range = kernel.ranges().bounds(condition);
         return (condition.axes() & access.offset.axes()).empty() || -range.low < range.high / 8;
       });

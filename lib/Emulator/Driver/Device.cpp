@@ -71,7 +71,7 @@ Result anyTime(const std::function<void(Device &)> &body) {
 
 Result onceInitialised(const std::function<void(Device &)> &body) {
   return anyTime([&](Device &device) {
-    if (device.hasShutDown)
+    if (isExiting)
       throw Error(Result::Deinitialized, "the process is exiting");
     if (!device.isInitialised)
       throw Error(Result::NotInitialized, "call cuInit first");

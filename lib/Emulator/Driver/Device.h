@@ -100,8 +100,6 @@ struct Device {
   /// All zeros until it is configured or the driver is initialised.
   PlayedChip chip = {};
   bool isInitialised = false;
-  /// NVIDIA's driver stops in an exit handler, so before a program's global destructors run.
-  bool hasShutDown = false;
   Handles<Context> contexts{"context", Result::InvalidContext};
   Context *primary = nullptr;
   int primaryRetains = 0;

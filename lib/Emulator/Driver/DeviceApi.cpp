@@ -114,12 +114,16 @@ Result cuGetErrorString(Result result, const char **text) {
 Result cuInit(unsigned flags) {
   return anyTime([&](Device &device) {
     requireValid(flags == 0, "cuInit takes no flags");
-    if (device.hasShutDown)
+    if (isExiting)
       throw Error(Result::Deinitialized, "the process is exiting");
     if (device.chip.capability == 0)
       device.chip = chooseChip({});
     if (!std::exchange(device.isInitialised, true))
-      std::atexit([] { anyTime([](Device &exiting) { exiting.hasShutDown = true; }); });
+      std::atexit([] {
+        isExiting = true;
+        // Waits for another thread's launch to notice.
+        anyTime([](Device &) {});
+      });
   });
 }
 

@@ -52,12 +52,12 @@ std::string toString(Dim3 point) {
 }
 
 void Launch::stopIfInterrupted() {
-  if (!settings.isInterrupted || counters.warpInstructions < nextPollInstruction)
+  if (counters.warpInstructions < nextPollInstruction)
     return;
   nextPollInstruction = counters.warpInstructions + kInstructionsPerPoll;
   if (std::chrono::steady_clock::now() < nextPollTime)
     return;
-  if (settings.isInterrupted())
+  if (isExiting || (settings.isInterrupted && settings.isInterrupted()))
     throw Interruption(Result::LaunchTimeout, "kernel " + kernel.name + " was interrupted");
   nextPollTime = std::chrono::steady_clock::now() + kTimePerPoll;
 }

@@ -4,6 +4,7 @@
 #include "Luminal/Emulator/Extensions.h"
 #include "Machine/GlobalMemory.h"
 
+#include <atomic>
 #include <chrono>
 
 namespace luminal::emulator {
@@ -27,6 +28,9 @@ struct LaunchSettings {
   /// May be null.
   int (*isInterrupted)();
 };
+
+/// NVIDIA's driver stops in an exit handler, so before a program's global destructors run.
+inline std::atomic<bool> isExiting = false;
 
 /// One run of a kernel over a grid.
 struct Launch {
