@@ -251,7 +251,6 @@ void Graph::findStorable(Block &body, int mostInputs) {
   for (auto scatter : body.getOps<ScatterOp>())
     required.insert_range(std::array<Value, 2>{scatter, stripReshapes(scatter.getInput())});
 
-  DenseSet<Value> fromPositionsAlone;
   // The ops and buffers between a value and the storable values before it.
   DenseMap<Value, int> expression, reshapes, inputs;
   auto countInputs = [&](ArrayRef<Value> sources) {
@@ -266,13 +265,33 @@ void Graph::findStorable(Block &body, int mostInputs) {
       size += chosen.contains(source) ? 1 : std::max(expression.lookup(source), 1);
     return size;
   };
+  // Arithmetic on positions uses each value several times, and a buffer would hide that it is such.
+  // So its pointwise ops count once, and all of it counts as small for other values.
+  constexpr int kLargestOfPositions = 256, kSeenOfPositions = 16;
+  DenseMap<Value, int> ofPositions;
+  auto countOnce = [&](Value value) {
+    SetVector<Value> parts(llvm::from_range, sourcesOf(value.getDefiningOp()));
+    int size = 1;
+    for (size_t next = 0; next < parts.size() && size <= kLargestOfPositions; ++next) {
+      Value part = parts[next];
+      bool isOpen = !chosen.contains(part) && isPointwise(part.getDefiningOp());
+      size += isOpen || chosen.contains(part) ? 1 : ofPositions.lookup(part);
+      if (isOpen)
+        parts.insert_range(sourcesOf(part.getDefiningOp()));
+    }
+    return size;
+  };
   for (Operation &op : body) {
     if (op.getNumResults() != 1 || !isa<TensorType>(op.getResult(0).getType()) ||
         isGiven(op.getResult(0)))
       continue;
     Value value = op.getResult(0);
     auto sources = llvm::to_vector(SetVector<Value>(llvm::from_range, sourcesOf(&op)));
-    if (sizeOf(sources) > kLargestExpression)
+    bool reduces = isa<SumReduceOp, MaxReduceOp>(op);
+    bool isOfPositions =
+        !reduces && llvm::all_of(sources, [&](Value v) { return ofPositions.contains(v); });
+    if (isOfPositions ? countOnce(value) > kLargestOfPositions
+                      : sizeOf(sources) > kLargestExpression)
       for (Value source : sources)
         if (expression.lookup(source) > 3 && !isFree(source))
           chosen.insert(source);
@@ -287,12 +306,11 @@ void Graph::findStorable(Block &body, int mostInputs) {
       deepest = std::max(deepest, chosen.contains(source) ? 0 : reshapes.lookup(source));
     }
     reshapes[value] = deepest + isa<ReshapeOp>(op);
-    expression[value] = sizeOf(sources);
+    expression[value] = std::min(sizeOf(sources), isOfPositions ? kSeenOfPositions : INT_MAX);
 
-    bool reduces = isa<SumReduceOp, MaxReduceOp>(op);
     int consumers = 0;
-    if (!reduces && llvm::all_of(sources, [&](Value v) { return fromPositionsAlone.contains(v); }))
-      fromPositionsAlone.insert(value);
+    if (isOfPositions)
+      ofPositions.try_emplace(value, countOnce(value));
     else if (!isView(&op) && !padsRelaid(&op))
       forEachConsumer(value, [&](Operation *, bool repeats) { consumers += repeats ? 2 : 1; });
     if (required.contains(value) ||

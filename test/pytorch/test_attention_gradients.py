@@ -77,8 +77,8 @@ def learned_table(q, k, v, table):
 
 def learned_buckets(q, k, v, table):
     """As in T5, where layers share one bias."""
-    far = distances(q, k).abs().clamp(min=1).log2().long().clamp(max=3)
-    bias = table[far + 4 * (distances(q, k) < 0)].permute(2, 0, 1)
+    far = (distances(q, k).abs().clamp(min=1).log() / math.log(5.5)).long().clamp(max=3)
+    bias = F.embedding(far + 4 * (distances(q, k) < 0), table).permute(2, 0, 1)
     return learned_bias(learned_bias(q, k, v, bias), k, v, bias)
 
 

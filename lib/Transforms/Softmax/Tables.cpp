@@ -9,11 +9,17 @@ using namespace mlir;
 namespace luminal {
 namespace {
 
-/// Whether each element of the first operand only goes into one element of the result, linearly.
-bool passesOn(Operation *op) {
-  auto cast = dyn_cast<CastOp>(op);
-  return cast ? isWidening(op) || op->hasAttr(mayStayWideAttrName)
-              : isa<PermuteOp, ReshapeOp, SumReduceOp>(op) && !termsOfContraction(op);
+/// The operand whose elements each go into one element of the result, linearly. Else null.
+OpOperand *findPassedOn(Operation *op) {
+  auto isZero = [&](int number) {
+    return numberIn(op->getOperand(number)).value_or(APFloat(1.0)).isZero();
+  };
+  if (isa<SelectOp>(op))
+    return isZero(1) || isZero(2) ? &op->getOpOperand(isZero(1) ? 2 : 1) : nullptr;
+  bool passes = isa<CastOp>(op)
+                    ? isWidening(op) || op->hasAttr(mayStayWideAttrName)
+                    : isa<PermuteOp, ReshapeOp, SumReduceOp>(op) && !termsOfContraction(op);
+  return passes ? &op->getOpOperand(0) : nullptr;
 }
 
 class Scatterer {
@@ -25,7 +31,7 @@ public:
         if (comesFromMatmul(maximum.getInput()))
           origins[difference] = maximum;
     for (Operation &op : function.front())
-      if (!origins.contains(&op) && (isPointwise(&op) || passesOn(&op)))
+      if (!origins.contains(&op) && (isPointwise(&op) || findPassedOn(&op)))
         for (Value operand : op.getOperands())
           if (Operation *origin = originOf(operand))
             origins[&op] = origins.lookup_or(&op, origin) == origin ? origin : &op;
@@ -34,29 +40,28 @@ public:
   void run(ScatterOp scatter) {
     if (!scatter.getAccumulate() || !originOf(scatter.getUpdates()))
       return;
-    SmallVector<Operation *> path;
-    scatter.replaceAllUsesWith(addEach(scatter, scatter.getInput(), scatter.getUpdates(), path));
+    scatter.replaceAllUsesWith(addEach(scatter, scatter.getInput(), scatter.getUpdates(), {}));
   }
 
 private:
   Operation *originOf(Value value) const { return origins.lookup(value.getDefiningOp()); }
 
   /// `path` leads from the scatter's updates to `value`.
-  Value addEach(ScatterOp scatter, Value table, Value value, SmallVector<Operation *> path) {
+  Value addEach(ScatterOp scatter, Value table, Value value, SmallVector<OpOperand *> path) {
     Operation *op = value.getDefiningOp();
     Operation *origin = originOf(value);
     bool isMixed = origin && !isa<MaxReduceOp>(origin) && value.hasOneUse();
     if (isMixed && isa<AddOp>(op))
       return addEach(scatter, addEach(scatter, table, op->getOperand(0), path), op->getOperand(1),
                      path);
-    if (isMixed && passesOn(op)) {
-      path.push_back(op);
-      return addEach(scatter, table, op->getOperand(0), path);
+    if (OpOperand *step = isMixed ? findPassedOn(op) : nullptr) {
+      path.push_back(step);
+      return addEach(scatter, table, step->get(), path);
     }
     ImplicitLocOpBuilder builder(scatter.getLoc(), scatter);
-    for (Operation *step : llvm::reverse(path)) {
-      Operation *copy = builder.clone(*step);
-      copy->setOperand(0, value);
+    for (OpOperand *step : llvm::reverse(path)) {
+      Operation *copy = builder.clone(*step->getOwner());
+      copy->setOperand(step->getOperandNumber(), value);
       value = copy->getResult(0);
     }
     auto own = ScatterOp::create(builder, table.getType(), table, scatter.getIndices(), value,
