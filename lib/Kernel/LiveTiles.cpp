@@ -12,14 +12,6 @@ constexpr int kDeepest = 8, kMostComparisons = 32;
 /// The blocks that a mean number of tiles is taken over.
 constexpr int kSamples = 16;
 
-/// Whether `type` holds every whole number in `range`.
-bool holdsExactly(ElementType type, Interval range) {
-  constexpr int kMostBits = 47;
-  int bits = isFloat(type) ? infoOf(type).fractionBits + 1 : 8 * bytesOf(type) - 1;
-  int64_t end = int64_t{1} << std::min(bits, kMostBits);
-  return type != ElementType::I1 && range.low >= -end && range.high < end + isFloat(type);
-}
-
 /// Whether unsigned divisions by constants can compute it.
 bool dividesOnlyCounts(const Index &index, const Ranges &ranges) {
   for (const auto &term : index.terms())
@@ -197,6 +189,13 @@ std::vector<bool> findMaskWork(const Kernel &kernel, const LiveTiles &live) {
 }
 
 } // namespace
+
+bool holdsExactly(ElementType type, Interval range) {
+  constexpr int kMostBits = 47;
+  int bits = isFloat(type) ? infoOf(type).fractionBits + 1 : 8 * bytesOf(type) - 1;
+  int64_t end = int64_t{1} << std::min(bits, kMostBits);
+  return type != ElementType::I1 && range.low >= -end && range.high < end + isFloat(type);
+}
 
 std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &ranges,
                              const std::function<std::optional<Index>(TermId)> &given, int depth) {

@@ -1,5 +1,6 @@
 """Attention's gradients, however it is written: right, repeatable, and without a stored square."""
 
+import json
 import math
 from functools import cache, partial
 
@@ -223,6 +224,26 @@ def test_lengths_known_only_at_run_time(name, device, compiled):
         got = with_gradients(function, arguments, tangent)
         assert_right(got, VARIANTS[name], arguments, tangent)
     assert len(compiled) == 2
+
+
+@pytest.mark.parametrize("name", ["learned_table", "learned_sinks"])
+def test_no_square_is_stored_at_a_run_time_length(name, compiled):
+    arguments = operands(name, 2, 37)
+    for x in arguments[:3]:
+        torch._dynamo.mark_dynamic(x, 2)
+    with_gradients(luminal_compile(VARIANTS[name], "cpu"), arguments, torch.ones(2, 2, 37, 64))
+    assert len(compiled) == 2
+
+    def workspace(program, length):
+        shapes = (
+            "x".join(str(size if isinstance(size, int) else length) for size in argument.shape)
+            for argument in program.executable.arguments
+        )
+        options = {"emit": "report", "chip": "sm_90a", "shapes": ",".join(shapes)}
+        return json.loads(program.module._compile(options))["workspace_bytes"]
+
+    for each in compiled:
+        assert workspace(each, 2**15) <= 2.01 * workspace(each, 2**14)
 
 
 def as_jax_writes_it(q, k, v, tangent):

@@ -72,6 +72,8 @@ private:
   std::map<std::tuple<TermId, AxisSet, Point>, LiveTiles> known;
 };
 
+/// Whether `type` holds every whole number in `range`.
+bool holdsExactly(ElementType type, Interval range);
 /// A term as index arithmetic, if no step of it can wrap or round. `given` may stand in for a term.
 std::optional<Index> indexOf(const Kernel &kernel, TermId id, const Ranges &ranges,
                              const std::function<std::optional<Index>(TermId)> &given = {},

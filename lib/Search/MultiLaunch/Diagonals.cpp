@@ -17,9 +17,12 @@ namespace luminal::search {
 
 Diagonals::Diagonals(const Kernel &kernel, int i, int j)
     : i(i), j(j), lastRow(kernel.axes()[i].extent - 1), lastColumn(kernel.axes()[j].extent - 1) {
-  // The last row is taken on to every distance, and must not round or wrap there.
-  Ranges ranges = kernel.ranges();
-  ranges.setExtent(j, lastRow + lastColumn + 2);
+  const Ranges &ranges = kernel.ranges();
+  // The first row is taken on to the left for every distance, and must not round or wrap there.
+  auto isExactLeft = [&](TermId id, const Index &index) {
+    Index left = ranges.substitute(ranges.substitute(index, i, 0), j, Index::variable(i) * -1);
+    return holdsExactly(kernel[id].type, ranges.bounds(left));
+  };
   auto slopeOfIndex = [&](const Index &index) {
     Index next = ranges.substitute(index, [&](int variable) {
       return Index::variable(variable) + (variable == i || variable == j);
@@ -32,12 +35,13 @@ Diagonals::Diagonals(const Kernel &kernel, int i, int j)
     const Term &term = kernel[id];
     if ((term.varies & AxisSet{i, j}).empty())
       return 0;
-    if (std::optional<Index> exact = indexOf(kernel, id, ranges))
+    if (std::ranges::any_of(term.operands, [&](TermId each) { return !slopes[each]; }))
+      return std::nullopt;
+    if (std::optional<Index> exact = indexOf(kernel, id, ranges); exact && isExactLeft(id, *exact))
       return slopeOfIndex(*exact);
     // With a run-time offset. The sum may wrap, but alike all along the diagonal.
-    if (term.op == Op::Add && term.type == ElementType::I64)
-      if (auto a = slopes[term.operands[0]], b = slopes[term.operands[1]]; a && b)
-        return *a + *b;
+    if (term.op == Op::Add && bytesOf(term.type) >= 4 && !isFloat(term.type))
+      return *slopes[term.operands[0]] + *slopes[term.operands[1]];
     auto isFlat = [&](const Index &index) { return slopeOfIndex(index) == 0; };
     bool staysSame =
         !hasAxis(term.op) &&
@@ -65,7 +69,7 @@ int Diagonals::addAxis(Draft &draft) const { return draft.addAxis({lastRow + las
 
 TermId Diagonals::alongAxis(Draft &draft, TermId id, int axis) const {
   Index position = Index::variable(axis);
-  return draft.at(draft.at({id}, j, position), i, lastRow,
+  return draft.at(draft.at({id}, j, position - lastRow), i, 0,
                   {lastRow, lastColumn, lastRow + lastColumn - position})[0];
 }
 
