@@ -70,21 +70,37 @@ private:
       kernel.buffers.push_back({elementOf(tensor.getType()), product(graph.sizesOf(tensor))});
     Access access{static_cast<int>(llvm::find(buffers, tensor) - buffers.begin()),
                   linearize(place.at, graph.sizesOf(tensor)), place.guard};
-    if (place.isLoose && isInRange(tensor, place))
-      std::erase_if(access.conditions, [&](const Index &condition) {
-        // Such a condition spares few loads. It would cost a factor its shape, or a row its
-        // vectors.
-        Interval range = kernel.ranges().bounds(condition);
-        return (condition.axes() & access.offset.axes()).empty() || -range.low < range.high / 8;
-      });
+    if (!place.isLoose)
+      return access;
+    for (const Index &condition : place.guard) {
+      // One that spares few loads would only cost a factor its shape, or a row its vectors.
+      Interval range = kernel.ranges().bounds(condition);
+      if (!(condition.axes() & access.offset.axes()).empty() && -range.low >= range.high / 8)
+        continue;
+      std::vector<Index> others = access.conditions;
+      std::erase(others, condition);
+      if (isInRange(tensor, place.at, rangesUnder(others)))
+        access.conditions = std::move(others);
+    }
     return access;
   }
 
-  bool isInRange(Value tensor, const Place &place) const {
-    return llvm::all_of(llvm::zip(place.at, graph.sizesOf(tensor)), [&](auto each) {
-      auto [at, size] = each;
-      return kernel.ranges().isNonNegative(at) && kernel.ranges().isNonNegative(size - 1 - at);
+  bool isInRange(Value tensor, const std::vector<Index> &at, const Ranges &ranges) const {
+    return llvm::all_of(llvm::zip(at, graph.sizesOf(tensor)), [&](auto each) {
+      auto [position, size] = each;
+      return ranges.isNonNegative(position) && ranges.isNonNegative(size - 1 - position);
     });
+  }
+
+  /// The axes' ranges, less what the guard cuts off their ends.
+  Ranges rangesUnder(const std::vector<Index> &guard) const {
+    Ranges ranges = kernel.ranges();
+    for (const Index &condition : guard)
+      for (int axis : condition.axes())
+        if (int64_t last = (condition + Index::variable(axis)).asConstant().value_or(-1);
+            last >= 0 && last < ranges.bounds(Index::variable(axis)).high)
+          ranges.setExtent(axis, last + 1);
+    return ranges;
   }
 
   void store(Value tensor, const Place &target, const Place &source, TermId value,
@@ -238,8 +254,11 @@ private:
         .Case<arith::ConstantOp, tensor::FromElementsOp, IotaOp, RandomOp, CastOp, SelectOp, PadOp,
               ConcatOp, GatherOp>([&](auto typed) { return importOp(typed, place); })
         .Default([&](Operation *view) {
-          return term(view->getOperand(0), {sourceOfView(graph, kernel.ranges(), view, place.at),
-                                            place.guard, place.isLoose});
+          std::vector<Index> at =
+              place.guard.empty() || !isa<ReshapeOp>(view)
+                  ? sourceOfView(graph, kernel.ranges(), view, place.at)
+                  : sourceOfView(graph, rangesUnder(place.guard), view, place.at);
+          return term(view->getOperand(0), {std::move(at), place.guard, place.isLoose});
         });
   }
 

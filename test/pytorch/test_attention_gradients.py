@@ -233,17 +233,15 @@ def test_no_square_is_stored_at_a_run_time_length(name, compiled):
         torch._dynamo.mark_dynamic(x, 2)
     with_gradients(luminal_compile(VARIANTS[name], "cpu"), arguments, torch.ones(2, 2, 37, 64))
     assert len(compiled) == 2
-
-    def workspace(program, length):
+    length = 2**20
+    for each in compiled:
         shapes = (
             "x".join(str(size if isinstance(size, int) else length) for size in argument.shape)
-            for argument in program.executable.arguments
+            for argument in each.executable.arguments
         )
-        options = {"emit": "report", "chip": "sm_90a", "shapes": ",".join(shapes)}
-        return json.loads(program.module._compile(options))["workspace_bytes"]
-
-    for each in compiled:
-        assert workspace(each, 2**15) <= 2.01 * workspace(each, 2**14)
+        options = {"emit": "report", "chip": "sm_90a", "search_steps": 0}
+        report = json.loads(each.module._compile({**options, "shapes": ",".join(shapes)}))
+        assert report["workspace_bytes"] < length**2 / 8
 
 
 def as_jax_writes_it(q, k, v, tangent):

@@ -89,19 +89,28 @@ def loss(x, head, labels):
     return F.cross_entropy(F.linear(x, head).float(), labels)
 
 
-@pytest.mark.parametrize(("width", "words"), [(2048, 65536), (768, 50257), (128, 32000)])
-def test_the_logits_are_held_once(width, words):
+def shifted_loss(x, head, labels):
+    """Of each next token, from a head with a bias."""
+    logits = F.linear(x.unflatten(0, (2, -1)), head, head[:, 0].detach())[:, :-1].float()
+    return F.cross_entropy(logits.flatten(0, 1), labels.view(2, -1)[:, 1:].flatten())
+
+
+@pytest.mark.parametrize(
+    ("function", "width", "words"),
+    [(loss, 2048, 65536), (loss, 128, 32000), (loss, 768, 50257), (shifted_loss, 768, 50257)],
+)
+def test_the_logits_are_held_once(function, width, words):
     x, head = (meta(rows, width).requires_grad_() for rows in (8192, words))
-    plan = luminal.plan(loss, x, head, meta(8192, dtype=torch.int64))
+    plan = luminal.plan(function, x, head, meta(8192, dtype=torch.int64))
     assert plan.extra_bytes <= 8192 * words * 2 * 1.02
 
 
-@pytest.mark.parametrize("words", [512, 1027])
-def test_a_second_backward_pass_finds_its_logits(words, device):
+@pytest.mark.parametrize(("function", "words"), [(loss, 512), (loss, 1027), (shifted_loss, 1027)])
+def test_a_second_backward_pass_finds_its_logits(function, words, device):
     x, head = (torch.randn(rows, 320).div(4).requires_grad_() for rows in (24, words))
     labels = torch.randint(words, (24,)).index_fill(0, torch.tensor(3), -100)
-    want = torch.autograd.grad(loss(x, head, labels), (x, head))
-    y = luminal_compile(loss, device)(x, head, labels)
+    want = torch.autograd.grad(function(x, head, labels), (x, head))
+    y = luminal_compile(function, device)(x, head, labels)
     for retain_graph in (True, False):
         assert_close(torch.autograd.grad(y, (x, head), retain_graph=retain_graph), want)
 

@@ -33,6 +33,15 @@ int64_t rowLengthOf(Value tensor) {
   return type.getRank() > 1 ? type.getShape().back() : 1;
 }
 
+/// Whether the pad puts elements back where the slice took them from.
+bool undoes(PadOp pad, SliceOp slice) {
+  return pad.getType().hasStaticShape() &&
+         pad.getType().getShape() == slice.getInput().getType().getShape() &&
+         pad.getInput().getType().getShape() == slice.getType().getShape() &&
+         pad.getStaticLow() == slice.getStaticStarts() &&
+         llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; });
+}
+
 /// What all phases share. They are written from the last, and each asks earlier ones for more.
 struct Exchange {
   explicit Exchange(const Phases &phases)
@@ -256,14 +265,26 @@ private:
   /// What several matmuls read, if it is all that comes of `saved`, element by element.
   static Value findSuccessor(Value saved) {
     SetVector<Value> reached(llvm::from_range, ArrayRef(saved)), ends;
+    SmallVector<SliceOp> slices;
+    SmallVector<PadOp> pads;
     for (size_t next = 0; next < reached.size(); ++next)
-      for (Operation *user : reached[next].getUsers())
-        if (isPointwise(user) || isa<ReshapeOp>(user))
+      for (Operation *user : reached[next].getUsers()) {
+        if (auto slice = dyn_cast<SliceOp>(user))
+          slices.push_back(slice);
+        if (auto pad = dyn_cast<PadOp>(user))
+          pads.push_back(pad);
+        if (isPointwise(user) || isa<ReshapeOp, SliceOp, PadOp>(user))
           reached.insert(user->getResult(0));
         else if (!isa<tensor::DimOp>(user))
           ends.insert(stripReshapes(reached[next]));
-    if (ends.size() != 1 || ends[0] == saved ||
+      }
+    // A loss may leave out the last position, whose gradient is then put back as zeros.
+    bool keepsPlaces = slices.size() == pads.size() &&
+                       (slices.empty() || (slices.size() == 1 && undoes(pads[0], slices[0])));
+    if (!keepsPlaces || ends.size() != 1 || ends[0] == saved ||
         getElementTypeOrSelf(ends[0]) != getElementTypeOrSelf(saved))
+      return {};
+    if (!pads.empty() && estimateElements(ends[0]) != estimateElements(saved))
       return {};
     int matmuls = 0;
     for (SmallVector<Operation *> pending(ends[0].getUsers()); !pending.empty();) {

@@ -115,16 +115,18 @@ private:
   }
 
   void findScores(MaxReduceOp maximum) {
-    auto isScore = [&](Value value) { return scores.contains(value); };
     for (Operation *op : findScoreOps(maximum.getInput(), [](Operation *) { return true; })) {
+      Value result = op->getResult(0);
+      auto follows = [&](const DenseSet<Value> &values) {
+        return llvm::any_of(op->getOperands(), [&](Value v) { return values.contains(v); });
+      };
       MulOp terms = termsOfContraction(op);
-      if (terms || llvm::any_of(op->getOperands(), isScore))
-        scores.insert(op->getResult(0));
-      if (!terms)
-        continue;
-      stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
-      if (isLookedUpLast(op->getResult(0)))
-        logits.insert(op->getResult(0));
+      if (terms)
+        stored.insert_range(llvm::map_range(terms->getOperands(), underViews));
+      if (terms || follows(scores))
+        scores.insert(result);
+      if (terms ? isLookedUpLast(result) : follows(logits) && !isa<SliceOp>(op))
+        logits.insert(result);
     }
   }
 
@@ -173,7 +175,9 @@ private:
   double costToRecompute(Operation *op) const {
     Value value = op->getResult(0);
     // Logits that are computed again are first stored in f32.
-    double cost = stored.contains(value) || logits.contains(value) ? 2 * estimateBytes(value) : 0;
+    double cost = stored.contains(value) || (logits.contains(value) && termsOfContraction(op))
+                      ? 2 * estimateBytes(value)
+                      : 0;
     if (MulOp terms = termsOfContraction(op))
       cost += costOfMatmul(op, terms) + costToRemake(terms);
     else if (isa<SumReduceOp, MaxReduceOp>(op))
@@ -346,7 +350,7 @@ private:
   DenseSet<Value> stored;
   /// What lies between a matmul and a softmax.
   DenseSet<Value> scores;
-  /// The matmuls among those that a loss looks up.
+  /// Those of them that a loss looks up.
   DenseSet<Value> logits;
   /// These must not be computed again.
   DenseSet<Operation *> pinned;

@@ -94,16 +94,13 @@ void saveChannelsLast(const Phases &phases, ArrayRef<Operation *> holders) {
 /// A softmax's saved scores get aligned rows, since their gradient may take their place, and
 /// matmuls read that.
 void alignSavedScores(const Phases &phases, Operation *holder, Cut &cut) {
-  DenseSet<Value> scores;
+  DenseSet<Operation *> scores;
   for (auto maximum : func::FuncOp(phases.function).getOps<MaxReduceOp>())
-    for (Value value = maximum.getInput(); comesFromMatmul(value);) {
-      scores.insert(value);
-      if (!isa<CastOp, ReshapeOp>(value.getDefiningOp()))
-        break;
-      value = value.getDefiningOp()->getOperand(0);
-    }
+    scores.insert_range(
+        findScoreOps(maximum.getInput(), [](Operation *op) { return !isa<ExpandOp>(op); }));
   for (OpOperand &saved : holder->getOpOperands())
-    if (scores.contains(saved.get()) && !phases.findKept(saved.get(), phases.count()))
+    if (scores.contains(saved.get().getDefiningOp()) && comesFromMatmul(saved.get()) &&
+        !phases.findKept(saved.get(), phases.count()))
       if (PadOp aligned = passAlignedRows(saved.get())) {
         saved.set(aligned);
         cut.aligned.insert(aligned);
