@@ -155,7 +155,6 @@ def gpt2_and_gradients(batch: int, length: int, blocks: int, width: int, vocabul
     return Case(loss, arguments, flops, tolerance=tolerance, has_atomics=True)
 
 
-@torch.compiler.disable
 def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensor.detach().requires_grad_() for tensor in tensors]
 
@@ -165,9 +164,10 @@ def gpt2_step(*sizes: int) -> Case:
     """The same, and then clipping and AdamW. Autograd runs between two compiled graphs."""
     passes = gpt2_and_gradients.make(*sizes)
     tokens, *weights = passes.arguments
+    make_leaves = torch.compiler.disable(_leaves)
 
     def step(tokens: Tensor, *state: Tensor) -> Tensor:
-        leaves = _leaves(state[: len(weights)])
+        leaves = make_leaves(state[: len(weights)])
         with torch.enable_grad():
             loss = passes.function(tokens, *leaves)
         clipped_adamw(*torch.autograd.grad(loss, leaves), *state)

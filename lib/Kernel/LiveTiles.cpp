@@ -138,20 +138,12 @@ bool hasScalar(const TileBound &bound) {
 }
 
 /// The mean share of `axis`'s tiles that are live, or full, in blocks along the diagonal of the
-/// other axes.
+/// other axes. It runs backwards along the `opposed` ones.
 double sampleShare(const Kernel &kernel, int axis, const Point &tile,
-                   const std::vector<TileBound> &bounds, Index TileBound::*kind) {
+                   const std::vector<TileBound> &bounds, AxisSet opposed, Index TileBound::*kind) {
   std::vector<double> counts, numbers(kernel.rank());
   for (const Axis &each : kernel.axes())
     counts.push_back(std::ceil(kernel.estimate(each.extent) / std::max(tile[counts.size()], 1)));
-  // Where a mask sets two other axes against each other, their diagonal would follow its edge.
-  AxisSet opposed;
-  for (const TileBound &bound : bounds)
-    if (AxisSet two = bound.live.axes().without(axis);
-        two.size() == 2 && kernel.estimate(bound.live.strideOf(two.first())) *
-                                   kernel.estimate(bound.live.strideOf(two.last())) <
-                               0)
-      opposed.insert(two.last());
   double live = 0;
   for (int sample = 0; sample < kSamples; ++sample) {
     for (int other = 0; other < kernel.rank(); ++other) {
@@ -273,8 +265,12 @@ LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet loop
   AxisSet fixed = (relevant - looped) | (relevant & kernel[reductions[0]].varies);
   Bounder bounder(kernel, modestSizes, axis, fixed.with(axis), tile);
   LiveTiles live;
+  // The plain diagonal would follow the edge of a mask of whole blocks.
+  AxisSet opposed;
   auto add = [&](const Index &margin) {
     std::optional<TileBound> bound = bounder.bound(margin);
+    if (bound && margin.axes().size() == 2 && !margin.axes().contains(axis))
+      opposed.insert(margin.axes().last());
     if (bound)
       live.bounds.push_back(*bound);
     return bound.has_value();
@@ -290,9 +286,9 @@ LiveTiles MaskAnalysis::analyze(std::span<const TermId> reductions, AxisSet loop
   live.isUneven = !std::ranges::all_of(live.bounds, hasScalar);
   // The limit only shortens a split's last part, which the others do not wait for.
   if (live.isUneven) {
-    live.share = sampleShare(kernel, axis, tile, live.bounds, &TileBound::live);
+    live.share = sampleShare(kernel, axis, tile, live.bounds, opposed, &TileBound::live);
     live.maskedShare =
-        1 - sampleShare(kernel, axis, tile, live.bounds, &TileBound::full) / live.share;
+        1 - sampleShare(kernel, axis, tile, live.bounds, opposed, &TileBound::full) / live.share;
     live.isMaskWork = findMaskWork(kernel, live);
   }
 

@@ -88,8 +88,8 @@ private:
     Index ahead = Index::variable(along) + skipped - Index::variable(across);
     terms = withSlowWorkAt(draft, terms, outer == diagonals->j ? ahead : Index(0) - ahead);
     std::vector<Index> inside;
-    for (auto [axis, position] : {std::pair(outer, start + skipped + Index::variable(along)),
-                                  {inner, start + Index::variable(across)}}) {
+    for (const auto &[axis, position] : {std::pair(outer, start + skipped + Index::variable(along)),
+                                         {inner, start + Index::variable(across)}}) {
       inside.push_back(form.axes()[axis].extent - 1 - position);
       terms = draft.at({terms}, axis, position, {inside.back()})[0];
     }
