@@ -158,17 +158,25 @@ Tensor takeAlong(const Tensor &x, const Tensor &indices, int axis, Indexing rule
   return take(x, indicesAlong(x, indices, axis), 0, rules);
 }
 
+/// Indices may cover only the first rows of `x`. The others get -1, which is no position.
+static Tensor inEveryRow(const Tensor &x, const Tensor &part, int axis) {
+  Shape none(x.rank()), room(x.rank());
+  for (int next = 0; next < x.rank(); ++next)
+    if (next != axis)
+      room[next] = x.size(next) - part.size(next);
+  return pad(part, none, room, cast(Tensor(-1), part.dtype()));
+}
+
 Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, int axis,
                 bool accumulate, Indexing rules) {
   std::vector<Tensor> all = indicesAlong(x, indices, axis);
   axis = checkedAxis(axis, x.rank());
   // One element of each row is a choice, which fuses. A scatter could only gain by being in place.
-  if (uniformValue(x) && indices.shape() == replaced(x.shape(), axis, 1, {1})) {
+  if (uniformValue(x) && indices.size(axis) == 1) {
     ElementType type = indexTypeFor(x.size(axis));
-    Tensor own = full(indices.shape(), values, x.dtype());
-    return where(
-        equal(iota(x.shape(), axis, type), cast(positionsOf(indices, x.size(axis), rules), type)),
-        accumulate ? x + own : own, x);
+    Tensor own = inEveryRow(x, full(indices.shape(), values, x.dtype()), axis);
+    Tensor chosen = inEveryRow(x, cast(positionsOf(indices, x.size(axis), rules), type), axis);
+    return where(equal(iota(x.shape(), axis, type), chosen), accumulate ? x + own : own, x);
   }
   return put(x, all, values, 0, accumulate, rules);
 }
@@ -176,11 +184,7 @@ Tensor putAlong(const Tensor &x, const Tensor &indices, const Tensor &values, in
 /// The primitive only adds. For the others, each place looks at every index of its row.
 static Tensor combineByComparing(const Tensor &x, const Tensor &indices, const Tensor &values,
                                  int axis, Combination how, bool keepsOwn) {
-  Shape none(x.rank()), room(x.rank());
-  for (int next = 0; next < x.rank(); ++next)
-    if (next != axis)
-      room[next] = x.size(next) - indices.size(next);
-  auto toRows = [&](const Tensor &part) { return unsqueeze(pad(part, none, room, -1), axis); };
+  auto toRows = [&](const Tensor &part) { return unsqueeze(inEveryRow(x, part, axis), axis); };
   Tensor lands = equal(toRows(cast(indices, ElementType::I64)),
                        unsqueeze(iota(x.shape(), axis, ElementType::I64), axis + 1));
   Tensor rows = toRows(full(indices.shape(), values, x.dtype()));

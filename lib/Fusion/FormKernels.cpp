@@ -27,7 +27,13 @@ public:
         builder(function.getLoc(), function.front().getTerminator()),
         launches(builder, planner.options, castNumbers()),
         returned(llvm::from_range,
-                 llvm::map_range(function.front().getTerminator()->getOperands(), stripReshapes)) {}
+                 llvm::map_range(function.front().getTerminator()->getOperands(), stripReshapes)) {
+    for (ValueRange ports : {ValueRange(function.getArguments()),
+                             ValueRange(function.front().getTerminator()->getOperands())})
+      for (Value port : ports)
+        if (isa<TensorType>(port.getType()))
+          largestPort = std::max(largestPort, graph.estimateElements(port));
+  }
 
   LogicalResult decide(const Group &group) {
     goTo(group);
@@ -116,22 +122,35 @@ private:
         builder.getFusedLoc(llvm::map_to_vector(group.roots, [](Value v) { return v.getLoc(); })));
   }
 
-  /// What a root's kernel writes to. That is the donated argument itself, if the kernel is the last
-  /// to read it, and reads each element just before it writes it.
+  /// What a root's kernel writes to. That is the donated argument itself, or a large temporary, if
+  /// the kernel is the last to read it, and reads each element just before it writes it.
   Value startOf(Value root, const Decision &decision, Overwrites &inPlace) {
     if (auto scatter = root.getDefiningOp<ScatterOp>())
       return bufferOf(scatter.getInput());
     ArrayRef<Value> buffers = decision.imported.buffers;
-    Value donor = graph.donorOf(root);
     auto numberOf = [&](Value value) {
       return static_cast<int>(llvm::find(buffers, value) - buffers.begin());
     };
-    if (!llvm::is_contained(buffers, donor) || lastReaders.lookup(donor) != decision.group ||
-        returned.contains(donor) ||
-        !mayOverwrite(*decision.plan, numberOf(donor), numberOf(root), planner.options))
-      return tensor::EmptyOp::create(builder, root.getType(), dynamicSizesOf(root));
-    inPlace[numberOf(donor)] = numberOf(root);
-    return builder.createOrFold<ReshapeOp>(root.getType(), donor, dynamicSizesOf(root));
+    for (Value input : buffers)
+      if ((input == graph.donorOf(root) || mayLend(input, root)) &&
+          lastReaders.lookup(input) == decision.group && !returned.contains(input) &&
+          !inPlace.contains(numberOf(input)) &&
+          mayOverwrite(*decision.plan, numberOf(input), numberOf(root), planner.options)) {
+        inPlace[numberOf(input)] = numberOf(root);
+        return builder.createOrFold<ReshapeOp>(root.getType(), stored.lookupOrDefault(input),
+                                               dynamicSizesOf(root));
+      }
+    return tensor::EmptyOp::create(builder, root.getType(), dynamicSizesOf(root));
+  }
+
+  /// Temporaries that dwarf every argument and result set the peak of the memory. Smaller ones keep
+  /// their own buffers, so that their kernels have inputs that are only read.
+  bool mayLend(Value input, Value root) const {
+    return input != root && !Graph::isGiven(input) && !graph.mustBeStored(input) &&
+           !graph.mustBeStored(root) &&
+           getElementTypeOrSelf(input) == getElementTypeOrSelf(root) &&
+           product(graph.sizesOf(input)) == product(graph.sizesOf(root)) &&
+           graph.estimateElements(root) > 2 * largestPort;
   }
 
   void readBuffers(Operation *op) {
@@ -219,6 +238,8 @@ private:
   PlanWriter launches;
   IRMapping stored;
   DenseSet<Value> returned;
+  /// The elements of the largest argument or result.
+  double largestPort = 0;
   DenseMap<Value, const Group *> lastReaders;
 };
 

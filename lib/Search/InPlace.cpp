@@ -1,5 +1,5 @@
-// An update is safe in place if each element is loaded once, by the block that stores it, and the
-// store waits for that load.
+// An update is safe in place if each element is loaded only by the block that stores it, and the
+// store waits for those loads.
 #include "Luminal/Search/InPlace.h"
 
 #include "Luminal/Kernel/BlockPlan.h"
@@ -41,16 +41,27 @@ static bool mayOverwrite(const Launch &launch, int read, int written, const Opti
     return false;
   BlockPlanner planner(kernel, options.chip, options.allowTf32);
   using Step = BlockPlan::Step;
-  std::vector<Step> steps = planner.plan(schedule).steps;
-  std::erase_if(steps, [&](const Step &step) {
-    return (step.term != load && step.term != store) || step.kind == Step::Read;
-  });
-  if (steps.size() != 2 || steps[0].loop != steps[1].loop)
-    return false;
-  // A thread that has a copy of another's element could read it too late.
-  return steps[0].kind == Step::Stage ||
-         (steps[0].kind == Step::Load &&
-          steps[0].layout.countUsedThreadBits() == schedule.threadBits());
+  const BlockPlan &plan = planner.plan(schedule);
+  int storeLoop = std::ranges::find(plan.steps, store, &Step::term)->loop, loadsBeside = 0;
+  // The only store waits for every reduction, and so for the loads of a row that is the block's.
+  auto reducesOwnRow = [&](int number) {
+    const BlockPlan::Loop &loop = plan.loops[number];
+    return kernel.stores.size() == 1 && loop.live && loop.parent == BlockPlan::kOutside &&
+           plan.loops[storeLoop].parent == BlockPlan::kOutside &&
+           plan.loops[storeLoop].axis == loop.axis && !schedule.grid.contains(loop.axis);
+  };
+  for (const Step &step : plan.steps) {
+    if (step.term != load || step.kind == Step::Read)
+      continue;
+    // A thread that has a copy of another's element could read it too late.
+    bool hasOneReader =
+        step.kind == Step::Stage ||
+        (step.kind == Step::Load && step.layout.countUsedThreadBits() == schedule.threadBits());
+    if (!hasOneReader || (step.loop != storeLoop && !reducesOwnRow(step.loop)))
+      return false;
+    loadsBeside += step.loop == storeLoop;
+  }
+  return loadsBeside == 1;
 }
 
 bool mayOverwrite(const Plan &plan, int read, int written, const Options &options) {

@@ -1,10 +1,12 @@
 """What a training step saves, its loss, and its optimiser."""
 
+import re
+
 import luminal
 import pytest
 import torch
 import torch.nn.functional as F
-from comparing import luminal_compile, meta
+from comparing import luminal_compile, meta, relative_error
 from torch import nn, optim
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -95,14 +97,53 @@ def shifted_loss(x, head, labels):
     return F.cross_entropy(logits.flatten(0, 1), labels.view(2, -1)[:, 1:].flatten())
 
 
+def checkpointed_loss(*arguments):
+    return checkpoint(loss, *arguments, use_reentrant=False)
+
+
 @pytest.mark.parametrize(
-    ("function", "width", "words"),
-    [(loss, 2048, 65536), (loss, 128, 32000), (loss, 768, 50257), (shifted_loss, 768, 50257)],
+    ("function", "width", "words", "budget"),
+    [
+        *[(loss, 2048, 65536, 1), (loss, 128, 32000, 1), (loss, 768, 50257, 1)],
+        *[(shifted_loss, 768, 50257, 1), (checkpointed_loss, 768, 50304, 1)],
+        *[(loss, 768, 50304, 0.3), (loss, 128, 32000, 0.3)],
+    ],
 )
-def test_the_logits_are_held_once(function, width, words):
+def test_the_logits_are_held_once(function, width, words, budget):
     x, head = (meta(rows, width).requires_grad_() for rows in (8192, words))
-    plan = luminal.plan(function, x, head, meta(8192, dtype=torch.int64))
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        plan = luminal.plan(function, x, head, meta(8192, dtype=torch.int64))
     assert plan.extra_bytes <= 8192 * words * 2 * 1.02
+
+
+@pytest.mark.parametrize("words", [1024, 66000])
+def test_a_gradient_overwrites_logits_that_were_computed_again(words, compiled):
+    """The long rows are loaded twice."""
+    x, head = (torch.randn(rows, 8).requires_grad_() for rows in (24, words))
+    labels = torch.randint(words, (24,))
+    y = luminal_compile(checkpointed_loss, "emulator", sm_count=2)(x, head, labels)
+    want = torch.autograd.grad(loss(x, head, labels), (x, head))
+    assert_close(torch.autograd.grad(y, (x, head)), want)
+    assert compiled[-1].executable.report["workspace_bytes"] < 24 * words * 4 * 1.5
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_logits_of_run_time_sizes_are_saved_once_in_their_type(skipped, device, compiled):
+    def function(x, head, labels):
+        logits = F.linear(x, head).float()[:, : x.size(1) - skipped]
+        return F.cross_entropy(logits.flatten(0, 1), labels[:, skipped:].flatten())
+
+    x, head = (torch.randn(*rows, 320).div(4).bfloat16() for rows in ((3, 7), (4096,)))
+    labels = torch.randint(4096, (3, 7))
+    for tensor in (x, labels):
+        torch._dynamo.mark_dynamic(tensor, [0, 1])
+    trained = x.requires_grad_(), head.requires_grad_()
+    got = torch.autograd.grad(luminal_compile(function, device)(x, head, labels), trained)
+    for ours, theirs in zip(got, torch.autograd.grad(function(x, head, labels), trained), strict=True):
+        assert relative_error(ours, theirs) < 2e-2
+    backward = str(compiled[-1].module)
+    assert "scatter" not in backward
+    assert re.search(r"\?x\?x4096xbf16> {luminal.donated_to", backward)
 
 
 @pytest.mark.parametrize(("function", "words"), [(loss, 512), (loss, 1027), (shifted_loss, 1027)])

@@ -1,7 +1,7 @@
 #include "PhaseWriter.h"
 
 #include "../Graph/Layouts.h"
-#include "Saving.h"
+#include "SymbolicSizes.h"
 
 #include "Luminal/Dialect/Luminal/Checks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -34,10 +34,9 @@ int64_t rowLengthOf(Value tensor) {
 }
 
 /// Whether the pad puts elements back where the slice took them from.
-bool undoes(PadOp pad, SliceOp slice) {
-  return pad.getType().hasStaticShape() &&
-         pad.getType().getShape() == slice.getInput().getType().getShape() &&
-         pad.getInput().getType().getShape() == slice.getType().getShape() &&
+bool undoes(PadOp pad, SliceOp slice, const SymbolicSizes &sizes) {
+  return sizes.shapeOf(pad) == sizes.shapeOf(slice.getInput()) &&
+         sizes.shapeOf(pad.getInput()) == sizes.shapeOf(slice) && slice.getStarts().empty() &&
          pad.getStaticLow() == slice.getStaticStarts() &&
          llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; });
 }
@@ -263,7 +262,7 @@ private:
   }
 
   /// What several matmuls read, if it is all that comes of `saved`, element by element.
-  static Value findSuccessor(Value saved) {
+  static Value findSuccessor(Value saved, const SymbolicSizes &sizes) {
     SetVector<Value> reached(llvm::from_range, ArrayRef(saved)), ends;
     SmallVector<SliceOp> slices;
     SmallVector<PadOp> pads;
@@ -280,11 +279,11 @@ private:
       }
     // A loss may leave out the last position, whose gradient is then put back as zeros.
     bool keepsPlaces = slices.size() == pads.size() &&
-                       (slices.empty() || (slices.size() == 1 && undoes(pads[0], slices[0])));
+                       (slices.empty() || (slices.size() == 1 && undoes(pads[0], slices[0], sizes)));
     if (!keepsPlaces || ends.size() != 1 || ends[0] == saved ||
         getElementTypeOrSelf(ends[0]) != getElementTypeOrSelf(saved))
       return {};
-    if (!pads.empty() && estimateElements(ends[0]) != estimateElements(saved))
+    if (!pads.empty() && sizes.elementsOf(ends[0]) != sizes.elementsOf(saved))
       return {};
     int matmuls = 0;
     for (SmallVector<Operation *> pending(ends[0].getUsers()); !pending.empty();) {
@@ -300,15 +299,16 @@ private:
 
   /// A large saved value lends its buffer to its gradient, which is stored in any case.
   void overwriteSaved() {
+    SymbolicSizes sizes(body, whole.getLoc());
     double total = 0;
     for (Value saved : ownSaved)
-      total += estimateBytes(saved);
+      total += sizes.estimateBytes(saved);
     for (BlockArgument saved : ownSaved) {
       auto users = llvm::filter_to_vector(
           saved.getUsers(), [](Operation *user) { return !isa<tensor::DimOp>(user); });
       bool isPadded = users.size() == 1 && isa<SliceOp>(users[0]) && padded.contains(saved);
-      Value successor = 8 * estimateBytes(saved) > total
-                            ? findSuccessor(isPadded ? users[0]->getResult(0) : Value(saved))
+      Value successor = 8 * sizes.estimateBytes(saved) > total
+                            ? findSuccessor(isPadded ? users[0]->getResult(0) : Value(saved), sizes)
                             : Value();
       if (!successor ||
           (isPadded && rowLengthOf(successor) != rowLengthOf(users[0]->getResult(0))) ||

@@ -47,12 +47,12 @@ bool isExact(Operation *op) {
 
 class Chooser {
 public:
-  Chooser(Phases &phases, int phase, const SavingOptions &options)
-      : phases(phases), phase(phase), options(options) {
+  Chooser(Phases &phases, int phase, const SymbolicSizes &sizes, const SavingOptions &options)
+      : phases(phases), phase(phase), sizes(sizes), options(options) {
     Block &body = phases.function.front();
     for (Value port : llvm::concat<Value>(llvm::to_vector(ValueRange(body.getArguments())),
                                           llvm::to_vector(body.getTerminator()->getOperands())))
-      largestPort = std::max(largestPort, estimateBytes(port));
+      largestPort = std::max(largestPort, sizes.estimateBytes(port));
     findStored(body);
   }
 
@@ -62,7 +62,7 @@ public:
       saved = cut(1);
       if (double most = options.memoryBudget * heldBytes(saved); heldBytes(saved) > most)
         saved = cutWithin(most);
-    } while (settleDecisions(saved));
+    } while (settleLogits(saved) || settleDecisions(saved));
     return saved;
   }
 
@@ -76,7 +76,7 @@ private:
   double heldBytes(const SetVector<Value> &saved) const {
     double bytes = 0;
     for (Value value : saved)
-      bytes += isHeldAnyway(value) ? 0 : estimateBytes(value);
+      bytes += isHeldAnyway(value) ? 0 : sizes.estimateBytes(value);
     return bytes;
   }
 
@@ -100,9 +100,9 @@ private:
       MulOp terms = termsOfContraction(&op);
       matmulsBefore[result] = most + (terms != nullptr);
       for (Value factor : terms ? ValueRange(terms->getOperands()) : ValueRange())
-        if (double elements = estimateElements(underViews(factor));
-            estimateElements(terms) > kMostColumns * elements ||
-            !(weights.contains(factor) || elements >= kLeastShrinking * estimateElements(result)))
+        if (double elements = sizes.estimateElements(underViews(factor));
+            sizes.estimateElements(terms) > kMostColumns * elements ||
+            !(weights.contains(factor) || elements >= kLeastShrinking * sizes.estimateElements(result)))
           stored.insert(underViews(factor));
       for (Value operand : op.getOperands())
         if (int own = matmulsBefore.lookup(operand); own > 0 && own < most && !areTerms(&op))
@@ -158,34 +158,34 @@ private:
                   : options.allowTf32 || sum->hasAttr(tf32AttrName) ? peak / 2
                                                                     : plain;
     // Only a shallow matmul runs inside the kernel of another. A deep one's result is stored.
-    double results = estimateElements(sum->getResult(0));
+    double results = sizes.estimateElements(sum->getResult(0));
     double moved =
-        estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
-    return moved + 2 * estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
+        sizes.estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
+    return moved + 2 * sizes.estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
   }
 
   /// A factor without a buffer is computed once more for each matmul that takes it.
   double costToRemake(MulOp terms) const {
     double cost = 0;
     for (Value factor : llvm::map_range(terms->getOperands(), underViews))
-      cost += stored.contains(factor) || !factor.getDefiningOp() ? 0 : estimateBytes(factor);
+      cost += stored.contains(factor) || !factor.getDefiningOp() ? 0 : sizes.estimateBytes(factor);
     return cost;
   }
 
   double costToRecompute(Operation *op) const {
     Value value = op->getResult(0);
-    // Logits that are computed again are first stored in f32.
+    // Logits that are computed again are stored in both phases.
     double cost = stored.contains(value) || (logits.contains(value) && termsOfContraction(op))
-                      ? 2 * estimateBytes(value)
+                      ? 2 * sizes.estimateBytes(value)
                       : 0;
     if (MulOp terms = termsOfContraction(op))
       cost += costOfMatmul(op, terms) + costToRemake(terms);
     else if (isa<SumReduceOp, MaxReduceOp>(op))
-      cost += estimateElements(op->getOperand(0));
+      cost += sizes.estimateElements(op->getOperand(0));
     else if (isa<ScatterOp>(op))
-      cost += 2 * estimateBytes(value) + 2 * estimateBytes(cast<ScatterOp>(op).getUpdates());
+      cost += 2 * sizes.estimateBytes(value) + 2 * sizes.estimateBytes(cast<ScatterOp>(op).getUpdates());
     else if (isPointwise(op) && !isa<CastOp>(op) && !areTerms(op))
-      cost += kExposed * estimateElements(value) / options.chip.lanesPerCycle *
+      cost += kExposed * sizes.estimateElements(value) / options.chip.lanesPerCycle *
               options.chip.memoryBytesPerCycle();
     // Two copies of a result could differ, and its caller has one.
     bool isKept = isHeldAnyway(value) && !rearranges(op) && !hasHint(op, kRecomputeHint);
@@ -194,7 +194,7 @@ private:
   }
 
   double costToSave(Value value, double holding) const {
-    double bytes = estimateBytes(value);
+    double bytes = sizes.estimateBytes(value);
     if (isHeldAnyway(value))
       return bytes;
     Operation *op = value.getDefiningOp();
@@ -210,7 +210,7 @@ private:
         logits.contains(value)
             ? bytes * (1 + holding)
             : bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
-    return op && hasHint(op, kRecomputeHint) ? kForbidden * (cost + 1) : cost + 1;
+    return op && (hasHint(op, kRecomputeHint) || unsaved.contains(op)) ? kForbidden * (cost + 1) : cost + 1;
   }
 
   /// `pressure` multiplies the cost of holding.
@@ -263,6 +263,19 @@ private:
         best = std::move(saved);
     }
     return best;
+  }
+
+  /// A saved maximum would need logits of f32 to match it. So where logits are computed again, so
+  /// is all that comes of them, and they keep their type. False if that changes nothing.
+  bool settleLogits(const SetVector<Value> &saved) {
+    size_t before = unsaved.size();
+    for (Operation *op : findOpsFor(phases.dueIn(phase), saved))
+      if (logits.contains(op->getResult(0)) && termsOfContraction(op) &&
+          isHalf(elementOf(op->getResult(0).getType())))
+        unsaved.insert(op);
+    for (size_t next = before; next < unsaved.size(); ++next)
+      unsaved.insert_range(llvm::make_filter_range(unsaved[next]->getUsers(), givesTensor));
+    return unsaved.size() > before;
   }
 
   /// Two phases may round a value differently, and `x == max(x)` then holds nowhere. So a decision
@@ -345,6 +358,7 @@ private:
 
   Phases &phases;
   int phase;
+  const SymbolicSizes &sizes;
   const SavingOptions &options;
   double largestPort = 1;
   DenseSet<Value> stored;
@@ -354,16 +368,15 @@ private:
   DenseSet<Value> logits;
   /// These must not be computed again.
   DenseSet<Operation *> pinned;
+  /// These are, as under a checkpoint.
+  OpSet unsaved;
 };
 
 } // namespace
 
-double estimateBytes(Value tensor) {
-  return estimateElements(tensor) * bytesOf(elementOf(tensor.getType()));
-}
-
-SetVector<Value> chooseSaved(Phases &phases, int phase, const SavingOptions &options) {
-  return Chooser(phases, phase, options).run();
+SetVector<Value> chooseSaved(Phases &phases, int phase, const SymbolicSizes &sizes,
+                             const SavingOptions &options) {
+  return Chooser(phases, phase, sizes, options).run();
 }
 
 } // namespace luminal

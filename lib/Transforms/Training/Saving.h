@@ -2,6 +2,7 @@
 #define LUMINAL_LIB_TRANSFORMS_TRAINING_SAVING_H
 
 #include "Phases.h"
+#include "SymbolicSizes.h"
 
 #include "Luminal/Target/Chip.h"
 
@@ -16,10 +17,8 @@ struct SavingOptions {
 
 /// The values that `phase` takes from earlier ones and does not compute again, without arguments
 /// that are still there. It may require more of the phase before, so the last phase goes first.
-llvm::SetVector<mlir::Value> chooseSaved(Phases &phases, int phase, const SavingOptions &options);
-
-/// With a guess for each run-time size.
-double estimateBytes(mlir::Value tensor);
+llvm::SetVector<mlir::Value> chooseSaved(Phases &phases, int phase, const SymbolicSizes &sizes,
+                                         const SavingOptions &options);
 
 } // namespace luminal
 

@@ -123,6 +123,7 @@ struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPh
   }
 
   static LogicalResult split(func::FuncOp function, const SavingOptions &options) {
+    SymbolicSizes sizes(function.front(), function.getLoc());
     Phases phases(function);
     if (failed(checkOrder(phases)))
       return failure();
@@ -131,7 +132,7 @@ struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPh
     SmallVector<Operation *> holders(phases.count());
     std::vector<SmallVector<int>> owners(phases.count());
     for (int phase = phases.count() - 1; phase >= 0; --phase) {
-      SetVector<Value> saved = phase > 0 ? chooseSaved(phases, phase, options) : SetVector<Value>();
+      SetVector<Value> saved = phase > 0 ? chooseSaved(phases, phase, sizes, options) : SetVector<Value>();
       for (Value value : saved)
         owners[phase].push_back(phases.first(value));
       holders[phase] = UnrealizedConversionCastOp::create(builder, function.getLoc(), TypeRange(),

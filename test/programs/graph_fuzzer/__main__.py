@@ -48,10 +48,13 @@ def main() -> int:
     parser.add_argument("--tools", type=Path, default=BUILD / "bin", help="the tools' folder")
     parser.add_argument("--failures", type=Path, default=BUILD / "fuzz", help="where to save them")
     parser.add_argument("--megakernel", choices=["auto", "on", "off"], help="for every graph")
-    parser.add_argument("--metal", action="store_true", help="run those without f64 on metal-host")
+    device = parser.add_mutually_exclusive_group()
+    device.add_argument("--metal", action="store_true", help="run those without f64 on metal-host")
+    device.add_argument("--cuda", action="store_true", help="run them on an H100 or H200")
     parser.add_argument("--gradients", action="store_true", help="add their gradients to them")
     flags = parser.parse_args()
     make = generate_gradients if flags.gradients else generate
+    paths = ["metal-host"] if flags.metal else ["cuda"] if flags.cuda else PATHS
 
     kinds: Counter[str] = Counter()
     skipped = 0
@@ -65,7 +68,7 @@ def main() -> int:
                     continue
                 case = portable
             try:
-                checker.check(case, ["metal-host"] if flags.metal else PATHS)
+                checker.check(case, paths)
             except Failure as failure:
                 kinds[kind := f"{failure.path}: {failure.kind}"] += 1
                 print(f"seed {seed}: {kind}; see {flags.failures / str(seed)}", flush=True)

@@ -20,7 +20,7 @@ from .intervals import Interval
 
 PATHS = ("emulator", "cpu", "numpy")
 # What the compiler writes for each device that takes its kernels.
-COMPILED = {"emulator": "bundle", "metal-host": "metal"}
+COMPILED = {"emulator": "bundle", "cuda": "bundle", "metal-host": "metal"}
 # A tool that takes longer hangs, even on a busy machine.
 CLOCK_SECONDS = 300
 
