@@ -19,6 +19,13 @@ Tensor silu(const Tensor &x) {
   return inFloat(x, [](const Tensor &v, ElementType result) { return v * logistic(v, result); });
 }
 
+Tensor siluGradient(const Tensor &dy, const Tensor &x) {
+  return inFloat(x, [&](const Tensor &v, ElementType result) {
+    Tensor share = logistic(v, result);
+    return cast(dy, v.dtype()) * (v * share * (1 - share) + share);
+  });
+}
+
 Tensor softplus(const Tensor &x) {
   return inFloat(x,
                  [](const Tensor &v, ElementType) { return relu(v) + log1p(exp(-magnitude(v))); });
@@ -59,18 +66,37 @@ Tensor erfc(const Tensor &x) {
   });
 }
 
+constexpr double kCubic = 0.044715;
+
+/// (1 + tanh(u)) / 2, which is the logistic function of 2u.
+static Tensor normalByTanh(const Tensor &x) {
+  double scale = -std::sqrt(8 / std::numbers::pi) * std::numbers::log2e;
+  return fastRecip(primitive(Op::Exp2, x * (x * x * (kCubic * scale) + scale)) + 1);
+}
+
+/// The normal distribution function, and e^(-x^2 / 2) / 2.
+static std::pair<Tensor, Tensor> normal(const Tensor &x, ElementType result) {
+  // erfc(|x| / sqrt 2) / 2, with the constants folded, since this often ends a product's kernel.
+  Tensor bell = primitive(Op::Exp2, x * x * (-std::numbers::log2e / 2) - 1);
+  Tensor tail = bell * scaledErfc(magnitude(x), result, std::numbers::sqrt2 / 2);
+  return {where(x < 0, tail, 1 - tail), bell};
+}
+
 Tensor gelu(const Tensor &x, bool byTanh) {
   return inFloat(x, [&](const Tensor &v, ElementType result) {
+    return v * (byTanh ? normalByTanh(v) : normal(v, result).first);
+  });
+}
+
+Tensor geluGradient(const Tensor &dy, const Tensor &x, bool byTanh) {
+  return inFloat(x, [&](const Tensor &v, ElementType result) {
+    double scale = std::sqrt(2 / std::numbers::pi);
     if (byTanh) {
-      // (1 + tanh(u)) / 2 is the logistic function of 2u.
-      double scale = -std::sqrt(8 / std::numbers::pi) * std::numbers::log2e;
-      Tensor exponent = v * (v * v * (0.044715 * scale) + scale);
-      return v * fastRecip(primitive(Op::Exp2, exponent) + 1);
+      Tensor share = normalByTanh(v), slope = v * v * (6 * kCubic * scale) + 2 * scale;
+      return cast(dy, v.dtype()) * (v * share * (1 - share) * slope + share);
     }
-    // erfc(|x| / sqrt 2) / 2, with the constants folded, since this often ends a product's kernel.
-    Tensor tail = primitive(Op::Exp2, v * v * (-std::numbers::log2e / 2) - 1) *
-                  scaledErfc(magnitude(v), result, std::numbers::sqrt2 / 2);
-    return v * where(v < 0, tail, 1 - tail);
+    auto [share, bell] = normal(v, result);
+    return cast(dy, v.dtype()) * (v * bell * scale + share);
   });
 }
 

@@ -147,8 +147,7 @@ private:
   /// their own buffers, so that their kernels have inputs that are only read.
   bool mayLend(Value input, Value root) const {
     return input != root && !Graph::isGiven(input) && !graph.mustBeStored(input) &&
-           !graph.mustBeStored(root) &&
-           getElementTypeOrSelf(input) == getElementTypeOrSelf(root) &&
+           !graph.mustBeStored(root) && getElementTypeOrSelf(input) == getElementTypeOrSelf(root) &&
            product(graph.sizesOf(input)) == product(graph.sizesOf(root)) &&
            graph.estimateElements(root) > 2 * largestPort;
   }

@@ -56,12 +56,13 @@ FailureOr<luminal::Assembled> luminal::assemblePtx(StringRef ptx, const Chip &ch
   };
   int status = assemble("-O3");
   // ptxas 12.9 crashes while it optimises some `wgmma` loops that run out of registers.
-  if (constexpr int kCrashed = -2;
-      status == kCrashed && StringRef(problem).contains("Segmentation"))
-    if (status = assemble("-O1"); status == 0)
-      return Assembled{contentsOf(cubin),
-                       ptxas + " crashed, so some kernels were assembled with -O1 and may be "
-                               "slower; a newer ptxas in LUMINAL_PTXAS may not crash"};
+  for (const char *level : {"-O1", "-O0"})
+    if (constexpr int kCrashed = -2;
+        status == kCrashed && StringRef(problem).contains("Segmentation"))
+      if (status = assemble(level); status == 0)
+        return Assembled{contentsOf(cubin),
+                         ptxas + " crashed, so some kernels were assembled with " + level +
+                             " and may be slower; a newer ptxas in LUMINAL_PTXAS may not crash"};
   if (status == 0)
     return Assembled{contentsOf(cubin)};
   if (status < 0)

@@ -266,6 +266,14 @@ def weights_by_any_index(rng):
     return weights_by_distance(rng, (20, 30), lambda *shape: plain(rng, *shape, dtype=i32))
 
 
+def weights_into_a_long_table(rng):
+    """The terms have exponents of every range, and a few are not finite."""
+    q, k = (plain(rng, count, 16) for count in (40, 50))
+    weights = layers.softmax(q @ k.transpose() * 0.25) * special(rng, 40, 50)
+    index = argument((40, 50), i32, values=rng.integers(-5, 1200, (40, 50)))
+    return [(plain(rng, 1100) * 0).scatter(index, weights, accumulate=True)]
+
+
 def projections(rng, widths=(96, 32, 32), dtype=bf16):
     x = special(rng, 12, 64, dtype=dtype)
     return [layers.linear(x, plain(rng, width, 64, dtype=dtype)) for width in widths]
@@ -333,7 +341,7 @@ PROPERTIES = {
     "split-by-period": [masked_rows_of_all_heads],
     "repack": [odd_rows, filters_with_channels_first, bias_with_heads_last],
     "store-diagonals": [bias_from_a_table, bias_of_run_time_sizes],
-    "sum-in-order": [weights_by_distance, weights_by_any_index],
+    "sum-in-order": [weights_by_distance, weights_by_any_index, weights_into_a_long_table],
     "share-operand": [projections, ragged_projections],
     "unpack": [packed_weights, grouped_scales_under_a_maximum],
 }

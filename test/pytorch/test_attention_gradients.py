@@ -39,6 +39,20 @@ def spelled_out(q, k, v):
     return powers / powers.sum(-1, keepdim=True) @ v
 
 
+def normalised_last(q, k, v):
+    s = scores(q, k).masked_fill(distances(q, k) < 0, -math.inf)
+    powers = (s - s.max(-1).values[..., None]).exp()
+    return powers @ v / powers.sum(-1).unsqueeze(-1)
+
+
+def learned_floor(q, k, v, sinks):
+    """A sink that only the maximum and the normaliser see."""
+    s, sink = scores(q, k), 2 + sinks.view(1, -1, 1, 1)
+    top = torch.maximum(s.amax(-1, keepdim=True), sink)
+    powers = (s - top).exp()
+    return powers / (powers.sum(-1, keepdim=True) + (sink - top).exp()) @ v
+
+
 def by_logsumexp(q, k, v):
     s = scores(q, k)
     return (s - s.logsumexp(-1, keepdim=True)).exp() @ v
@@ -123,7 +137,7 @@ VARIANTS = {
             *(repeated_heads, grouped_by_einsum, heads_as_rows, documents),
             *(learned_bias, learned_slopes, learned_logarithm, learned_table),
             *(learned_buckets, learned_causal_table, learned_mask, learned_sinks),
-            learned_causal_bias,
+            *(learned_causal_bias, normalised_last, learned_floor),
         )
     },
 }

@@ -139,7 +139,9 @@ def test_logits_of_run_time_sizes_are_saved_once_in_their_type(skipped, device, 
         torch._dynamo.mark_dynamic(tensor, [0, 1])
     trained = x.requires_grad_(), head.requires_grad_()
     got = torch.autograd.grad(luminal_compile(function, device)(x, head, labels), trained)
-    for ours, theirs in zip(got, torch.autograd.grad(function(x, head, labels), trained), strict=True):
+    for ours, theirs in zip(
+        got, torch.autograd.grad(function(x, head, labels), trained), strict=True
+    ):
         assert relative_error(ours, theirs) < 2e-2
     backward = str(compiled[-1].module)
     assert "scatter" not in backward

@@ -98,13 +98,16 @@ def test_the_cubin_is_optional(tools):
     assert "cannot run ptxas at './absent'" in errors
 
 
-def test_a_ptxas_that_crashes_optimises_less(tools, tmp_path):
+@pytest.mark.parametrize("level", ["-O1", "-O0"])
+def test_a_ptxas_that_crashes_optimises_less(tools, tmp_path, level):
     ptxas = tmp_path / "ptxas"
-    ptxas.write_text('#!/bin/sh\ncase "$*" in *-O3) kill -SEGV $$;; *-O1) echo cubin > "$4";; esac')
+    ptxas.write_text(
+        f'#!/bin/sh\ncase "$*" in *{level}) echo cubin > "$4";; *) kill -SEGV $$;; esac'
+    )
     ptxas.chmod(0o755)
     bundle = tmp_path / "out.bundle"
     printed = tools.call("luminal-compile", PLANS, "-o", bundle, env={"LUMINAL_PTXAS": str(ptxas)})
-    assert "assembled with -O1" in printed and b"cubin\n" in bundle.read_bytes()
+    assert f"assembled with {level}" in printed and b"cubin\n" in bundle.read_bytes()
 
 
 def test_a_bundle_does_not_depend_on_when_its_source_was_saved(tools):

@@ -156,6 +156,9 @@ Tensor softplus(const Tensor &x);
 Tensor erf(const Tensor &x);
 Tensor erfc(const Tensor &x);
 Tensor gelu(const Tensor &x, bool byTanh);
+/// `dy` times the slope at `x`. They share the functions' own terms, which suit the type.
+Tensor siluGradient(const Tensor &dy, const Tensor &x);
+Tensor geluGradient(const Tensor &dy, const Tensor &x, bool byTanh);
 
 //===--- Reductions.cpp ---===//
 

@@ -160,6 +160,20 @@ Value Thread::multiplyAdd(Value product, Value addend, const Point &point) {
   return LLVM::FMAOp::create(builder, lhs, rhs, addend);
 }
 
+/// Whether it chooses between a number and a value that is rounded to 16 bits only for it. With the
+/// choice first, one instruction rounds two elements. Otherwise ptxas may also serialise the
+/// `wgmma` that gave the value.
+static bool masksRounding(SelectOp select) {
+  auto matches = [](Value rounded, Value number) {
+    auto rounding = rounded.getDefiningOp<CastOp>();
+    return rounding && rounded.hasOneUse() && !rounding.getBits() &&
+           getElementTypeOrSelf(rounding.getInput()).isF32() &&
+           isHalf(elementOf(rounded.getType())) && matchPattern(stripExpand(number), m_Constant());
+  };
+  Value a = select->getOperand(1), b = select->getOperand(2);
+  return matches(a, b) || matches(b, a);
+}
+
 Value Thread::compute(Operation *op, const Point &point) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return arith::ConstantOp::create(
@@ -187,6 +201,19 @@ Value Thread::compute(Operation *op, const Point &point) {
     Value dividend = element(product.getLhs(), point);
     Value divisor = element(stripExpand(product.getRhs()).getDefiningOp()->getOperand(0), point);
     return arith::DivFOp::create(builder, dividend, divisor);
+  }
+  if (auto select = dyn_cast<SelectOp>(op); select && !isPortable && masksRounding(select)) {
+    auto widened = [&](Value side) {
+      auto rounding = side.getDefiningOp<CastOp>();
+      return convert(builder, element(rounding ? rounding.getInput() : side, point),
+                     builder.getF32Type());
+    };
+    // LLVM would move a plain select back behind the rounding.
+    Value chosen =
+        emitInlinePtx(builder, builder.getF32Type(), "selp.f32 $0, $1, $2, $3;", "=f,f,f,b",
+                      {widened(select->getOperand(1)), widened(select->getOperand(2)),
+                       element(select->getOperand(0), point)});
+    return convert(builder, chosen, getElementTypeOrSelf(select.getType()));
   }
   Values operands = llvm::map_to_vector(op->getOperands(),
                                         [&](Value operand) { return element(operand, point); });

@@ -33,6 +33,8 @@ static void bindPointwise(py::module_ &module) {
   // clang-format on
   module.def("round_to_decimals", roundToDecimals);
   module.def("gelu", gelu, "x"_a, "approximate"_a = false);
+  module.def("gelu_gradient", geluGradient, "dy"_a, "x"_a, "approximate"_a);
+  module.def("silu_gradient", siluGradient, "dy"_a, "x"_a);
   module.def("where", where, "mask"_a, "a"_a, "b"_a);
 }
 

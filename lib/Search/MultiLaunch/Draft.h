@@ -28,6 +28,7 @@ public:
                          const std::vector<Index> &guards = {});
   /// Gives `value` a row-major buffer over `order`, which that launch fills. Returns a load.
   TermId keep(TermId value, const std::vector<int> &order, int launch);
+  void storeIn(int launch, TermId store) { launches[launch].push_back(store); }
   /// A new buffer, which that launch fills with zeros.
   int addZeros(ElementType type, const Index &elements, int launch);
   /// Raises the guess of run-time sizes until the results fill a chip. A schedule for a few

@@ -7,6 +7,7 @@
 //
 //   band[p, q] = Σ_a x[128 a + p, 128 a + q]   for q < 128, and likewise above the main diagonal
 #include "Diagonals.h"
+#include "ExactSums.h"
 #include "MultiLaunch.h"
 #include "Rules.h"
 
@@ -42,11 +43,11 @@ public:
            (form[store.operands[1]].axes & form.accessOf(store).offset.axes()).empty();
   }
 
-  bool isAffordable() const {
-    return diagonals || rows.asConstant().value_or(INT64_MAX) <= kMostRows;
-  }
+  bool isAffordable() const { return goesByRows() || maySumExactly(form); }
 
   std::vector<Kernel> write() {
+    if (!goesByRows())
+      return sumExactly(form, rows);
     Draft draft(form);
     if (diagonals) {
       distance = diagonals->addAxis(draft);
@@ -75,6 +76,10 @@ public:
   }
 
 private:
+  bool goesByRows() const {
+    return diagonals || rows.asConstant().value_or(INT64_MAX) <= kMostRows;
+  }
+
   /// The sum of the updates whose position along `outer` is `lead` ahead of that along `inner`, of
   /// those that are at least `skipped` into their strip of tiles.
   TermId sumBand(Draft &draft, int outer, int inner, int64_t skipped, const Index &lead) {

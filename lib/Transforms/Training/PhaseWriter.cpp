@@ -278,8 +278,9 @@ private:
           ends.insert(stripReshapes(reached[next]));
       }
     // A loss may leave out the last position, whose gradient is then put back as zeros.
-    bool keepsPlaces = slices.size() == pads.size() &&
-                       (slices.empty() || (slices.size() == 1 && undoes(pads[0], slices[0], sizes)));
+    bool keepsPlaces =
+        slices.size() == pads.size() &&
+        (slices.empty() || (slices.size() == 1 && undoes(pads[0], slices[0], sizes)));
     if (!keepsPlaces || ends.size() != 1 || ends[0] == saved ||
         getElementTypeOrSelf(ends[0]) != getElementTypeOrSelf(saved))
       return {};

@@ -102,7 +102,8 @@ private:
       for (Value factor : terms ? ValueRange(terms->getOperands()) : ValueRange())
         if (double elements = sizes.estimateElements(underViews(factor));
             sizes.estimateElements(terms) > kMostColumns * elements ||
-            !(weights.contains(factor) || elements >= kLeastShrinking * sizes.estimateElements(result)))
+            !(weights.contains(factor) ||
+              elements >= kLeastShrinking * sizes.estimateElements(result)))
           stored.insert(underViews(factor));
       for (Value operand : op.getOperands())
         if (int own = matmulsBefore.lookup(operand); own > 0 && own < most && !areTerms(&op))
@@ -161,7 +162,8 @@ private:
     double results = sizes.estimateElements(sum->getResult(0));
     double moved =
         sizes.estimateElements(terms) <= kMostColumns * results ? 0 : (isNarrow ? 4 : 8) * results;
-    return moved + 2 * sizes.estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
+    return moved +
+           2 * sizes.estimateElements(terms) / std::max(rate, plain) * chip.memoryBytesPerCycle();
   }
 
   /// A factor without a buffer is computed once more for each matmul that takes it.
@@ -183,7 +185,8 @@ private:
     else if (isa<SumReduceOp, MaxReduceOp>(op))
       cost += sizes.estimateElements(op->getOperand(0));
     else if (isa<ScatterOp>(op))
-      cost += 2 * sizes.estimateBytes(value) + 2 * sizes.estimateBytes(cast<ScatterOp>(op).getUpdates());
+      cost += 2 * sizes.estimateBytes(value) +
+              2 * sizes.estimateBytes(cast<ScatterOp>(op).getUpdates());
     else if (isPointwise(op) && !isa<CastOp>(op) && !areTerms(op))
       cost += kExposed * sizes.estimateElements(value) / options.chip.lanesPerCycle *
               options.chip.memoryBytesPerCycle();
@@ -210,7 +213,8 @@ private:
         logits.contains(value)
             ? bytes * (1 + holding)
             : bytes * (1 + !stored.contains(value) + holding * std::max(1.0, bytes / largestPort));
-    return op && (hasHint(op, kRecomputeHint) || unsaved.contains(op)) ? kForbidden * (cost + 1) : cost + 1;
+    return op && (hasHint(op, kRecomputeHint) || unsaved.contains(op)) ? kForbidden * (cost + 1)
+                                                                       : cost + 1;
   }
 
   /// `pressure` multiplies the cost of holding.

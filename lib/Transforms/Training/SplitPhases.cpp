@@ -132,7 +132,8 @@ struct LuminalSplitPhases : luminal::impl::LuminalSplitPhasesBase<LuminalSplitPh
     SmallVector<Operation *> holders(phases.count());
     std::vector<SmallVector<int>> owners(phases.count());
     for (int phase = phases.count() - 1; phase >= 0; --phase) {
-      SetVector<Value> saved = phase > 0 ? chooseSaved(phases, phase, sizes, options) : SetVector<Value>();
+      SetVector<Value> saved =
+          phase > 0 ? chooseSaved(phases, phase, sizes, options) : SetVector<Value>();
       for (Value value : saved)
         owners[phase].push_back(phases.first(value));
       holders[phase] = UnrealizedConversionCastOp::create(builder, function.getLoc(), TypeRange(),

@@ -24,8 +24,8 @@ SymbolicSizes::SymbolicSizes(Block &block, Location location) {
   auto add = [&](ValueRange values) {
     for (Value value : values)
       if (isa<RankedTensorType>(value.getType()))
-        shapes[value] = mapToVector(resolver.getSizes(value),
-                                    [&](OpFoldResult size) { return convert(size); });
+        shapes[value] =
+            mapToVector(resolver.getSizes(value), [&](OpFoldResult size) { return convert(size); });
   };
   builder.setInsertionPointToStart(&block);
   add(block.getArguments());

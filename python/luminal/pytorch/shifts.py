@@ -4,7 +4,8 @@ Autograd finds it as a sum that cancels, and sends it to the scores that equal t
 would have to be saved, since a last bit decides which they are.
 """
 
-from typing import Any
+import operator
+from dataclasses import dataclass, replace
 
 import torch
 from torch.fx import Graph, Node
@@ -14,51 +15,117 @@ from luminal.pytorch.importer import arguments_of, example, is_number
 
 aten = torch.ops.aten
 
-_KEEP_ELEMENTS = (aten.alias.default, aten.detach.default, aten._to_copy.default)
-_SOFTMAXES = (aten._softmax.default, aten._log_softmax.default)
+_MAXIMA = {aten.amax, aten.max, aten.maximum, aten.clamp, aten.clamp_min}
+_KEEP_ELEMENTS = {aten.alias, aten.detach, aten._to_copy, aten.clone}
+_SOFTMAXES = {aten._softmax, aten._log_softmax, aten._safe_softmax}
+_LINEAR = {
+    *(aten.mul, aten.div, aten.neg, aten.view, aten.expand, aten.unsqueeze, aten.squeeze),
+    *(aten.scatter, aten.where, aten.sum, *_KEEP_ELEMENTS),
+}
 
 
-def _forward_users(node: Node) -> list[Node]:
-    users: list[Node] = []
-    for user in node.users:
-        if not is_backward(user) and not is_number(user):
-            users += _forward_users(user) if user.target in _KEEP_ELEMENTS else [user]
-    return users
+def _kind(node: Node) -> object:
+    return getattr(node.target, "overloadpacket", node.target)
 
 
-def _source(value: Any) -> Any:
-    while isinstance(value, Node) and value.target in _KEEP_ELEMENTS:
-        value = value.args[0]
-    return value
+def _shape(node: Node) -> list[str]:
+    """As text, so that a comparison adds no guard."""
+    return list(map(str, example(node).shape))
 
 
-def _is_over_rows(total: Node, shift: Node) -> bool:
-    """Whether the shift is the same all along the sum."""
-    given, shape = arguments_of(total), example(total).shape
-    return bool(given["keepdim"]) and str(shape) == str(example(shift).shape)
+@dataclass(frozen=True)
+class _Effect:
+    """Adding d to the maximum adds `count` * d to a value, or multiplies it by e^(`count` * d)."""
+
+    count: int
+    is_factor: bool
+    # Of d, as it lies against the value.
+    shape: list[str]
+
+    def is_constant_along(self, axes: list[int] | None) -> bool:
+        return all(self.shape[axis] == "1" for axis in axes or range(len(self.shape)))
 
 
-def _is_normalised(difference: Node) -> bool:
-    """Whether it only goes into a softmax, or into e / e.sum() with e its exponential."""
-    users, shift = _forward_users(difference), difference.args[1]
-    if len(users) != 1 or not isinstance(shift, Node) or is_number(shift):
-        return False
-    if users[0].target in _SOFTMAXES:
-        axis = arguments_of(users[0])["dim"]
-        same_rank = example(shift).ndim == example(difference).ndim > 0
-        return same_rank and str(example(shift).size(axis)) == "1"
-    if users[0].target is not aten.exp.default:
-        return False
-    by_op = {user.target: user for user in _forward_users(users[0])}
-    total, quotient = by_op.get(aten.sum.dim_IntList), by_op.get(aten.div.Tensor)
-    return (
-        total is not None
-        and quotient is not None
-        and len(_forward_users(users[0])) == 2
-        and _forward_users(total) == [quotient]
-        and list(map(_source, quotient.args)) == [users[0], total]
-        and _is_over_rows(total, shift)
+def _moved(node: Node, effect: _Effect) -> _Effect | None:
+    """Through a view that keeps the rows, and their order."""
+    old, new = _shape(node.all_input_nodes[0]), _shape(node)
+    if _kind(node) is aten.expand:
+        return replace(effect, shape=["1"] * (len(new) - len(old)) + effect.shape)
+    if effect.shape == old:
+        return replace(effect, shape=new)
+    keeps_rows = effect.shape == [*old[:-1], "1"] and old[-1:] == new[-1:]
+    return replace(effect, shape=[*new[:-1], "1"]) if keeps_rows else None
+
+
+def _combined(node: Node, effects: list[_Effect | None]) -> _Effect | None:
+    """Through an op of two operands."""
+    known = [each for each in effects if each]
+    first, kind = known[0], _kind(node)
+    is_alike = all(replace(each, count=first.count) == first for each in known)
+    if node.kwargs or not is_alike or len(first.shape) != len(_shape(node)):
+        return None
+    left, right = (each.count if each else 0 for each in effects)
+    plus, minus = (aten.mul, aten.div) if first.is_factor else (aten.add, aten.sub)
+    if kind in (plus, minus):
+        return replace(first, count=left + right if kind is plus else left - right)
+    return first if kind in (aten.add, aten.sub) and left == right else None
+
+
+def _effect_on(node: Node, effects: dict[Node, _Effect]) -> _Effect | None:
+    """None if it is unknown."""
+    kind, operands = (
+        _kind(node),
+        [effects.get(x) if isinstance(x, Node) else None for x in node.args],
     )
+    if kind in (aten.add, aten.sub, aten.mul, aten.div) and len(operands) == 2:
+        return _combined(node, operands)
+    if not operands or not (effect := operands[0]) or any(operands[1:]):
+        return None
+    if kind in _KEEP_ELEMENTS:
+        return effect if example(node).is_floating_point() else None
+    if kind in (aten.view, aten._unsafe_view, aten.unsqueeze, aten.squeeze, aten.expand):
+        return _moved(node, effect)
+    if kind is (aten.log if effect.is_factor else aten.exp):
+        return replace(effect, is_factor=not effect.is_factor)
+    if not effect.is_factor:
+        is_lost = kind in _SOFTMAXES and effect.is_constant_along([arguments_of(node)["dim"]])
+        return replace(effect, count=0) if is_lost else None
+    if kind in (aten.mm, aten.bmm):
+        return effect if effect.is_constant_along([-1]) else None
+    if node.target is aten.sum.dim_IntList:
+        given, rank = arguments_of(node), len(effect.shape)
+        lost = [] if given["keepdim"] else [axis % rank for axis in given["dim"] or range(rank)]
+        shape = [size for axis, size in enumerate(effect.shape) if axis not in lost]
+        return replace(effect, shape=shape) if effect.is_constant_along(given["dim"]) else None
+    return None
+
+
+def _changes_nothing(maximum: Node, places: dict[Node, int]) -> bool:
+    effects, pending = dict[Node, _Effect](), set[Node]()
+    node, effect = maximum, _Effect(1, False, _shape(maximum)) if _shape(maximum) else None
+    while effect:
+        if effect.count:
+            effects[node] = effect
+            pending |= {
+                user for user in node.users if not is_backward(user) and not is_number(user)
+            }
+        if not pending:
+            return True
+        pending.remove(node := min(pending, key=places.__getitem__))
+        effect = _effect_on(node, effects)
+    return False
+
+
+def _is_zero(node: Node, zeros: set[Node]) -> bool:
+    def holds(value: object) -> bool:
+        if not isinstance(value, Node) or value in zeros:
+            return value in zeros or value == 0
+        fills: dict[object, int] = {aten.full: 1, aten.full_like: 1, aten.scalar_tensor: 0}
+        return _kind(value) in fills and value.args[fills[_kind(value)]] == 0
+
+    if _kind(node) in (aten.where, aten.scatter):
+        return all(map(holds, node.args[1:] if _kind(node) is aten.where else node.args[::3]))
+    return _kind(node) in _LINEAR and (_kind(node) is aten.mul or node.args[0] in zeros)
 
 
 def _drop(zero: Node) -> None:
@@ -67,40 +134,41 @@ def _drop(zero: Node) -> None:
     for node in zero.graph.nodes:
         if zeros.isdisjoint(node.all_input_nodes) or is_number(node):
             continue
-        if node.target is aten.add.Tensor and not zeros.issuperset(node.all_input_nodes):
-            sums.append(node)
-        elif node.target in _LINEAR and _is_linear_in(node, zeros):
+        if node.target is not aten.add.Tensor:
+            if _is_zero(node, zeros):
+                zeros.add(node)
+        elif zeros.issuperset(node.all_input_nodes):
             zeros.add(node)
         else:
-            return
+            sums.append(node)
     for node in sums:
         kept = next(operand for operand in node.all_input_nodes if operand not in zeros)
         if not node.kwargs and str(example(kept)) == str(example(node)):
             node.replace_all_uses_with(kept)
 
 
-_LINEAR = {
-    *(aten.mul.Tensor, aten.div.Tensor, aten.view.default, aten.expand.default),
-    *(aten.unsqueeze.default, aten.squeeze.dims, aten.squeeze.dim, aten.scatter.src),
-    *_KEEP_ELEMENTS,
-}
-
-
-def _is_linear_in(node: Node, zeros: set[Node]) -> bool:
-    if node.target is aten.scatter.src:
-        blank = node.all_input_nodes[0]
-        return blank.target is aten.full.default and bool(blank.args[1] == 0)
-    return node.target is aten.mul.Tensor or node.args[0] in zeros
-
-
 def drop_gradients_of_shifts(joint: Graph) -> None:
+    places = {node: place for place, node in enumerate(joint.nodes)}
+    # Autograd gives an op's number to the ops of its gradient.
     shifts = {
-        node.meta.get("seq_nr")
-        for node in joint.find_nodes(op="call_function", target=aten.sub.Tensor)
-        if not is_backward(node) and _is_normalised(node)
-    } - {None}
-    for node in joint.find_nodes(op="call_function", target=aten.sum.dim_IntList):
-        # The gradient of the subtracted operand is the negated one.
-        negated = node.all_input_nodes[0].target is aten.neg.default
-        if negated and is_backward(node) and node.meta.get("seq_nr") in shifts:
+        node.meta.get("seq_nr"): node
+        for node in joint.nodes
+        if _kind(node.args[0] if node.target is operator.getitem else node) in _MAXIMA
+        and isinstance(example(node), torch.Tensor)
+        and example(node).is_floating_point()
+        and not is_backward(node)
+        and _changes_nothing(node, places)
+    }
+    gradients: set[Node] = set()
+    for node in joint.nodes if shifts else []:
+        is_tangent = node.op == "placeholder" and node.name.startswith("tangents")
+        if is_tangent or not gradients.isdisjoint(node.all_input_nodes):
+            gradients.add(node)
+    for node in sorted(gradients, key=places.__getitem__):
+        numbers = {user.meta.get("seq_nr") for user in node.users}
+        # An addition may only gather gradients, under the number of whichever op came last.
+        if len(numbers) != 1 or any(user.target is aten.add.Tensor for user in node.users):
+            continue
+        number = numbers.pop()
+        if number is not None and number in shifts and number != node.meta.get("seq_nr"):
             _drop(node)

@@ -115,6 +115,16 @@ def _gelu(_: Call, x: Tensor, approximate: str) -> Tensor:
     return _graph.gelu(x, approximate == "tanh")
 
 
+@lowers("gelu_backward")
+def _gelu_backward(call: Call, dy: Tensor, x: Tensor, approximate: str) -> Tensor:
+    return _graph.gelu_gradient(dy, x.astype(call.dtype), approximate == "tanh")
+
+
+@lowers("silu_backward")
+def _silu_backward(call: Call, dy: Tensor, x: Tensor) -> Tensor:
+    return _graph.silu_gradient(dy, x.astype(call.dtype))
+
+
 @lowers("clamp clamp.Tensor")
 def _clamp(call: Call, x: Tensor, low: Any, high: Any) -> Tensor:
     x, low, high = typed(call.dtype, x, low, high)
