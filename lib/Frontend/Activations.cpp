@@ -93,7 +93,9 @@ Tensor geluGradient(const Tensor &dy, const Tensor &x, bool byTanh) {
     double scale = std::sqrt(2 / std::numbers::pi);
     if (byTanh) {
       Tensor share = normalByTanh(v), slope = v * v * (6 * kCubic * scale) + 2 * scale;
-      return cast(dy, v.dtype()) * (v * share * (1 - share) * slope + share);
+      // The slope magnifies what `1 - share` loses.
+      Tensor rest = isHalf(result) ? 1 - share : normalByTanh(-v);
+      return cast(dy, v.dtype()) * (v * share * rest * slope + share);
     }
     auto [share, bell] = normal(v, result);
     return cast(dy, v.dtype()) * (v * bell * scale + share);

@@ -17,6 +17,13 @@ struct Outweighed {
   double with, without;
 };
 
+/// Whether the op is never worth a buffer of its own: its operand is at least as cheap to read.
+bool isView(mlir::Operation *op);
+/// Calls `visit` for each op that uses `value`, through views, and says whether an element of
+/// `value` may reach it more than once.
+void forEachConsumer(mlir::Value value,
+                     llvm::function_ref<void(mlir::Operation *, bool repeats)> visit);
+
 class Graph {
 public:
   /// One kernel can read at most `mostInputs` buffers.

@@ -1,5 +1,6 @@
 """Reading ptxas's report and nvdisasm's listing."""
 
+import luminal
 import pytest
 from machine_code import Loop, assemble, find_main_loop
 
@@ -62,3 +63,13 @@ def test_spills_and_serialised_wgmma_are_seen(tmp_path):
     assert [name for name, each in kernels.items() if each.spill_bytes] == ["cramped"]
     assert [name for name, each in kernels.items() if each.stack_bytes] == ["cramped"]
     assert [name for name, each in kernels.items() if each.serialised_wgmma] == ["meddling"]
+
+
+def test_a_mask_on_rounded_accumulators_does_not_serialise_their_matmul(tmp_path):
+    x, head = (
+        luminal.input(name, (rows, 768), "bf16") for name, rows in (("x", 8192), ("w", 50257))
+    )
+    padded = luminal.pad(x @ head.T, (0, 0), (0, 47))
+    ptx = luminal.build([x, head], padded)._compile({"chip": "sm_90a", "emit": "ptx"}).decode()
+    (compiled,) = assemble(ptx, "sm_90a", tmp_path / "kernels")[0].values()
+    assert "wgmma" in ptx and "cvt.rn.bf16.f32" not in ptx and not compiled.serialised_wgmma

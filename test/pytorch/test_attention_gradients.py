@@ -121,6 +121,13 @@ def heads_as_rows(q, k, v):
     return (weights @ v[:, 0]).view(q.shape)
 
 
+def with_a_prefix(q, k, v):
+    """Every row also sees the first keys, negated."""
+    own = scores(q, k).masked_fill(distances(q, k) < 0, -math.inf)
+    weights = torch.cat([scores(q, -k[:, :, :24]), own], -1).softmax(-1)
+    return weights @ torch.cat([v[:, :, :24], v], 2)
+
+
 def documents(q, k, v):
     number = torch.arange(q.size(-2), device=q.device) * 7 // q.size(-2)
     return scores(q, k).masked_fill(number[:, None] != number, -math.inf).softmax(-1) @ v
@@ -137,7 +144,7 @@ VARIANTS = {
             *(repeated_heads, grouped_by_einsum, heads_as_rows, documents),
             *(learned_bias, learned_slopes, learned_logarithm, learned_table),
             *(learned_buckets, learned_causal_table, learned_mask, learned_sinks),
-            *(learned_causal_bias, normalised_last, learned_floor),
+            *(learned_causal_bias, normalised_last, learned_floor, with_a_prefix),
         )
     },
 }
@@ -187,6 +194,49 @@ def test_no_square_is_stored(name):
     arguments = operands(name, 2, 16384, device="meta")
     plan = luminal.plan(VARIANTS[name], *arguments, fullgraph=True)
     assert plan.extra_bytes < 16384 * 16384 / 2
+
+
+def test_the_gradient_of_a_long_table_repeats(monkeypatch):
+    """As in Swin, whose indices are a tensor. Most of these meet in a few rows."""
+    rows = torch.randint(1500, (48, 48)) // torch.randint(1, 300, (48, 48))
+
+    def attention(q, k, v, table):
+        return learned_bias(q, k, v, table[rows].permute(2, 0, 1))
+
+    arguments = [
+        torch.randn(*shape, requires_grad=True) for shape in [(2, 2, 48, 16)] * 3 + [(1500, 2)]
+    ]
+    function = luminal_compile(attention, "emulator", sm_count=2)
+    tangent, runs = torch.randn_like(arguments[0]), []
+    for seed in "12":
+        monkeypatch.setenv("LUMINAL_EMULATOR_SEED", seed)
+        runs.append(with_gradients(function, arguments, tangent))
+    assert all(map(torch.equal, *runs))
+    torch.testing.assert_close(runs[0], with_gradients(attention, arguments, tangent))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda powers, top: powers / (1 + powers.sum(-1, keepdim=True)),
+        lambda powers, top: powers / powers.sum(-2, keepdim=True),
+        lambda powers, top: powers / powers.sum(-1),
+        lambda powers, top: powers * powers / powers.sum(-1, keepdim=True),
+        lambda powers, top: powers.sum(-1, keepdim=True).log() - top,
+        lambda powers, top: powers / powers.sum(-1, keepdim=True) + top,
+        # Only this one does not depend on the maximum.
+        lambda powers, top: powers.sum(-1, keepdim=True).log() + top,
+    ],
+)
+def test_a_maximum_that_matters_keeps_its_gradient(ending):
+    def function(x):
+        top = torch.maximum(x.amax(-1, keepdim=True), x[:, :1] + 1)
+        return ending((x - top).exp(), top)
+
+    arguments = [torch.randn(6, 6, requires_grad=True)]
+    tangent = torch.randn_like(function(*arguments))
+    got = with_gradients(luminal_compile(function), arguments, tangent)
+    torch.testing.assert_close(got, with_gradients(function, arguments, tangent))
 
 
 def test_hidden_tiles_are_skipped():

@@ -1,6 +1,7 @@
 """What a training step saves, its loss, and its optimiser."""
 
 import re
+from functools import partial
 
 import luminal
 import pytest
@@ -85,6 +86,23 @@ def test_an_op_that_pytorch_runs_in_both_passes():
 
     compiled = luminal_compile(function, fallback=True)
     assert_eagers_gradients(function, compiled, [small(5, 7).requires_grad_()])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("function", [F.silu, F.gelu, partial(F.gelu, approximate="tanh")])
+def test_the_slope_of_an_activation(function, dtype):
+    x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-6e4, -200, 200, 6e4])]).to(dtype)
+    exact = x.double().requires_grad_()
+    (want,) = torch.autograd.grad(function(exact).sum(), exact)
+    y = luminal_compile(lambda x: function(x))(x.requires_grad_())
+    (got,) = torch.autograd.grad(y, x, torch.ones_like(y))
+    # The slope is about 1, and two terms cancel at its root.
+    assert_close(
+        got.double(),
+        want,
+        rtol=0,
+        atol=16 * torch.finfo(dtype).eps if dtype.itemsize > 2 else torch.finfo(dtype).eps,
+    )
 
 
 def loss(x, head, labels):

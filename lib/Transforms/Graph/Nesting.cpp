@@ -1,5 +1,7 @@
 // --luminal-nest-reductions: a reduction over several axes reduces each row first.
 
+#include "../Softmax/Scores.h"
+
 #include "Luminal/Dialect/Luminal/Checks.h"
 #include "Luminal/Dialect/Luminal/Utils.h"
 #include "Luminal/Fusion/Fusion.h"
@@ -79,19 +81,9 @@ void nest(Reduction reduction) {
 /// Whether the op has the operand's elements as factors, at their own places.
 bool isLinearIn(OpOperand &operand) {
   Operation *op = operand.getOwner();
-  Value input = operand.get(), result = op->getResult(0);
   if (auto product = dyn_cast<MulOp>(op))
     return !product.getExact() || operand.getOperandNumber() == 0;
-  if (auto cast = dyn_cast<CastOp>(op))
-    return !cast.getBits() && getElementTypeOrSelf(input).isFloat() &&
-           (op->hasAttr(mayStayWideAttrName) ||
-            bytesOf(elementOf(result.getType())) > bytesOf(elementOf(input.getType())));
-  if (auto choice = dyn_cast<SelectOp>(op))
-    return operand.getOperandNumber() > 0 &&
-           numberIn(choice->getOperand(3 - operand.getOperandNumber()))
-               .value_or(APFloat(1.0))
-               .isZero();
-  return operand.getOperandNumber() == 0 && keepsSpanningAxes(op);
+  return keepsOrZeroes(operand) || (operand.getOperandNumber() == 0 && keepsSpanningAxes(op));
 }
 
 /// Σ w·(Σ t) = Σ w·t, where the outer sum runs over rows of t that need a total, and over more.

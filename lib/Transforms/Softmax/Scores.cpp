@@ -30,6 +30,14 @@ MulOp termsOfContraction(Operation *op) {
   return repeats ? terms : MulOp();
 }
 
+bool keepsOrZeroes(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  unsigned number = operand.getOperandNumber();
+  if (isa<SelectOp>(op))
+    return number > 0 && numberIn(op->getOperand(3 - number)).value_or(APFloat(1.0)).isZero();
+  return isWidening(op) || op->hasAttr(mayStayWideAttrName);
+}
+
 SmallVector<AddOp> findDifferences(MaxReduceOp maximum) {
   SmallVector<AddOp> differences;
   for (SmallVector<std::pair<Value, bool>> pending{{maximum, false}}; !pending.empty();) {

@@ -20,6 +20,9 @@ inline bool areTerms(mlir::Operation *op) {
   return op->hasOneUse() && termsOfContraction(*op->user_begin());
 }
 
+/// Whether its op only converts it without need to round, or chooses between it and 0.
+bool keepsOrZeroes(mlir::OpOperand &operand);
+
 /// The additions of the maximum's operand and its negation, in either order.
 llvm::SmallVector<AddOp> findDifferences(MaxReduceOp maximum);
 /// Gives a copy of one of those `luminal.less_maximum`, and its scores as the first operand. The

@@ -131,6 +131,11 @@ public:
     Value gap = plus(asRow(castTo(builder, shift.maximum, type)),
                      negated(asRow(castTo(builder, shift.larger, type))));
     Value factor = raise(gap), whole = weigh(own, factor);
+    for (Operation *rounding : llvm::to_vector(power->getUsers()))
+      for (Operation *wide : rounding->getUsers())
+        if (isa<CastOp>(wide) && wide->getResult(0).getType() == power.getType() &&
+            underCasts(wide->getResult(0)) == power)
+          wide->getResult(0).replaceAllUsesWith(power);
     for (Operation *each : llvm::to_vector(power->getUsers()))
       if (Value simpler = simplify(each, own, factor))
         each->getResult(0).replaceAllUsesWith(simpler);

@@ -11,14 +11,10 @@ namespace {
 
 /// The operand whose elements each go into one element of the result, linearly. Else null.
 OpOperand *findPassedOn(Operation *op) {
-  auto isZero = [&](int number) {
-    return numberIn(op->getOperand(number)).value_or(APFloat(1.0)).isZero();
-  };
-  if (isa<SelectOp>(op))
-    return isZero(1) || isZero(2) ? &op->getOpOperand(isZero(1) ? 2 : 1) : nullptr;
-  bool passes = isa<CastOp>(op)
-                    ? isWidening(op) || op->hasAttr(mayStayWideAttrName)
-                    : isa<PermuteOp, ReshapeOp, SumReduceOp>(op) && !termsOfContraction(op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (keepsOrZeroes(operand))
+      return &operand;
+  bool passes = isa<PermuteOp, ReshapeOp, SumReduceOp>(op) && !termsOfContraction(op);
   return passes ? &op->getOpOperand(0) : nullptr;
 }
 

@@ -28,7 +28,7 @@ bool rearranges(mlir::Operation *op);
 bool isWidening(mlir::Operation *op);
 /// Those whose size is not 1.
 llvm::SmallVector<int64_t> spanningAxes(mlir::Value tensor);
-/// Whether it is a reshape that only adds or drops axes of size 1.
+/// Whether it is a reshape that only adds or drops axes of size 1. It may leave dead ops of sizes.
 bool keepsSpanningAxes(mlir::Operation *op);
 /// Empty if the op is no reduction.
 llvm::ArrayRef<int64_t> reducedAxesOf(mlir::Operation *op);
