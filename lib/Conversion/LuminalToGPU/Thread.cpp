@@ -160,15 +160,19 @@ Value Thread::multiplyAdd(Value product, Value addend, const Point &point) {
   return LLVM::FMAOp::create(builder, lhs, rhs, addend);
 }
 
-/// Whether it chooses between a number and a value that is rounded to 16 bits only for it. With the
-/// choice first, one instruction rounds two elements. Otherwise ptxas may also serialise the
-/// `wgmma` that gave the value.
+/// Whether it chooses between a number and an f32 value, just before or after a rounding to 16
+/// bits. With the choice first, one instruction rounds two elements. Otherwise ptxas may also
+/// serialise the `wgmma` that gave the value.
 static bool masksRounding(SelectOp select) {
-  auto matches = [](Value rounded, Value number) {
-    auto rounding = rounded.getDefiningOp<CastOp>();
-    return rounding && rounded.hasOneUse() && !rounding.getBits() &&
-           getElementTypeOrSelf(rounding.getInput()).isF32() &&
-           isHalf(elementOf(rounded.getType())) && matchPattern(stripExpand(number), m_Constant());
+  auto rounds = [](Operation *op) {
+    return isa_and_present<CastOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isF32() &&
+           isHalf(elementOf(op->getResult(0).getType()));
+  };
+  auto matches = [&](Value value, Value number) {
+    return matchPattern(stripExpand(number), m_Constant()) &&
+           !matchPattern(stripExpand(value), m_Constant()) &&
+           ((value.hasOneUse() && rounds(value.getDefiningOp())) ||
+            (select->hasOneUse() && rounds(*select->user_begin())));
   };
   Value a = select->getOperand(1), b = select->getOperand(2);
   return matches(a, b) || matches(b, a);
@@ -204,8 +208,9 @@ Value Thread::compute(Operation *op, const Point &point) {
   }
   if (auto select = dyn_cast<SelectOp>(op); select && !isPortable && masksRounding(select)) {
     auto widened = [&](Value side) {
-      auto rounding = side.getDefiningOp<CastOp>();
-      return convert(builder, element(rounding ? rounding.getInput() : side, point),
+      bool isRounded = isHalf(elementOf(side.getType())) && side.getDefiningOp<CastOp>();
+      return convert(builder,
+                     element(isRounded ? side.getDefiningOp()->getOperand(0) : side, point),
                      builder.getF32Type());
     };
     // LLVM would move a plain select back behind the rounding.
