@@ -239,6 +239,38 @@ def test_a_maximum_that_matters_keeps_its_gradient(ending):
     torch.testing.assert_close(got, with_gradients(function, arguments, tangent))
 
 
+class Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        powers = (x - x.amax(-1, keepdim=True)).exp()
+        return powers / powers.sum(-1, keepdim=True)
+
+    @staticmethod
+    def backward(context, gradient):
+        return 3 * gradient
+
+
+def after_a_detached_maximum(x):
+    column = x[:, :1].sin()
+    return (x - x.detach().amax(-1, keepdim=True)).softmax(-1) * column
+
+
+def after_both_extremes(x):
+    low, top = torch.aminmax(x, dim=-1, keepdim=True)
+    return (x - top).softmax(-1) * low
+
+
+@pytest.mark.parametrize(
+    ("function", "width"),
+    [(lambda x: Softmax.apply(x) + x, 1), (after_a_detached_maximum, 6), (after_both_extremes, 6)],
+)
+def test_the_neighbours_of_a_maximum_keep_their_gradients(function, width):
+    arguments = [torch.randn(6, width, requires_grad=True)]
+    tangent = torch.randn(6, width)
+    got = with_gradients(luminal_compile(function), arguments, tangent)
+    torch.testing.assert_close(got, with_gradients(function, arguments, tangent))
+
+
 def test_hidden_tiles_are_skipped():
     def backward_seconds(is_causal):
         attention = partial(F.scaled_dot_product_attention, is_causal=is_causal)

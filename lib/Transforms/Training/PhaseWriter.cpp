@@ -304,21 +304,29 @@ private:
     double total = 0;
     for (Value saved : ownSaved)
       total += sizes.estimateBytes(saved);
+    llvm::MapVector<Value, BlockArgument> lenders;
     for (BlockArgument saved : ownSaved) {
-      auto users = llvm::filter_to_vector(
-          saved.getUsers(), [](Operation *user) { return !isa<tensor::DimOp>(user); });
-      bool isPadded = users.size() == 1 && isa<SliceOp>(users[0]) && padded.contains(saved);
+      Value rows = slicedRowsOf(saved);
       Value successor = 8 * sizes.estimateBytes(saved) > total
-                            ? findSuccessor(isPadded ? users[0]->getResult(0) : Value(saved), sizes)
+                            ? findSuccessor(rows ? rows : saved, sizes)
                             : Value();
-      if (!successor ||
-          (isPadded && rowLengthOf(successor) != rowLengthOf(users[0]->getResult(0))) ||
+      if (!successor || (rows && rowLengthOf(successor) != rowLengthOf(rows)) ||
           llvm::any_of(results,
                        [&](const Result &each) { return stripReshapes(each.value) == successor; }))
         continue;
-      results.push_back(
-          {isPadded ? passAlignedRows(successor) : successor, exchange.slots++, saved});
+      lenders.try_emplace(successor, saved);
     }
+    for (auto [successor, saved] : lenders)
+      results.push_back(
+          {slicedRowsOf(saved) ? passAlignedRows(successor) : successor, exchange.slots++, saved});
+  }
+
+  /// The matrix without its padding, if that is all that is read of it.
+  Value slicedRowsOf(BlockArgument saved) const {
+    auto users = llvm::filter_to_vector(saved.getUsers(),
+                                        [](Operation *user) { return !isa<tensor::DimOp>(user); });
+    bool isPadded = users.size() == 1 && isa<SliceOp>(users[0]) && padded.contains(saved);
+    return isPadded ? users[0]->getResult(0) : Value();
   }
 
   /// The phase's own arguments come last, and so do the results that take over an argument.

@@ -10,6 +10,16 @@ using namespace mlir;
 
 namespace luminal {
 
+/// A chain of products would grow without bound.
+static bool isSmall(const Index &size) {
+  constexpr size_t kMostTerms = 4, kMostFactors = 6;
+  return size.terms().size() <= kMostTerms && llvm::all_of(size.terms(), [](const auto &term) {
+           const auto &[product, coefficient] = term;
+           return product.size() <= kMostFactors && coefficient >= -kMaxSize &&
+                  coefficient <= kMaxSize;
+         });
+}
+
 SymbolicSizes::SymbolicSizes(Block &block, Location location) {
   // An argument's size that is checked before any other use is what it is checked to be.
   for (auto check : block.getOps<cf::AssertOp>())
@@ -45,7 +55,8 @@ Index SymbolicSizes::convert(OpFoldResult size) {
     result = dimensions.try_emplace(key, result).first->second;
   } else if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op)) {
     Index a = convert(op->getOperand(0)), b = convert(op->getOperand(1));
-    result = isa<arith::AddIOp>(op) ? a + b : isa<arith::SubIOp>(op) ? a - b : a * b;
+    if (isSmall(a) && isSmall(b))
+      result = isa<arith::AddIOp>(op) ? a + b : isa<arith::SubIOp>(op) ? a - b : a * b;
   }
   return numbers[value] = result;
 }

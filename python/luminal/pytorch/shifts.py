@@ -5,6 +5,7 @@ would have to be saved, since a last bit decides which they are.
 """
 
 import operator
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import torch
@@ -147,28 +148,36 @@ def _drop(zero: Node) -> None:
             node.replace_all_uses_with(kept)
 
 
+def _lone_maximum(nodes: list[Node]) -> Node | None:
+    """Its values, if these ops are one maximum and no more."""
+    ops = [node for node in nodes if _kind(node) not in (aten.alias, aten.detach)]
+    if not ops or _kind(ops[0]) not in _MAXIMA:
+        return None
+    if any(node.target is not operator.getitem or node.args[0] is not ops[0] for node in ops[1:]):
+        return None
+    results = [node for node in ops if isinstance(example(node), torch.Tensor)]
+    return next((node for node in results if example(node).is_floating_point()), None)
+
+
 def drop_gradients_of_shifts(joint: Graph) -> None:
+    # An op shares its number with the ops of its gradient. But so do the other parts of a composite
+    # op or of a custom function, and later ops that have no gradient.
+    numbered: dict[int | None, list[Node]] = defaultdict(list)
     places = {node: place for place, node in enumerate(joint.nodes)}
-    # Autograd gives an op's number to the ops of its gradient.
-    shifts = {
-        node.meta.get("seq_nr"): node
-        for node in joint.nodes
-        if _kind(node.args[0] if node.target is operator.getitem else node) in _MAXIMA
-        and isinstance(example(node), torch.Tensor)
-        and example(node).is_floating_point()
-        and not is_backward(node)
-        and _changes_nothing(node, places)
-    }
     gradients: set[Node] = set()
-    for node in joint.nodes if shifts else []:
+    for node in joint.nodes:
         is_tangent = node.op == "placeholder" and node.name.startswith("tangents")
         if is_tangent or not gradients.isdisjoint(node.all_input_nodes):
             gradients.add(node)
+        elif node.op == "call_function" and not is_backward(node) and not is_number(node):
+            numbered[node.meta.get("seq_nr")].append(node)
     for node in sorted(gradients, key=places.__getitem__):
         numbers = {user.meta.get("seq_nr") for user in node.users}
         # An addition may only gather gradients, under the number of whichever op came last.
         if len(numbers) != 1 or any(user.target is aten.add.Tensor for user in node.users):
             continue
-        number = numbers.pop()
-        if number is not None and number in shifts and number != node.meta.get("seq_nr"):
+        if (number := numbers.pop()) in (None, node.meta.get("seq_nr")):
+            continue
+        maximum = _lone_maximum(numbered[number])
+        if maximum and _shape(maximum) == _shape(node) and _changes_nothing(maximum, places):
             _drop(node)
