@@ -17,6 +17,16 @@ static bool padsRelaid(Operation *op) {
   return op && op->hasAttr(relaidAttrName);
 }
 
+/// Whether the op rounds a sum, or a multiple of one, to 16 bits.
+static bool roundsSum(Operation *op) {
+  if (!isa<CastOp>(op) || !isHalf(elementOf(op->getResult(0).getType())))
+    return false;
+  Value value = op->getOperand(0);
+  for (op = value.getDefiningOp(); op && (isView(op) || asScaled(op)); op = value.getDefiningOp())
+    value = isView(op) ? op->getOperand(0) : asScaled(op)->tensor;
+  return isa_and_present<SumReduceOp>(op);
+}
+
 void Graph::findStorable(Block &body, int mostInputs) {
   // Larger expressions are offered cuts, so that a kernel for each storable value always fits.
   // Each reshape can multiply the size of an index.
@@ -90,7 +100,11 @@ void Graph::findStorable(Block &body, int mostInputs) {
     if (isOfPositions)
       ofPositions.try_emplace(value, chosen.size() == chosenBefore ? positions : countOnce(value));
     else if (!isView(&op) && !padsRelaid(&op))
-      forEachConsumer(value, [&](Operation *, bool repeats) { consumers += repeats ? 2 : 1; });
+      forEachConsumer(value, [&](Operation *user, bool repeats) {
+        // A sum seldom runs inside a concatenation, and its rounding takes fewer bytes than it
+        // does.
+        consumers += repeats || (isa<ConcatOp>(user) && roundsSum(&op)) ? 2 : 1;
+      });
     if (required.contains(value) ||
         ((reduces || consumers > 1 || isRelaid(value)) && !isFree(value)))
       chosen.insert(value);
