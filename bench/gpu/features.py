@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import layers
@@ -13,6 +14,7 @@ from cases import TOLERANCES, Argument, Case, indices, normal
 from luminal.pytorch.compiler import observing
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from gpu.machine import Machine
 from gpu.values import Function, Inputs, Reference, WrongValuesError, require_repeat
@@ -138,6 +140,37 @@ def a_deterministic_scatter_repeats(machine: Machine) -> None:
         require_repeat(inputs, ours, first)
 
 
+def the_gradients_of_tables_repeat(machine: Machine) -> None:
+    """A table of distances is read as a band. One with any indices is added to in integers."""
+
+    def attention(q: Tensor, table: Tensor, at: Tensor) -> Tensor:
+        return (q @ q.mT / 8 + table[at].permute(2, 0, 1)).softmax(3) @ q
+
+    def by_distance(q: Tensor, table: Tensor, _: Tensor) -> Tensor:
+        position = torch.arange(q.size(2), device=q.device)
+        return attention(q, table, (position[:, None] - position).clamp(0, 7))
+
+    length = 40 if machine.gpu.emulated else 1024
+    q, table = (normal(*shape, needs_gradient=True) for shape in ((2, 2, length, 64), (1500, 2)))
+    for function in (attention, by_distance):
+        inputs = Inputs.of(
+            Case(function, [q, table, indices(1500, length, length)]), machine.device
+        )
+        ours = machine.compile(function)
+        Reference(inputs).check(first := inputs.outcome(ours))
+        require_repeat(inputs, ours, first)
+
+
+def a_gradient_overwrites_its_logits(machine: Machine) -> None:
+    def loss(x: Tensor, head: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(functional.linear(x, head).float(), labels)
+
+    rows, words = (40, 1024) if machine.gpu.emulated else (2048, 131072)
+    x, head = (normal(count, 16, needs_gradient=True) for count in (rows, words))
+    function = partial(checkpoint, loss, use_reentrant=False)
+    _compare(machine, function, [x, head, indices(words, rows)], tolerance=0.02)
+
+
 _BAD_INDEX = """import sys, torch
 look_up = lambda table, at: torch.nn.functional.embedding(at, table).argmax(1)
 place, device = sys.argv[1:]
@@ -161,6 +194,8 @@ def a_bad_index_is_reported_with_its_line(machine: Machine) -> None:
 
 
 CHECKS: list[Callable[[Machine], None]] = [
+    the_gradients_of_tables_repeat,
+    a_gradient_overwrites_its_logits,
     a_bad_index_is_reported_with_its_line,
     a_scatter_keeps_subnormals,
     a_deterministic_scatter_repeats,

@@ -94,7 +94,7 @@ def test_the_slope_of_an_activation(function, dtype):
     x = torch.cat([torch.linspace(-12, 12, 4001), torch.tensor([-6e4, -200, 200, 6e4])]).to(dtype)
     exact = x.double().requires_grad_()
     (want,) = torch.autograd.grad(function(exact).sum(), exact)
-    y = luminal_compile(lambda x: function(x))(x.requires_grad_())
+    y = luminal_compile(function)(x.requires_grad_())
     (got,) = torch.autograd.grad(y, x, torch.ones_like(y))
     # The slope is about 1, and two terms cancel at its root.
     assert_close(

@@ -122,7 +122,7 @@ def _is_zero(node: Node, zeros: set[Node]) -> bool:
         if not isinstance(value, Node) or value in zeros:
             return value in zeros or value == 0
         fills: dict[object, int] = {aten.full: 1, aten.full_like: 1, aten.scalar_tensor: 0}
-        return _kind(value) in fills and value.args[fills[_kind(value)]] == 0
+        return _kind(value) in fills and bool(value.args[fills[_kind(value)]] == 0)
 
     if _kind(node) in (aten.where, aten.scatter):
         return all(map(holds, node.args[1:] if _kind(node) is aten.where else node.args[::3]))
