@@ -143,18 +143,18 @@ def a_deterministic_scatter_repeats(machine: Machine) -> None:
 def the_gradients_of_tables_repeat(machine: Machine) -> None:
     """A table of distances is read as a band. One with any indices is added to in integers."""
 
-    def attention(q: Tensor, table: Tensor, at: Tensor) -> Tensor:
-        return (q @ q.mT / 8 + table[at].permute(2, 0, 1)).softmax(3) @ q
+    def attention(q: Tensor, k: Tensor, table: Tensor, at: Tensor) -> Tensor:
+        return (q @ k.mT / 8 + table[at].permute(2, 0, 1)).softmax(3) @ k
 
-    def by_distance(q: Tensor, table: Tensor, _: Tensor) -> Tensor:
+    def by_distance(q: Tensor, k: Tensor, table: Tensor, _: Tensor) -> Tensor:
         position = torch.arange(q.size(2), device=q.device)
-        return attention(q, table, (position[:, None] - position).clamp(0, 7))
+        return attention(q, k, table, (position[:, None] - position).clamp(0, 7))
 
     length = 40 if machine.gpu.emulated else 1024
     q, table = (normal(*shape, needs_gradient=True) for shape in ((2, 2, length, 64), (1500, 2)))
     for function in (attention, by_distance):
         inputs = Inputs.of(
-            Case(function, [q, table, indices(1500, length, length)]), machine.device
+            Case(function, [q, q, table, indices(1500, length, length)]), machine.device
         )
         ours = machine.compile(function)
         Reference(inputs).check(first := inputs.outcome(ours))
