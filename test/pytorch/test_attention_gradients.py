@@ -215,9 +215,36 @@ def test_the_gradient_of_a_long_table_repeats(monkeypatch):
     torch.testing.assert_close(runs[0], with_gradients(attention, arguments, tangent))
 
 
+class Steeper(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return 2 * gradient
+
+
+@torch.compiler.allow_in_graph
+def untraced_steeper(x):
+    return Steeper.apply(x)
+
+
+def without_the_sums_gradient(powers, top):
+    with torch.no_grad():
+        total = powers.sum(-1, keepdim=True)
+    return powers / total
+
+
 @pytest.mark.parametrize(
     "ending",
     [
+        # The value of these five does not depend on the maximum, but their gradient does.
+        lambda powers, top: powers / powers.sum(-1, keepdim=True).detach(),
+        lambda powers, top: powers.sum(-1, keepdim=True).log() + top.detach(),
+        lambda powers, top: powers / Steeper.apply(powers.sum(-1, keepdim=True)),
+        lambda powers, top: powers / untraced_steeper(powers.sum(-1, keepdim=True)),
+        without_the_sums_gradient,
         lambda powers, top: powers / (1 + powers.sum(-1, keepdim=True)),
         lambda powers, top: powers / powers.sum(-2, keepdim=True),
         lambda powers, top: powers / powers.sum(-1),

@@ -15,6 +15,8 @@ from luminal.pytorch.hints import is_backward
 from luminal.pytorch.importer import arguments_of, example, is_number
 
 aten = torch.ops.aten
+# The forward ops that have each of autograd's sequence numbers.
+_Numbered = dict[int | None, list[Node]]
 
 _MAXIMA = {aten.amax, aten.max, aten.maximum, aten.clamp, aten.clamp_min}
 _KEEP_ELEMENTS = {aten.alias, aten.detach, aten._to_copy, aten.clone}
@@ -74,10 +76,8 @@ def _combined(node: Node, effects: list[_Effect | None]) -> _Effect | None:
 
 def _effect_on(node: Node, effects: dict[Node, _Effect]) -> _Effect | None:
     """None if it is unknown."""
-    kind, operands = (
-        _kind(node),
-        [effects.get(x) if isinstance(x, Node) else None for x in node.args],
-    )
+    kind = _kind(node)
+    operands = [effects.get(x) if isinstance(x, Node) else None for x in node.args]
     if kind in (aten.add, aten.sub, aten.mul, aten.div) and len(operands) == 2:
         return _combined(node, operands)
     if not operands or not (effect := operands[0]) or any(operands[1:]):
@@ -101,19 +101,36 @@ def _effect_on(node: Node, effects: dict[Node, _Effect]) -> _Effect | None:
     return None
 
 
-def _changes_nothing(maximum: Node, places: dict[Node, int]) -> bool:
+def _is_detach(node: Node) -> bool:
+    return aten.detach.default in (node.target, node.meta.get("original_aten"))
+
+
+def _forward_users(node: Node) -> set[Node]:
+    """Without those that only save it."""
+    users = (user for user in node.users if not is_backward(user) and not is_number(user))
+    return {user for user in users if not _is_detach(user) or _forward_users(user)}
+
+
+def _has_true_gradient(node: Node, numbered: _Numbered) -> bool:
+    """Not if it is detached, under `no_grad`, or in a function that may have its own gradient."""
+    for _, source in node.meta.get("source_fn_stack", []):
+        module = getattr(source, "__module__", None) or "torch"
+        if source == "autograd.Function" or module.split(".")[0] not in ("torch", "_operator"):
+            return False
+    return numbered[node.meta.get("seq_nr")][:1] == [node]
+
+
+def _changes_nothing(maximum: Node, places: dict[Node, int], numbered: _Numbered) -> bool:
     effects, pending = dict[Node, _Effect](), set[Node]()
     node, effect = maximum, _Effect(1, False, _shape(maximum)) if _shape(maximum) else None
     while effect:
         if effect.count:
             effects[node] = effect
-            pending |= {
-                user for user in node.users if not is_backward(user) and not is_number(user)
-            }
+            pending |= _forward_users(node)
         if not pending:
             return True
         pending.remove(node := min(pending, key=places.__getitem__))
-        effect = _effect_on(node, effects)
+        effect = _effect_on(node, effects) if _has_true_gradient(node, numbered) else None
     return False
 
 
@@ -148,9 +165,8 @@ def _drop(zero: Node) -> None:
             node.replace_all_uses_with(kept)
 
 
-def _lone_maximum(nodes: list[Node]) -> Node | None:
+def _lone_maximum(ops: list[Node]) -> Node | None:
     """Its values, if these ops are one maximum and no more."""
-    ops = [node for node in nodes if _kind(node) not in (aten.alias, aten.detach)]
     if not ops or _kind(ops[0]) not in _MAXIMA:
         return None
     if any(node.target is not operator.getitem or node.args[0] is not ops[0] for node in ops[1:]):
@@ -162,14 +178,16 @@ def _lone_maximum(nodes: list[Node]) -> Node | None:
 def drop_gradients_of_shifts(joint: Graph) -> None:
     # An op shares its number with the ops of its gradient. But so do the other parts of a composite
     # op or of a custom function, and later ops that have no gradient.
-    numbered: dict[int | None, list[Node]] = defaultdict(list)
+    numbered: _Numbered = defaultdict(list)
     places = {node: place for place, node in enumerate(joint.nodes)}
     gradients: set[Node] = set()
     for node in joint.nodes:
         is_tangent = node.op == "placeholder" and node.name.startswith("tangents")
         if is_tangent or not gradients.isdisjoint(node.all_input_nodes):
             gradients.add(node)
-        elif node.op == "call_function" and not is_backward(node) and not is_number(node):
+        elif node.op == "call_function" and not (
+            is_backward(node) or is_number(node) or _is_detach(node)
+        ):
             numbered[node.meta.get("seq_nr")].append(node)
     for node in sorted(gradients, key=places.__getitem__):
         numbers = {user.meta.get("seq_nr") for user in node.users}
@@ -179,5 +197,9 @@ def drop_gradients_of_shifts(joint: Graph) -> None:
         if (number := numbers.pop()) in (None, node.meta.get("seq_nr")):
             continue
         maximum = _lone_maximum(numbered[number])
-        if maximum and _shape(maximum) == _shape(node) and _changes_nothing(maximum, places):
+        if (
+            maximum
+            and _shape(maximum) == _shape(node)
+            and _changes_nothing(maximum, places, numbered)
+        ):
             _drop(node)
